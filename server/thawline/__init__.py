@@ -1,0 +1,1 @@
+"""Thawline: a recommendation server that routes each request by user maturity."""

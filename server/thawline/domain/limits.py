@@ -1,0 +1,21 @@
+"""What one call or record may hold. Lengths are in characters."""
+
+from thawline.domain.clock import MINUTE
+
+ID_LENGTH = 256
+TITLE_LENGTH = 1_000
+TEXT_LENGTH = 50_000
+VALUE_LENGTH = 2_000  # an attribute, a context value, an interest or an image URI
+FIELDS = 100  # the attributes, categories, interests or context keys of one record
+EMBEDDING_SIZE = 4_096
+
+BATCH_SIZE = 10_000  # events, items or users in one write
+BATCH_REQUESTS = 500
+COUNT = 500
+ITEM_LIST = 10_000  # excluded, candidate or recent items
+FEED_LENGTH = 1_000
+FILTER_LENGTH = 4_000
+FILTER_DEPTH = 20
+
+# Decay runs from the newest event, so one event from the future would age all the others.
+CLOCK_SKEW = 15 * MINUTE

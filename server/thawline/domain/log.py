@@ -1,0 +1,102 @@
+"""What the log holds. Every change has a position, in one order that all readers see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from thawline.domain.records import EMPTY, Attribute
+
+
+class Item(NamedTuple):
+    """An item as it stands now."""
+
+    number: int
+    """Its index: dense from 0, and kept for good, through a deletion too."""
+    item_id: str
+    title: str = ""
+    text: str = ""
+    categories: tuple[str, ...] = ()
+    attributes: Mapping[str, Attribute] = EMPTY
+    hidden: bool = False
+    publish_time: int | None = None
+    expire_time: int | None = None
+    embedding: bytes = b""
+    """Little-endian float32."""
+    image_uri: str = ""
+    bare: bool = False
+    """Known only from events."""
+    deleted: bool = False
+    added_time: int = 0
+    first_event_time: int | None = None
+    position: int = 0
+    """Where it last changed. A new `first_event_time` does not count."""
+
+
+class LoggedEvent(NamedTuple):
+    position: int
+    user_id: str
+    """After aliases."""
+    item: int
+    type: str
+    time: int
+    value: float | None = None
+    request_id: str = ""
+    context: Mapping[str, str] = EMPTY
+
+
+class Served(NamedTuple):
+    """How often one strategy showed each item since the last count, discounted by slot."""
+
+    strategy: str
+    time: int
+    items: Sequence[int]
+    views: Sequence[float]
+    position: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Entries:
+    """A stretch of the log, in position order."""
+
+    position: int
+    """Where the stretch ends."""
+    head: int
+    """Where the log ended when this was read. `items` run up to here, ahead of the rest."""
+    items: Sequence[Item] = ()
+    events: Sequence[LoggedEvent] = ()
+    served: Sequence[Served] = ()
+    changed_users: Sequence[str] = ()
+    """Ids, aliases included, whose profile changed or that were merged or erased."""
+    erased_users: Sequence[str] = ()
+
+
+class StoredUser(NamedTuple):
+    user_id: str
+    """After aliases."""
+    unit: str
+    """What experiments hash. A merge may hand it on, so that the user keeps their variants."""
+    profile: Mapping[str, Attribute] = EMPTY
+    interests: tuple[str, ...] = ()
+    events: Sequence[tuple[int, int, str, float | None]] = ()
+    """(item, time, type, value) by time and then position, without impressions."""
+
+
+class Exposure(NamedTuple):
+    """One list that was served."""
+
+    request_id: str
+    time: int
+    user_id: str
+    items: bytes
+    """Item numbers in slot order, as little-endian int32."""
+    placement: str
+    route: str
+    strategy: str
+    model: str
+    degraded: bool
+    latency: float
+    """Seconds."""
+    interactions: int
+    experiment: str = ""
+    variant: str = ""
+    """With `experiment`: set only where this list counts towards results, and then it enrols."""
