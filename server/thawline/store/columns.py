@@ -1,0 +1,82 @@
+"""The whole event log as arrays, for training."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import bindparam, select
+
+from thawline.store import rows
+from thawline.store.database import Database
+from thawline.store.schema import events
+
+_DTYPES = {
+    "position": np.int64,
+    "user_id": np.int32,
+    "item": np.int32,
+    "time": np.int64,
+    "type": np.int32,
+    "value": np.float64,
+    "context": np.int32,
+}
+_EVENTS = select(*(events.c[name] for name in _DTYPES)).where(
+    events.c.position <= bindparam("through")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class EventColumns:
+    """Aligned columns, sorted by time and then position. Impressions are included."""
+
+    position: int
+    """The log's position that these run up to."""
+    positions: NDArray[np.int64]
+    users: NDArray[np.int32]
+    """Indices into `user_ids`."""
+    items: NDArray[np.int32]
+    times: NDArray[np.int64]
+    types: NDArray[np.int32]
+    """Indices into `type_names`."""
+    values: NDArray[np.float64]
+    """NaN where there is none."""
+    contexts: NDArray[np.int32]
+    """Indices into `context_values`, whose first entry is the empty context."""
+    user_ids: list[str]
+    type_names: list[str]
+    context_values: list[Mapping[str, str]]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+def read_columns(database: Database, through: int) -> EventColumns:
+    codes: dict[str, dict[str, int]] = {
+        name: defaultdict(count().__next__) for name in ("user_id", "type", "context")
+    }
+    codes["context"][""]
+    # There are no more events than positions, and pages that are never written take no memory.
+    columns: dict[str, NDArray[Any]] = {
+        name: np.empty(through, dtype) for name, dtype in _DTYPES.items()
+    }
+    size = 0
+    for page in database.pages(_EVENTS, 0, through=through):
+        for index, (name, column) in enumerate(columns.items()):
+            values = map(itemgetter(index), page)
+            if name in codes:
+                values = map(codes[name].__getitem__, values)
+            column[size : size + len(page)] = np.fromiter(values, column.dtype, len(page))
+        size += len(page)
+    order = np.argsort(columns["time"][:size], kind="stable")
+    ordered: list[Any] = [columns.pop(name)[order] for name in _DTYPES]
+    return EventColumns(  # type: ignore[misc]
+        through,
+        *ordered,
+        user_ids=list(codes["user_id"]),
+        type_names=list(codes["type"]),
+        context_values=[rows.to_mapping(text) for text in codes["context"]],
+    )

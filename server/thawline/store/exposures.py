@@ -1,0 +1,125 @@
+"""The lists that were served, and the experiment enrolments that follow from them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, func, select
+
+from thawline.config.storage import StorageSettings
+from thawline.domain.clock import DAY
+from thawline.domain.log import Exposure
+from thawline.store import identity
+from thawline.store.database import PAGE, Database, Row, Session, among
+from thawline.store.schema import enrolments, exposures, log
+
+_ID = exposures.c.id
+_ERASURES = select(log.c.database_id, log.c.erasure_time)
+_ENROLLED = select(enrolments.c.experiment, enrolments.c.user_id).where(among(enrolments.c.user_id))
+_LAST_ID = select(func.coalesce(func.max(_ID), 0))
+_RECENT = (
+    select(exposures)
+    .where(bindparam("after") < _ID, bindparam("through") >= _ID)
+    .where(exposures.c.time >= bindparam("since"), exposures.c.writer != bindparam("writer"))
+    .order_by(_ID)
+    .limit(bindparam("limit"))
+)
+_TRIM = exposures.delete().where(bindparam("through") >= _ID)
+_EXPIRE = exposures.delete().where(
+    _ID.in_(select(_ID).where(exposures.c.time < bindparam("before")).limit(PAGE))
+)
+_ERASE = exposures.delete().where(exposures.c.user_id == bindparam("user"))
+_MOVE = (
+    exposures.update()
+    .where(exposures.c.user_id == bindparam("user"))
+    .values(user_id=bindparam("owner"))
+)
+
+
+class Exposures:
+    def __init__(self, main: Database, database: Database, settings: StorageSettings) -> None:
+        self.database = database
+        self._main = main
+        self._settings = settings
+
+    def append(self, served: Sequence[Exposure], writer: str) -> None:
+        if not served:
+            return
+        self._enrol([exposure for exposure in served if exposure.experiment and exposure.user_id])
+        with self.database.writing() as session:
+            # Looked up during our turn: a merge or erasure that we miss waits to fix these rows.
+            with self._main.snapshot() as main:
+                served = _as_of_now(main, served)
+            session.insert(exposures, [(writer, *exposure) for exposure in served])
+            session.run(_TRIM, through=session.value(_LAST_ID) - self._settings.max_exposures)
+
+    def recent(
+        self, after_id: int, since_time: int, other_than_writer: str, limit: int
+    ) -> tuple[int, list[Exposure]]:
+        """The next exposures in order of arrival, and the id to go on from."""
+        with self.database.reading() as session:
+            last_id = session.value(_LAST_ID)
+            if last_id <= after_id:
+                return last_id, []
+            found = session.rows(
+                _RECENT,
+                after=after_id,
+                through=last_id,
+                since=since_time,
+                writer=other_than_writer,
+                limit=limit,
+            )
+        return found[-1][0] if len(found) == limit else last_id, list(map(to_exposure, found))
+
+    def move(self, moves: Sequence[tuple[str, str | None]]) -> None:
+        """Gives each user's exposures to another, or erases them."""
+        with self.database.writing() as session:
+            for user_id, owner in moves:
+                if owner is None:
+                    session.run(_ERASE, user=user_id)
+                else:
+                    session.run(_MOVE, user=user_id, owner=owner)
+
+    def expire(self, now: int) -> None:
+        before = now - int(self._settings.exposure_days * DAY)
+        while True:  # in pages, so that serving gets its turns
+            with self.database.writing() as session:
+                if session.run(_EXPIRE, before=before).rowcount < PAGE:
+                    return
+
+    def _enrol(self, counted: Sequence[Exposure]) -> None:
+        if not counted:
+            return
+        with self._main.reading() as session:  # most are enrolled, and need no turn at the log
+            if not _new_enrolments(session, counted):
+                return
+        with self._main.writing() as session:
+            session.insert(enrolments, _new_enrolments(session, counted))
+
+
+def to_exposure(row: Row) -> Exposure:
+    return Exposure._make((*row[2:10], bool(row[10]), *row[11:]))
+
+
+def _new_enrolments(session: Session, counted: Sequence[Exposure]) -> list[Row]:
+    counted = _as_of_now(session, counted)
+    enrolled = set(session.rows(_ENROLLED, ids={exposure.user_id for exposure in counted}))
+    new = []
+    for exposure in sorted(counted, key=lambda exposure: exposure.time):
+        key = exposure.experiment, exposure.user_id
+        if key not in enrolled:
+            enrolled.add(key)
+            new.append((*key, exposure.variant, exposure.time, exposure.interactions))
+    return new
+
+
+def _as_of_now(session: Session, served: Sequence[Exposure]) -> Sequence[Exposure]:
+    """Applies the merges and erasures that happened while these were in a buffer."""
+    user_ids = {exposure.user_id for exposure in served}
+    ((database_id, erasure_time),) = session.rows(_ERASURES)
+    if any(exposure.time <= erasure_time for exposure in served):
+        erased = identity.Tombstones(session, database_id, "user").times(user_ids)
+        served = [each for each in served if each.time > erased.get(each.user_id, -1)]
+    owners = identity.owners(session, user_ids)
+    return [
+        each._replace(user_id=owners[each.user_id]) if each.user_id in owners else each
+        for each in served
+    ]

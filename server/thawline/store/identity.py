@@ -1,0 +1,54 @@
+"""Who an id stands for: aliases, profiles and the tombstones of erased users."""
+
+from collections.abc import Collection
+from hashlib import blake2b
+
+from sqlalchemy import select
+
+from thawline.domain.log import StoredUser
+from thawline.store import rows
+from thawline.store.database import Session, among
+from thawline.store.schema import aliases, tombstones, users
+
+_OWNERS = select(aliases).where(among(aliases.c.alias))
+_ALIASES = select(aliases.c.alias).where(among(aliases.c.user_id))
+_USERS = select(users).where(among(users.c.user_id))
+_TOMBSTONES = select(tombstones).where(among(tombstones.c.digest))
+
+
+def owners(session: Session, user_ids: Collection[str]) -> dict[str, str]:
+    """For those ids that are aliases, the users they were merged into."""
+    return dict(session.rows(_OWNERS, ids=user_ids))
+
+
+def with_aliases(session: Session, user_ids: Collection[str]) -> list[str]:
+    return [*user_ids, *session.column(_ALIASES, ids=user_ids)]
+
+
+def profiles(session: Session, user_ids: Collection[str]) -> dict[str, StoredUser]:
+    """An entry for every id, without events."""
+    found = {row[0]: rows.to_user(row) for row in session.rows(_USERS, ids=user_ids)}
+    return {user_id: found.get(user_id) or StoredUser(user_id, user_id) for user_id in user_ids}
+
+
+class Tombstones:
+    """When the ids of one kind were erased. Only their hashes are kept."""
+
+    def __init__(self, session: Session, database_id: str, kind: str) -> None:
+        self._session = session
+        self._prefix = f"{database_id} {kind} "
+
+    def add(self, ids: Collection[str], time: int) -> None:
+        self._session.replace(tombstones, [(digest, time) for digest in self._digests(ids)])
+
+    def times(self, ids: Collection[str]) -> dict[str, int]:
+        if not ids:
+            return {}
+        digests = self._digests(ids)
+        found = self._session.rows(_TOMBSTONES, ids=digests)
+        return {digests[digest]: time for digest, time in found}
+
+    def _digests(self, ids: Collection[str]) -> dict[str, str]:
+        return {
+            blake2b(f"{self._prefix}{id_}".encode(), digest_size=12).hexdigest(): id_ for id_ in ids
+        }

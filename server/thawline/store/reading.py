@@ -1,0 +1,70 @@
+"""The two reads that serving waits for: the log's tail, and users' histories."""
+
+from collections.abc import Collection
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import Select, Table, bindparam, select
+
+from thawline.domain.log import Entries, LoggedEvent, StoredUser
+from thawline.domain.records import EMPTY, IMPRESSION
+from thawline.store import identity, rows
+from thawline.store.database import Row, Session, among
+from thawline.store.schema import events, items, log, notices, served
+
+
+def _stretch(table: Table, columns: int) -> Select[Any]:
+    position = table.c.position
+    query = select(*list(table.columns)[:columns]).order_by(position)
+    return query.where(position > bindparam("after"), position <= bindparam("through"))
+
+
+HEAD = select(log.c.head)
+_EVENTS = _stretch(events, 8)
+_SERVED = _stretch(served, 5)
+_NOTICES = _stretch(notices, 3)
+_ITEMS = _stretch(items, len(items.columns))
+_HISTORY = select(events.c.item, events.c.time, events.c.type, events.c.value).where(
+    events.c.position <= bindparam("through"), events.c.type != IMPRESSION
+)
+_ORDER = events.c.user_id, events.c.time, events.c.position
+_ONE_HISTORY = _HISTORY.where(events.c.user_id == bindparam("user")).order_by(*_ORDER)
+_HISTORIES = _HISTORY.add_columns(events.c.user_id).where(among(events.c.user_id)).order_by(*_ORDER)
+
+
+def entries(session: Session, after: int, items_after: int, limit: int) -> Entries:
+    head = session.value(HEAD)
+    through = max(after, min(head, after + limit))
+    told = session.rows(_NOTICES, after=after, through=through)
+    return Entries(
+        position=through,
+        head=head,
+        items=[rows.to_item(row) for row in session.rows(_ITEMS, after=items_after, through=head)],
+        events=[
+            LoggedEvent(position, user, item, kind, time, value, request,
+                        rows.to_mapping(context) if context else EMPTY)
+            for position, user, item, kind, time, value, request, context
+            in session.rows(_EVENTS, after=after, through=through)
+        ],
+        served=[rows.to_served(row) for row in session.rows(_SERVED, after=after, through=through)],
+        changed_users=[user_id for _, user_id, _ in told],
+        erased_users=[user_id for _, user_id, erased in told if erased],
+    )  # fmt: skip
+
+
+def users(session: Session, user_ids: Collection[str], position: int) -> dict[str, StoredUser]:
+    owners = identity.owners(session, user_ids)
+    found = identity.profiles(session, {owners.get(user_id, user_id) for user_id in user_ids})
+    for user_id, history in _histories(session, found, position).items():
+        found[user_id] = found[user_id]._replace(events=history)
+    return {user_id: found[owners.get(user_id, user_id)] for user_id in user_ids}
+
+
+def _histories(session: Session, user_ids: Collection[str], position: int) -> dict[str, list[Row]]:
+    if len(user_ids) == 1:  # the usual case, in which the driver's rows are the answer as they are
+        (user_id,) = user_ids
+        history = session.rows(_ONE_HISTORY, user=user_id, through=position)
+        return {user_id: history} if history else {}
+    found = session.rows(_HISTORIES, ids=user_ids, through=position)
+    return {user: [row[:4] for row in group] for user, group in groupby(found, itemgetter(4))}

@@ -1,0 +1,57 @@
+"""Between records and table rows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thawline.domain.log import Item, Served, StoredUser
+from thawline.domain.records import EMPTY
+from thawline.store.database import Row
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def from_mapping(mapping: Mapping[str, Any]) -> str:
+    return _encode(dict(mapping)) if mapping else ""
+
+
+def to_mapping(text: str) -> Mapping[str, Any]:
+    return json.loads(text) if text else EMPTY
+
+
+def from_texts(texts: Sequence[str]) -> str:
+    return _encode(list(texts)) if texts else ""
+
+
+def to_texts(text: str) -> tuple[str, ...]:
+    return tuple(json.loads(text)) if text else ()
+
+
+def from_item(item: Item) -> Row:
+    return (*item[:4], from_texts(item.categories), from_mapping(item.attributes), *item[6:])
+
+
+def to_item(row: Row) -> Item:
+    parsed = to_texts(row[4]), to_mapping(row[5]), bool(row[6])
+    return Item._make((*row[:4], *parsed, *row[7:11], bool(row[11]), bool(row[12]), *row[13:]))
+
+
+def from_user(user: StoredUser) -> Row:
+    return user.user_id, user.unit, from_mapping(user.profile), from_texts(user.interests)
+
+
+def to_user(row: Row) -> StoredUser:
+    return StoredUser(row[0], row[1], to_mapping(row[2]), to_texts(row[3]))
+
+
+def from_served(counts: Served, position: int) -> Row:
+    items, views = np.asarray(counts.items, "<i4"), np.asarray(counts.views, "<f8")
+    return position, counts.strategy, counts.time, items.tobytes(), views.tobytes()
+
+
+def to_served(row: Row) -> Served:
+    position, strategy, time, items, views = row
+    numbers = np.frombuffer(items, "<i4").tolist()
+    return Served(strategy, time, numbers, np.frombuffer(views, "<f8").tolist(), position)

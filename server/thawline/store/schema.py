@@ -1,0 +1,168 @@
+"""The tables. A change here needs a migration, and a test holds the two together."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# Ids are compared as bytes, whatever the database's locale.
+Id = Text().with_variant(Text(collation="C"), "postgresql")
+# SQLite keys its rows directly only by a column declared INTEGER, which has 64 bits there.
+RowKey = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+# One row.
+log = Table(
+    "log",
+    metadata,
+    _key("database_id", Id),
+    _required("head", BigInteger),
+    _required("item_count", Integer),
+    _required("embedding_size", Integer),
+    _required("erasure_position", BigInteger),
+    _required("erasure_time", BigInteger),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _key("position", RowKey),
+    _required("user_id", Id),  # after aliases: a merge rewrites it
+    _required("item", Integer),
+    _required("type", Id),
+    _required("time", BigInteger),
+    Column("value", Double),
+    _required("request_id", Id),
+    _required("context", Text),  # JSON, or empty
+    _required("event_id", Id),
+    Index("events_by_id", "event_id", unique=True),
+    # Holds whole histories in order, so that loading a user reads neighbouring pages only.
+    Index("events_by_user", "user_id", "time", "position", "item", "type", "value"),
+)
+
+# In the order of `Item`'s fields.
+items = Table(
+    "items",
+    metadata,
+    _key("number", Integer),
+    _required("item_id", Id),
+    _required("title", Text),
+    _required("text", Text),
+    _required("categories", Text),  # JSON, or empty
+    _required("attributes", Text),  # JSON, or empty
+    _required("hidden", Boolean),
+    Column("publish_time", BigInteger),
+    Column("expire_time", BigInteger),
+    _required("embedding", LargeBinary),
+    _required("image_uri", Text),
+    _required("bare", Boolean),
+    _required("deleted", Boolean),
+    _required("added_time", BigInteger),
+    Column("first_event_time", BigInteger),
+    _required("position", BigInteger),
+    Index("items_by_id", "item_id", unique=True),
+    Index("items_by_position", "position"),
+)
+
+# Only users who were upserted or merged into have a row.
+users = Table(
+    "users",
+    metadata,
+    _key("user_id", Id),
+    _required("unit", Id),
+    _required("profile", Text),  # JSON, or empty
+    _required("interests", Text),  # JSON, or empty
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    _key("alias", Id),
+    _required("user_id", Id),  # never itself an alias
+    Index("aliases_by_user", "user_id"),
+)
+
+# Tells workers to drop a cached user.
+notices = Table(
+    "notices",
+    metadata,
+    _key("position", RowKey),
+    _required("user_id", Id),
+    _required("erased", Boolean),
+    _required("time", BigInteger),
+)
+
+served = Table(
+    "served",
+    metadata,
+    _key("position", RowKey),
+    _required("strategy", Id),
+    _required("time", BigInteger),
+    _required("items", LargeBinary),  # little-endian int32
+    _required("views", LargeBinary),  # little-endian float64
+    Index("served_by_time", "time"),
+)
+
+# Keyed hashes of erased user ids and event ids.
+tombstones = Table("tombstones", metadata, _key("digest", Id), _required("time", BigInteger))
+
+fingerprints = Table("fingerprints", metadata, _key("position", RowKey), _required("token", Id))
+
+enrolments = Table(
+    "enrolments",
+    metadata,
+    _key("experiment", Id),
+    _key("user_id", Id),
+    _required("variant", Id),
+    _required("time", BigInteger),
+    _required("interactions", Integer),
+    Index("enrolments_by_user", "user_id"),
+)
+
+budgets = Table("budgets", metadata, _key("name", Id), _key("day", Id), _required("spent", Double))
+
+settings = Table("settings", metadata, _key("name", Id), _required("value", Text))
+
+# After `id` and `writer`, in the order of `Exposure`'s fields.
+exposures = Table(
+    "exposures",
+    metadata,
+    Column("id", RowKey, primary_key=True),
+    _required("writer", Id),
+    _required("request_id", Id),
+    _required("time", BigInteger),
+    _required("user_id", Id),
+    _required("items", LargeBinary),
+    _required("placement", Id),
+    _required("route", Id),
+    _required("strategy", Id),
+    _required("model", Id),
+    _required("degraded", Boolean),
+    _required("latency", Double),
+    _required("interactions", Integer),
+    _required("experiment", Id),
+    _required("variant", Id),
+    Index("exposures_by_user", "user_id"),
+    Index("exposures_by_time", "time"),
+    sqlite_autoincrement=True,
+)

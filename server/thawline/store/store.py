@@ -1,0 +1,230 @@
+"""The store's front: synchronous and safe to share between threads."""
+
+import json
+import secrets
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+from sqlalchemy import Engine, bindparam, func, select
+
+from thawline.config.storage import StorageSettings
+from thawline.domain import clock
+from thawline.domain.log import Entries, Item, Served, StoredUser
+from thawline.domain.records import Event
+from thawline.domain.writes import Outcome, Write
+from thawline.store import housekeeping, opening, reading, rows, schema, writing
+from thawline.store.columns import EventColumns, read_columns
+from thawline.store.database import Database, Row
+from thawline.store.exposures import Exposures
+from thawline.store.schema import budgets, events, fingerprints, items, log
+from thawline.store.stats import Stats, gather_stats
+from thawline.store.writing.commit import Commit
+
+_DATABASE_ID = select(log.c.database_id)
+_ERASURE = select(log.c.erasure_position, log.c.erasure_time)
+_ITEM = select(items).where(items.c.item_id == bindparam("item_id"))
+_EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
+_COUNT_EVENTS = select(func.count()).where(events.c.position > bindparam("after"))
+_FINGERPRINT = select(fingerprints.c.token).where(fingerprints.c.position == bindparam("position"))
+_SETTING = select(schema.settings.c.value).where(schema.settings.c.name == bindparam("name"))
+_BUDGET = budgets.c.name == bindparam("budget"), budgets.c.day == bindparam("on")
+_SPENT = select(budgets.c.spent).where(*_BUDGET)
+_SPEND = budgets.update().where(*_BUDGET).values(spent=bindparam("total"))
+
+
+class Erasure(NamedTuple):
+    """Both are 0 if nobody was ever erased."""
+
+    position: int
+    time: int
+
+
+class Store:
+    def __init__(self, database: Database, exposures: Exposures) -> None:
+        self.database = database
+        self.exposures = exposures
+        self.database_id = _identify(database)
+
+    @classmethod
+    def open(cls, settings: StorageSettings) -> Self:
+        with ExitStack() as on_failure:
+            main = opening.connect(settings.database_url, settings.timeout)
+            on_failure.callback(main.close)
+            opening.migrate(main)
+            side = main.for_exposures()
+            on_failure.callback(side.close)
+            opening.migrate(side)
+            store = cls(main, Exposures(main, side, settings))
+            on_failure.pop_all()
+        return store
+
+    def close(self) -> None:
+        self.exposures.database.close()
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def engine(self) -> Engine:
+        """For reads; it commits each statement. Writes go through `database.writing()`."""
+        return self.database.engine
+
+    def write(self, writes: Sequence[Write]) -> list[Outcome]:
+        """Applies the writes in order, in one durable commit."""
+        with self.database.writing() as session:
+            commit = Commit(session, clock.now())
+            outcomes = writing.apply(commit, writes)
+            # Exposures commit separately. Erased first too, so that a crash cannot leave them.
+            if erasures := [move for move in commit.moves if move[1] is None]:
+                self.exposures.move(erasures)
+        if commit.moves:
+            self.exposures.move(commit.moves)
+        if erasures:
+            self._scrub()
+        return outcomes
+
+    def head(self) -> int:
+        with self.database.reading() as session:
+            return int(session.value(reading.HEAD))
+
+    def read(self, after: int, items_after: int, limit: int) -> Entries:
+        """The `limit` positions after `after`, and every item changed after `items_after`."""
+        head = self.head()
+        if head <= min(after, items_after):
+            return Entries(after, head)
+        with self.database.snapshot() as session:
+            return reading.entries(session, after, items_after, limit)
+
+    def users(self, user_ids: Collection[str], position: int) -> dict[str, StoredUser]:
+        """An entry for every id. Events run up to `position`; all else is as it stands now."""
+        with self.database.snapshot() as session:
+            return reading.users(session, user_ids, position)
+
+    def item(self, item_id: str) -> Item | None:
+        """A deleted item is returned too, marked as such."""
+        with self.database.reading() as session:
+            found = session.rows(_ITEM, item_id=item_id)
+        return rows.to_item(found[0]) if found else None
+
+    def items(self) -> list[Item]:
+        return list(self.iter_items())
+
+    def profiles(self) -> dict[str, StoredUser]:
+        """Every user who has a profile, interests or a handed-over unit, without events."""
+        return {user.user_id: user for user in self.iter_users()}
+
+    def served(self, after: int = 0) -> list[Served]:
+        return list(map(rows.to_served, self._scan(select(schema.served), after)))
+
+    def event_columns(self, through: int | None = None) -> EventColumns:
+        head = self.head()
+        return read_columns(self.database, head if through is None else min(through, head))
+
+    def iter_items(self) -> Iterator[Item]:
+        """By number, deleted ones included."""
+        return map(rows.to_item, self._scan(select(items), -1))
+
+    def iter_events(self) -> Iterator[Event]:
+        """In log order, up to the head at the time of the call."""
+        for row in self._scan(_EVENTS.where(events.c.position <= self.head()), 0):
+            _, user_id, _, kind, time, value, request_id, context, event_id, item_id = row
+            yield Event(
+                event_id, user_id, item_id, kind, time, value, request_id, rows.to_mapping(context)
+            )
+
+    def iter_users(self) -> Iterator[StoredUser]:
+        return map(rows.to_user, self._scan(select(schema.users), ""))
+
+    def iter_aliases(self) -> Iterator[tuple[str, str]]:
+        """(anonymous id, user id)."""
+        return self._scan(select(schema.aliases), "")
+
+    def count_events(self, after: int = 0) -> int:
+        with self.database.snapshot(patient=True) as session:
+            return int(session.value(_COUNT_EVENTS, after=after))
+
+    def last_erasure_position(self) -> Erasure:
+        with self.database.reading() as session:
+            return Erasure(*session.rows(_ERASURE)[0])
+
+    def stats(self) -> Stats:
+        """Reads every event."""
+        return gather_stats(self.database, self.exposures.database)
+
+    def fingerprint(self, position: int) -> str:
+        """A random token, drawn when first asked for and then kept. Empty beyond the head.
+
+        A backup from before that moment lacks it, so a restored log draws another.
+        """
+        if token := self.known_fingerprint(position):
+            return token
+        with self.database.writing() as session:
+            token = session.value(_FINGERPRINT, position=position) or ""
+            if not token and position <= session.value(reading.HEAD):
+                token = secrets.token_hex(8)
+                session.insert(fingerprints, [(position, token)])
+        return token
+
+    def known_fingerprint(self, position: int) -> str:
+        """Empty if none has been drawn."""
+        with self.database.reading() as session:
+            return session.value(_FINGERPRINT, position=position) or ""
+
+    def spend(self, name: str, day: str | int, amount: float, limit: float | None) -> bool:
+        """Adds to a day's total unless that would pass the limit. A negative amount refunds."""
+        with self.database.writing() as session:
+            spent = session.value(_SPENT, budget=name, on=str(day))
+            total = max(0.0, (spent or 0.0) + amount)
+            if limit is not None and amount >= 0 and total > limit:
+                return False
+            if spent is None:
+                session.insert(budgets, [(name, str(day), total)])
+            else:
+                session.run(_SPEND, budget=name, on=str(day), total=total)
+        return True
+
+    def spent(self, name: str, day: str | int) -> float:
+        with self.database.reading() as session:
+            return session.value(_SPENT, budget=name, on=str(day)) or 0.0
+
+    def lease(self, name: str) -> AbstractContextManager[bool]:
+        """Gives True to one holder across all hosts, and False at once to the others."""
+        return self.database.lease(name)
+
+    def get_setting(self, name: str, default: Any = None) -> Any:
+        with self.database.reading() as session:
+            text = session.value(_SETTING, name=name)
+        return default if text is None else json.loads(text)
+
+    def put_setting(self, name: str, value: Any) -> None:
+        with self.database.writing() as session:
+            session.replace(schema.settings, [(name, json.dumps(value))])
+
+    def prune(self, now: int) -> None:
+        housekeeping.expire(self.database, now)
+        self.exposures.expire(now)
+        self._scrub()
+
+    def _scrub(self) -> None:
+        self.database.scrub()
+        self.exposures.database.scrub()
+
+    def _scan(self, query: Any, after: int | str) -> Iterator[Row]:
+        return chain.from_iterable(self.database.pages(query, after))
+
+
+def _identify(database: Database) -> str:
+    with database.reading() as session:
+        database_id: str | None = session.value(_DATABASE_ID)
+    if database_id is None:
+        with database.writing() as session:
+            if (database_id := session.value(_DATABASE_ID)) is None:
+                database_id = secrets.token_hex(16)
+                session.insert(log, [(database_id, 0, 0, 0, 0, 0)])
+    return database_id

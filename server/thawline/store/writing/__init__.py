@@ -1,0 +1,47 @@
+"""Applies writes to the log, inside one transaction."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from thawline.domain import writes as ops
+from thawline.store import rows, schema
+from thawline.store.writing import events, items, users
+from thawline.store.writing.commit import Commit, Tally
+
+
+def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.Outcome]:
+    tallies: list[Tally] = []
+    # Neighbouring batches of events share their statements.
+    for _, neighbours in groupby(writes, type):
+        batches = []
+        for write in neighbours:
+            if isinstance(write, ops.RecordEvents):
+                batches.append(write.events)
+            else:
+                tallies.append(_apply(commit, write))
+        if batches:
+            tallies += events.record(commit, batches)
+    commit.finish()
+    return [
+        ops.Outcome(commit.head, tally.accepted, tally.duplicates, tuple(tally.rejected))
+        for tally in tallies
+    ]
+
+
+def _apply(commit: Commit, write: ops.Write) -> Tally:
+    match write:
+        case ops.UpsertItems(patches):
+            return items.upsert(commit, patches)
+        case ops.DeleteItems(item_ids):
+            return items.delete(commit, item_ids)
+        case ops.UpsertUsers(patches):
+            return users.upsert(commit, patches)
+        case ops.MergeUsers(anonymous_id, user_id):
+            return users.merge(commit, anonymous_id, user_id)
+        case ops.DeleteUser(user_id):
+            return users.erase(commit, user_id)
+        case ops.CountServed(counts):
+            new = [rows.from_served(served, commit.next_position()) for served in counts]
+            commit.session.insert(schema.served, new)
+            return Tally(accepted=len(new))
+    raise TypeError(f"not a write: {type(write).__name__}")

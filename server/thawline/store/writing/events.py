@@ -1,0 +1,97 @@
+"""Recording events, in a handful of statements however many there are."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import bindparam, select
+
+from thawline.domain.records import Event
+from thawline.store import identity, rows
+from thawline.store.database import Row, among
+from thawline.store.schema import events, items
+from thawline.store.writing.commit import Commit, Tally
+
+_STORED = select(events.c.event_id).where(among(events.c.event_id))
+_ITEMS = select(items.c.item_id, items.c.number, items.c.first_event_time).where(
+    among(items.c.item_id)
+)
+_SET_FIRST_EVENT = (
+    items.update()
+    .where(items.c.number == bindparam("item"))
+    .values(first_event_time=bindparam("time"))
+)
+
+
+def record(commit: Commit, batches: Sequence[Sequence[Event]]) -> list[Tally]:
+    session = commit.session
+    sent = [event for batch in batches for event in batch]
+    stored = set(session.column(_STORED, ids=[event.event_id for event in sent]))
+    user_ids = {event.user_id for event in sent}
+    owners = identity.owners(session, user_ids)
+    erased = _erased(commit, sent, owners, commit.erasure_times(user_ids.union(owners.values())))
+    new: list[Event] = []
+    tallies = []
+    for batch in batches:
+        tally, before = Tally(), len(new)
+        for index, event in enumerate(batch):
+            if event.event_id in stored:
+                tally.duplicates += 1
+            elif event.event_id in erased:
+                tally.rejected.append((index, "the user was erased after this event"))
+            else:
+                stored.add(event.event_id)
+                new.append(event)
+        tally.accepted = len(new) - before
+        tallies.append(tally)
+    if new:
+        _append(commit, new, owners)
+    return tallies
+
+
+def _erased(
+    commit: Commit, sent: Sequence[Event], owners: Mapping[str, str], erasures: Mapping[str, int]
+) -> set[str]:
+    """Ids of events from before their user's erasure. A resent one may carry a later time."""
+    if not erasures:
+        return set()
+    older, later = set(), set()
+    for event in sent:
+        owner = owners.get(event.user_id, event.user_id)
+        erasure = max(erasures.get(event.user_id, -1), erasures.get(owner, -1))
+        if event.time <= erasure:
+            older.add(event.event_id)
+        elif erasure >= 0:
+            later.add(event.event_id)
+    return older.union(commit.erased_events.times(later))
+
+
+def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> None:
+    numbers = _number_items(commit, new)
+    logged: list[Row] = [
+        (position, owners.get(user, user), numbers[item], kind, time, value, request,
+         rows.from_mapping(context) if context else "", event_id)
+        for position, (event_id, user, item, kind, time, value, request, context)
+        in enumerate(new, commit.head + 1)
+    ]  # fmt: skip
+    commit.head += len(logged)
+    commit.session.insert(events, logged)
+
+
+def _number_items(commit: Commit, new: Sequence[Event]) -> dict[str, int]:
+    """Adds unknown items as bare ones, and keeps `first_event_time` right."""
+    earliest: dict[str, int] = {}
+    for event in new:
+        if event.time <= earliest.get(event.item_id, event.time):
+            earliest[event.item_id] = event.time
+    numbers, earlier, bare = {}, [], []
+    for item_id, number, first in commit.session.rows(_ITEMS, ids=earliest):
+        numbers[item_id] = number
+        time = earliest.pop(item_id)
+        if first is None or time < first:
+            earlier.append({"item": number, "time": time})
+    for item_id, time in earliest.items():
+        item = commit.new_item(item_id)
+        numbers[item_id] = item.number
+        bare.append(item._replace(first_event_time=time, position=commit.next_position()))
+    commit.session.run_many(_SET_FIRST_EVENT, earlier)
+    commit.session.insert(items, [rows.from_item(item) for item in bare])
+    return numbers

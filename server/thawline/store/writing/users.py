@@ -1,0 +1,117 @@
+"""Upserting, merging and erasing users."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import bindparam, select
+
+from thawline.domain import limits
+from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.records import UserPatch
+from thawline.store import identity, rows
+from thawline.store.database import among
+from thawline.store.schema import aliases, enrolments, events, notices, users
+from thawline.store.writing.commit import Commit, Tally
+from thawline.store.writing.patches import patched
+
+_ERASED = "was erased, and has had no event since"
+_USER = bindparam("user", type_=events.c.user_id.type)
+_ANY_EVENT = select(events.c.position).where(events.c.user_id == _USER).limit(1)
+_EVENT_IDS = select(events.c.event_id).where(events.c.user_id == _USER)
+_EXPERIMENTS = select(enrolments.c.experiment).where(enrolments.c.user_id == _USER)
+_UNENROL = enrolments.delete().where(enrolments.c.user_id == _USER, among(enrolments.c.experiment))
+_DROP_PROFILE = users.delete().where(users.c.user_id == _USER)
+_MOVE = [
+    table.update().where(table.c.user_id == _USER).values(user_id=bindparam("owner"))
+    for table in (events, aliases, enrolments)
+]
+_ERASE = [
+    table.delete().where(among(table.c.user_id))
+    for table in (events, users, aliases, enrolments, notices)
+]
+
+
+def upsert(commit: Commit, patches: Sequence[UserPatch]) -> Tally:
+    session = commit.session
+    owners = identity.owners(session, {patch.user_id for patch in patches})
+    user_ids = [owners.get(patch.user_id, patch.user_id) for patch in patches]
+    known = identity.profiles(session, set(user_ids))
+    gone = _gone(commit, known)
+    tally, changed = Tally(), {}
+    for index, (user_id, patch) in enumerate(zip(user_ids, patches, strict=True)):
+        try:
+            if user_id in gone:
+                raise InvalidInput(f"the user {_ERASED}")
+            user = patched(known[user_id], patch)
+        except InvalidInput as error:
+            tally.rejected.append((index, str(error)))
+            continue
+        if rows.from_user(user) == rows.from_user(known[user_id]):
+            tally.duplicates += 1
+        else:
+            known[user_id] = changed[user_id] = user
+            tally.accepted += 1
+    session.replace(users, [rows.from_user(user) for user in changed.values()])
+    commit.notify(identity.with_aliases(session, changed))
+    return tally
+
+
+def merge(commit: Commit, anonymous_id: str, user_id: str) -> Tally:
+    session = commit.session
+    owners = identity.owners(session, [anonymous_id, user_id])
+    owner = owners.get(user_id, user_id)
+    if owners.get(anonymous_id) == owner:
+        commit.moves.append((anonymous_id, owner))  # in case the first try died before this step
+        return Tally(duplicates=1)
+    if anonymous_id in owners:
+        return _refuse(anonymous_id, "already belongs to another user")
+    if anonymous_id == owner:
+        return _refuse(anonymous_id, "is the user that it would be merged into")
+    if _gone(commit, [anonymous_id]):
+        return _refuse(anonymous_id, _ERASED)
+    enrolled = session.column(_EXPERIMENTS, user=owner)
+    hand_over = not enrolled and bool(session.rows(_EXPERIMENTS, user=anonymous_id))
+    _merge_profiles(commit, anonymous_id, owner, hand_over)
+    session.run(_UNENROL, user=anonymous_id, ids=enrolled)
+    for statement in _MOVE:
+        session.run(statement, user=anonymous_id, owner=owner)
+    session.insert(aliases, [(anonymous_id, owner)])
+    commit.notify(identity.with_aliases(session, [owner]))
+    commit.moves.append((anonymous_id, owner))
+    return Tally(accepted=1)
+
+
+def erase(commit: Commit, user_id: str) -> Tally:
+    session = commit.session
+    owner = identity.owners(session, [user_id]).get(user_id, user_id)
+    user_ids = identity.with_aliases(session, [owner])
+    commit.erased_events.add(session.column(_EVENT_IDS, user=owner), commit.now)
+    commit.erased_users.add(user_ids, commit.now)
+    for statement in _ERASE:
+        session.run(statement, ids=user_ids)
+    commit.notify(user_ids, erased=True)
+    commit.erasure_position, commit.erasure_time = commit.head, commit.now
+    commit.moves += [(erased, None) for erased in user_ids]
+    return Tally(accepted=1)
+
+
+def _gone(commit: Commit, user_ids: Collection[str]) -> set[str]:
+    """Profiles and merges carry no time, so only a new event shows that an erased user is back."""
+    erased = commit.erasure_times(user_ids)
+    return {user_id for user_id in erased if not commit.session.rows(_ANY_EVENT, user=user_id)}
+
+
+def _refuse(anonymous_id: str, reason: str) -> Tally:
+    return Tally(rejected=[(0, f"anonymous_id {quoted(anonymous_id)} {reason}")])
+
+
+def _merge_profiles(commit: Commit, anonymous_id: str, owner: str, hand_over_unit: bool) -> None:
+    anonymous, known = identity.profiles(commit.session, [anonymous_id, owner]).values()
+    extra = [pair for pair in anonymous.profile.items() if pair[0] not in known.profile]
+    merged = known._replace(
+        unit=anonymous.unit if hand_over_unit else known.unit,
+        profile=dict([*known.profile.items(), *extra][: limits.FIELDS]),
+        interests=known.interests or anonymous.interests,
+    )
+    commit.session.run(_DROP_PROFILE, user=anonymous_id)
+    if merged != known:
+        commit.session.replace(users, [rows.from_user(merged)])
