@@ -1,0 +1,36 @@
+"""The commands, each loaded only when it is used."""
+
+import sys
+
+from cyclopts import App
+
+from thawline.domain.errors import ThawlineError
+
+COMMANDS = {
+    "demo": ("demo:demo", "Run a small synthetic news site, from import to serving."),
+    "init": ("init:init", "Write the default config, commented."),
+    "import": ("files:import_app", "Import events, items or users from files."),
+    "train": ("train:train", "Fit the strategies and publish a model."),
+    "serve": ("serve:serve", "Serve recommendations over gRPC."),
+    "recommend": ("recommend:recommend", "Show one user's recommendations."),
+    "evaluate": ("evaluate:evaluate", "Measure quality on your own log."),
+    "tune": ("tune:tune", "Search for better options, and print the config."),
+    "doctor": ("doctor:doctor", "Say what keeps results from being good."),
+    "models": ("models:models_app", "List, pin and roll back models."),
+    "experiments": ("experiments:experiments_app", "Read the results of A/B tests."),
+    "plugins": ("plugins:plugins_app", "List plugins, or start a new one."),
+    "export": ("files:export", "Write everything stored to files."),
+    "backup": ("storage:backup", "Copy a SQLite database while it is in use."),
+    "copy": ("storage:copy", "Copy everything stored into another database."),
+}
+
+app = App(name="thawline", help="A recommendation server that routes by user maturity.")
+for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
+    app.command(f"thawline.cli.{target}", name=name, help=summary, sort_key=order)
+
+
+def main() -> None:
+    try:
+        app()
+    except ThawlineError as error:
+        sys.exit(f"error: {error}")

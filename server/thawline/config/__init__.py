@@ -1,0 +1,16 @@
+"""The settings, and how a file of them is read."""
+
+from thawline.config.loading import DEFAULT_FILE, default_text, load, parse
+from thawline.config.placements import Placement, Route
+from thawline.config.root import Config, PluginSpec
+
+__all__ = [
+    "DEFAULT_FILE",
+    "Config",
+    "Placement",
+    "PluginSpec",
+    "Route",
+    "default_text",
+    "load",
+    "parse",
+]

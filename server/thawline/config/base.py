@@ -1,0 +1,36 @@
+"""What all settings share."""
+
+import re
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from thawline.domain.clock import DAY, HOUR, MINUTE, SECOND
+from thawline.domain.errors import InvalidInput
+
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+def _microseconds(text: object) -> int:
+    if isinstance(text, str) and (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text)):
+        return round(float(match[1]) * _UNITS[match[2]])
+    raise ValueError('write a duration with its unit, such as "90s", "30m", "12h" or "7d"')
+
+
+Duration = Annotated[int, BeforeValidator(_microseconds), Field(gt=0, le=36_500 * DAY)]
+"""Written as "12h", held in microseconds."""
+
+
+def refusal(error: ValidationError, *table: str) -> InvalidInput:
+    """Pydantic's first complaint as one line that names the key."""
+    first = error.errors()[0]
+    key = ".".join(str(part) for part in (*table, *first["loc"]))
+    message = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+    message = message.removeprefix("Value error, ")
+    return InvalidInput(f"{key}: {message}" if key else message)

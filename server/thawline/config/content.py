@@ -1,0 +1,5 @@
+from thawline.config.base import Settings
+
+
+class ContentSettings(Settings):
+    pass

@@ -1,0 +1,34 @@
+"""Where the server listens, and what it may use."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from thawline.config.base import Settings
+
+
+class ServerSettings(Settings):
+    host: str = "127.0.0.1"
+    """The address to listen on. Any but loopback needs API keys, client certificates or `open`."""
+    port: int = Field(50051, ge=0, le=65535)
+    """The gRPC port; 0 takes any free one."""
+    http_port: int = Field(8080, ge=0, le=65535)
+    """The port of the console and `/metrics`; 0 takes any free one."""
+    workers: int = Field(1, ge=1, le=256)
+    """Serving processes; one for each core is a good start."""
+    user_cache_mb: int = Field(256, ge=1)
+    """Memory in each worker for users' histories."""
+    max_calls: int = Field(1000, ge=1)
+    """Calls in progress in each worker, beyond which new ones get RESOURCE_EXHAUSTED."""
+    frozen_after: float = Field(20.0, ge=1)
+    """Seconds without a heartbeat after which a worker is replaced."""
+    open: bool = False
+    """Listen beyond loopback with no credentials, so that anyone who connects has full access."""
+    http_names: tuple[str, ...] = ()
+    """Host names by which the console may be reached, besides `host` and localhost."""
+    tls_certificate: Path | None = None
+    """A PEM certificate chain, which turns on TLS for both ports."""
+    tls_key: Path | None = None
+    """The certificate's PEM private key."""
+    tls_client_ca: Path | None = None
+    """A PEM authority that must have signed each client's certificate."""

@@ -1,0 +1,15 @@
+"""A model is a set of named parts: one for each plugin in use, and one for content vectors."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+CONTENT_PART = "_content"
+"""No strategy can have this name."""
+
+
+class Part(NamedTuple):
+    state: Mapping[str, Any]
+    position: int
+    """It has learnt from the log up to here."""
+    digest: str
+    """Of the options that it was fitted with."""

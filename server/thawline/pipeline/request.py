@@ -1,0 +1,75 @@
+"""What goes into the pipeline, and what comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from thawline.domain import limits
+from thawline.domain.errors import InvalidInput
+from thawline.domain.validation import check_attributes, check_size, check_text, check_texts
+from thawline.pipeline.trace import Trace
+from thawline.plugin import Ints
+
+DEFAULT_COUNT = 10
+
+
+@dataclass(slots=True)
+class Request:
+    """The fields mean what they do in `RecommendRequest`."""
+
+    user_id: str = ""
+    count: int = DEFAULT_COUNT
+    placement: str = "default"
+    filter: str = ""
+    exclude_item_ids: Sequence[str] = ()
+    candidate_ids: Sequence[str] = ()
+    recent_item_ids: Sequence[str] = ()
+    interests: Sequence[str] = ()
+    context: Mapping[str, str] = field(default_factory=dict)
+    page_token: str = ""
+    explain: bool = False
+    why_not: Sequence[str] = ()
+    diversity: float | None = None
+    variant: str = ""
+    similar_to: str = ""
+    """An item that stands in for the user's history."""
+    prefetch: bool = False
+
+    def check(self) -> None:
+        if not 1 <= self.count <= limits.COUNT:
+            raise InvalidInput(f"count must be from 1 to {limits.COUNT}")
+        check_text("user_id", self.user_id, limits.ID_LENGTH)
+        if self.filter:
+            check_text("filter", self.filter, limits.FILTER_LENGTH)
+        for name in ("exclude_item_ids", "candidate_ids", "recent_item_ids"):
+            if item_ids := getattr(self, name):
+                check_size(name, item_ids, limits.ITEM_LIST)
+                for item_id in item_ids:
+                    check_text(name, item_id, limits.ID_LENGTH)
+        if self.interests:
+            check_texts("interests", self.interests)
+        if self.context:
+            check_attributes("context", self.context)
+        if self.why_not:
+            check_texts("why_not", self.why_not, limits.ID_LENGTH)
+        if self.diversity is not None and not 0 <= self.diversity <= 1:
+            raise InvalidInput("diversity must be from 0 to 1")
+
+
+@dataclass(slots=True)
+class Answer:
+    items: Ints
+    item_ids: list[str]
+    scores: list[float]
+    sources: list[str]
+    reasons: list[str]
+    route: str
+    strategy: str
+    interactions: int
+    degraded: list[str]
+    next_page_token: str
+    trace: Trace | None
+    experiment: str = ""
+    variant: str = ""
+    counts: bool = False
+    """Whether this list counts towards the experiment's results."""
+    request_id: str = ""

@@ -1,0 +1,58 @@
+"""What happened to a request that asked for an explanation."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from thawline.plugin import Catalogue, Ranking
+
+
+class SourceTrace(NamedTuple):
+    name: str
+    seconds: float
+    """Its own time, without that of its sources."""
+    item_ids: list[str]
+    scores: list[float]
+
+
+class StageTrace(NamedTuple):
+    name: str
+    item_ids: list[str]
+    dropped: list[str]
+    """What was there before this stage and is now gone, or no longer among those to be shown."""
+
+
+@dataclass(slots=True)
+class Trace:
+    catalogue: Catalogue
+    count: int
+    model: str
+    sources: list[SourceTrace] = field(default_factory=list)
+    stages: list[StageTrace] = field(default_factory=list)
+    why_not: dict[str, str] = field(default_factory=dict)
+
+    def source(self, name: str, seconds: float, ranking: Ranking) -> None:
+        self.sources.append(SourceTrace(name, seconds, self._ids(ranking), ranking.scores.tolist()))
+
+    def stage(self, name: str, ranking: Ranking) -> None:
+        after = self._ids(ranking)
+        before = self.stages[-1].item_ids if self.stages else []
+        shown = set(after[: self.count])
+        dropped = [item_id for item_id in before[: self.count] if item_id not in shown]
+        self.stages.append(StageTrace(name, after, dropped))
+
+    def fate(self, item_id: str) -> str:
+        """Why an eligible item is or is not in the list."""
+        shown = self.stages[-1].item_ids
+        if item_id in shown:
+            return f"it is in the list, at place {shown.index(item_id) + 1}"
+        for stage in reversed(self.stages):
+            if item_id in stage.dropped:
+                return f"it was among the first {self.count} until the stage {stage.name!r}"
+        for source in reversed(self.sources):
+            if item_id in source.item_ids:
+                place = source.item_ids.index(item_id) + 1
+                return f"{source.name} ranked it at place {place}, which was not enough"
+        return f"none of {', '.join(source.name for source in self.sources)} proposed it"
+
+    def _ids(self, ranking: Ranking) -> list[str]:
+        return [self.catalogue[item].item_id for item in ranking.items.tolist()]

@@ -1,0 +1,57 @@
+"""Everything that a plugin may import.
+
+A strategy ranks items for a query, and a reranker reorders a ranking. The host does the rest:
+eligibility, duplicates, deadlines, fallbacks, storage of fitted state and metrics.
+"""
+
+from thawline.domain.clock import DAY, HOUR, MINUTE, SECOND
+from thawline.domain.errors import MissingExtra
+from thawline.domain.log import Item, Served
+from thawline.domain.records import IMPRESSION, Attribute
+from thawline.plugin.arrays import Flags, Floats, Ints, State, Vectors, compiled
+from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
+from thawline.plugin.catalogue import Catalogue
+from thawline.plugin.changes import Changes, Signal
+from thawline.plugin.history import History
+from thawline.plugin.query import Query
+from thawline.plugin.ranking import Label, Ranking
+from thawline.plugin.table import Table
+from thawline.plugin.taste import Taste
+from thawline.plugin.training import Events, Example, TrainingData
+from thawline.plugin.vectors import VectorIndex
+
+__all__ = [
+    "DAY",
+    "HOUR",
+    "IMPRESSION",
+    "MINUTE",
+    "SECOND",
+    "Attribute",
+    "Catalogue",
+    "Changes",
+    "Events",
+    "Example",
+    "Flags",
+    "Floats",
+    "History",
+    "Host",
+    "Ints",
+    "Item",
+    "Label",
+    "MissingExtra",
+    "Options",
+    "Plugin",
+    "Query",
+    "Ranking",
+    "Reranker",
+    "Served",
+    "Signal",
+    "State",
+    "Strategy",
+    "Table",
+    "Taste",
+    "TrainingData",
+    "VectorIndex",
+    "Vectors",
+    "compiled",
+]

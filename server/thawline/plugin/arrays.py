@@ -1,0 +1,26 @@
+"""The array types of the plugin API."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Vectors = NDArray[np.float32]
+
+State = Mapping[str, Any]
+"""What a plugin stores: each value is a NumPy array, bytes, or anything that JSON can hold."""
+
+NO_ITEMS: Ints = np.empty(0, np.int64)
+NO_SCORES: Floats = np.empty(0, np.float64)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile a function with Numba, cached on disk, and keep its signature for type checkers."""
+    return cast(_Function, numba.njit(cache=True)(function))

@@ -1,0 +1,137 @@
+"""The two kinds of plugin."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Coroutine
+from typing import Any, ClassVar, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from thawline.plugin.arrays import Floats, Ints, State
+from thawline.plugin.catalogue import Catalogue
+from thawline.plugin.changes import Changes
+from thawline.plugin.query import Query
+from thawline.plugin.ranking import Ranking
+from thawline.plugin.training import TrainingData
+
+
+class Options(BaseModel):
+    """A plugin's settings. Subclass it, and annotate the plugin's `options` with the subclass."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Host(Protocol):
+    """What the server does for a plugin. Call these from `recommend` or `rerank` only."""
+
+    async def spend(self, budget: str, amount: int, limit: int | None) -> bool:
+        """Take `amount` from today's (UTC) budget, unless that would pass `limit`.
+
+        All workers share the budget, and it survives restarts. A negative amount is a refund.
+        """
+
+    def count(self, metric: str, amount: float = 1) -> None:
+        """Add to a counter on the metrics page."""
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> Awaitable[Any]:
+        """Run `work` in the background, where it may outlive the request."""
+
+
+class Plugin:
+    """The life cycle that strategies and rerankers share. Every step is optional.
+
+    The trainer calls `fit`. Each worker makes a new instance, calls `load` with what `fit`
+    returned (if there is a model yet), and then `update` with every change since.
+    """
+
+    options: Options
+
+    inline: ClassVar[bool] = False
+    """Run on the server's event loop, not on a thread of the plugin's own.
+
+    That is quicker, but no timeout can interrupt it: only for code that never blocks.
+    """
+
+    needs_fit: ClassVar[bool] = False
+    """The plugin cannot answer before its first `load`, so the host does not ask it to."""
+
+    timeout: float = 1.0
+    """Seconds that a request waits for the plugin, unless its deadline or the config says less."""
+
+    def __init__(self, name: str, options: Any, catalogue: Catalogue, host: Host) -> None:
+        self.name = name
+        self.options = options
+        self.catalogue = catalogue
+        self.host = host
+        self.setup()
+
+    def setup(self) -> None:
+        """Create the empty state of a plugin that has learnt nothing."""
+
+    def fit(self, data: TrainingData) -> State:
+        """Learn from the log, in the trainer's process, and return what `load` needs."""
+        return {}
+
+    def load(self, state: State) -> None:
+        """Take on a fitted state. Arrays are read-only, and the catalogue may have grown since."""
+
+    def update(self, changes: Changes) -> None:
+        """Learn from the next stretch of the log.
+
+        The result must not depend on how the log is cut into stretches. It has no outside
+        effects, since restarts and evaluations repeat it, and it never overlaps a request.
+        """
+
+    def snapshot(self) -> State:
+        """Copy what `update` has learnt, so that a restart need not repeat it.
+
+        The next `load` gets the fitted state with these keys laid over it, or these keys alone
+        where nothing has been fitted. Without a snapshot, a restart repeats the updates.
+        """
+        return {}
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        """Whether the plugin has its own version of an optional method."""
+        return getattr(cls, method, None) not in (None, getattr(Strategy, method))
+
+
+class Strategy(Plugin, ABC):
+    """Ranks items for a query."""
+
+    needs_sources: ClassVar[bool] = False
+    """The config must name `sources`, whose answers arrive as `query.table`."""
+
+    cross_scores: ClassVar[bool] = False
+    """Have each source `score` the candidates that only the other sources proposed."""
+
+    counts_served: ClassVar[bool] = False
+    """Have the host log what this strategy's routes show, for `changes.served`."""
+
+    prefetches: ClassVar[bool] = False
+    """Be asked after each write about a user, with `query.prefetch` set, to start slow work."""
+
+    @abstractmethod
+    def recommend(self, query: Query) -> Ranking | Awaitable[Ranking]:
+        """Return the best items first, usually through `query.top`. May be `async def`.
+
+        A short or empty ranking is fine: the host tops it up.
+        """
+
+    def score(self, query: Query, items: Ints) -> Floats:
+        """Score given items on the scale of `recommend`, with NaN for no opinion.
+
+        This lets a parent, a candidate list or a narrow filter ask about any item.
+        """
+        raise NotImplementedError
+
+
+class Reranker(Plugin, ABC):
+    """Reorders what a strategy ranked."""
+
+    @abstractmethod
+    def rerank(self, query: Query, ranking: Ranking) -> Ranking | Awaitable[Ranking]:
+        """Return a new order, usually through `ranking.take`. May be `async def`.
+
+        Only the first `query.count` items are shown. The host keeps pinned slots, and refills
+        a list that comes back short.
+        """

@@ -1,0 +1,82 @@
+"""One request, as plugins see it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thawline.domain.records import Attribute
+from thawline.plugin.arrays import Flags, Floats, Ints
+from thawline.plugin.history import History
+from thawline.plugin.ranking import Label, Ranking
+from thawline.plugin.table import Table
+from thawline.plugin.taste import Taste
+
+
+class Rules(Protocol):
+    """The host's judgement of which items this request may be shown."""
+
+    def allows(self, items: Ints) -> Flags: ...
+
+    def top(self, items: Ints, scores: Floats, limit: int) -> tuple[Ints, Floats]: ...
+
+
+@dataclass(slots=True)
+class Query:
+    user_id: str
+    """Empty for an anonymous session."""
+    history: History
+    profile: Mapping[str, Attribute]
+    interests: Sequence[str]
+    """What the user or the request says that the user likes, as free text."""
+    context: Mapping[str, str]
+    count: int
+    """How many items will be shown."""
+    limit: int
+    """How many items to rank: more than `count`, to give later stages a choice."""
+    now: int
+    """The time of the request, in microseconds since 1970."""
+    clock: int
+    """The time of the newest event. Decay runs from here, so that an old export still ranks."""
+    deadline: float
+    """When the answer is due, by `time.monotonic`."""
+    rng: np.random.Generator
+    """The only source of chance that keeps evaluations repeatable."""
+    candidates: Ints | None
+    """Every eligible item, where a candidate list or a narrow filter leaves few."""
+    diversity: float | None
+    """The strength that the request asks of a diversifying reranker, from 0 to 1."""
+    prefetch: bool
+    """Nobody waits for this answer: start any slow work and return at once."""
+    memo: dict[str, Any]
+    """Scratch space for this request, for sharing work between `recommend` and `score`."""
+    degrade: Callable[[str], None]
+    """Tell the caller, through `degraded`, why this answer is a second best."""
+    _rules: Rules
+    _taste: Callable[[], Taste]
+    _table: Table | None = None
+
+    @property
+    def table(self) -> Table:
+        """What this strategy's `sources` said."""
+        if self._table is None:
+            raise LookupError("this strategy has no `sources` in the config")
+        return self._table
+
+    @property
+    def taste(self) -> Taste:
+        """The user's recent and long-term interests, as `GetUser` reports them."""
+        return self._taste()
+
+    def allows(self, items: ArrayLike) -> Flags:
+        """Which of `items` may be shown: not seen, excluded, hidden, expired or filtered out."""
+        return self._rules.allows(np.array(items, np.int64))
+
+    def top(self, items: ArrayLike, scores: ArrayLike, reason: Label = "") -> Ranking:
+        """Rank the `limit` best eligible items. NaN is no opinion; ties keep their order."""
+        numbers, values = np.array(items, np.int64), np.array(scores, np.float64)
+        if numbers.ndim != 1 or numbers.shape != values.shape:
+            raise ValueError(f"items {numbers.shape} and scores {values.shape} are not aligned")
+        return Ranking(*self._rules.top(numbers, values, self.limit), reason)

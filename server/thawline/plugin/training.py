@@ -1,0 +1,84 @@
+"""What `Plugin.fit` learns from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from thawline.domain.log import Served
+from thawline.domain.records import Attribute
+from thawline.plugin.arrays import Flags, Floats, Ints, State
+from thawline.plugin.history import judge
+from thawline.plugin.query import Query
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events as aligned columns, in time order."""
+
+    users: Ints
+    """Indices into `user_ids`, which hold for this fit only."""
+    items: Ints
+    times: Ints
+    weights: Floats
+    """Above 0 for interest, 0 for an impression, below 0 for a dislike, low rating or return."""
+    ratings: Floats
+    """NaN unless the event is a rating."""
+    types: Ints
+    """Indices into `type_names`."""
+    contexts: Ints
+    """Indices into `context_values`."""
+    user_ids: Sequence[str]
+    type_names: Sequence[str]
+    context_values: Sequence[Mapping[str, str]]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def take(self, rows: Ints | Flags | slice) -> "Events":
+        columns = {name: value for name, value in vars(self).items() if name in _COLUMNS}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})
+
+    def of_type(self, *names: str) -> Flags:
+        return np.isin(self.types, [i for i, name in enumerate(self.type_names) if name in names])
+
+    @cached_property
+    def liked(self) -> "Events":
+        """The signs of interest, by the rule of `History`. Only these are training targets."""
+        keys = self.users * (int(self.items.max(initial=0)) + 1) + self.items
+        liked, _ = judge(keys, np.array(self.weights), np.array(self.ratings))
+        return self if liked.all() else self.take(liked)
+
+    @cached_property
+    def by_user(self) -> tuple[Ints, Ints]:
+        """`(rows, starts)`: user `u`'s events, oldest first, are `rows[starts[u]:starts[u+1]]`."""
+        counts = np.bincount(self.users, minlength=len(self.user_ids))
+        return np.argsort(self.users, kind="stable"), np.concatenate(([0], counts.cumsum()))
+
+
+_COLUMNS = ("users", "items", "times", "weights", "ratings", "types", "contexts")
+
+
+class Example(NamedTuple):
+    """A replayed request, and the item that the user then chose."""
+
+    query: Query
+    """With the `table` that the strategy's sources, fitted on earlier events, gave at the time."""
+    item: int
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    events: Events
+    """The whole log, impressions and dislikes included. Most models want `events.liked`."""
+    seconds: float
+    """The time budget. A fit that runs far past it is stopped."""
+    seed: int = 0
+    previous: State | None = None
+    """This plugin's last state under the same options, to start from."""
+    profiles: Mapping[str, Mapping[str, Attribute]] = field(default_factory=dict)
+    served: Sequence[Served] = ()
+    examples: Sequence[Example] = ()
+    """For a strategy with `sources`: requests of the users that its routes serve."""

@@ -1,0 +1,117 @@
+"""Every item, with the columns that eligibility reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from thawline.config.content import ContentSettings
+from thawline.domain.log import Item
+from thawline.plugin import Floats, Ints, State, Vectors
+from thawline.state.content import ContentIndex
+from thawline.state.filters import Filters
+
+FROM, UNTIL, BARE, DATED = range(4)
+"""Columns of `Catalogue.windows`: when an item may show, and whether it has a publish time."""
+
+NEVER, FOREVER = -(2**63), 2**63 - 1
+
+
+class Catalogue:
+    def __init__(
+        self, items: Sequence[Item], settings: ContentSettings, content: State | None = None
+    ) -> None:
+        self.items: list[Item] = []
+        self.ids: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._windows = self.windows = np.empty((0, 4), np.int64)
+        self._groups: dict[tuple[str, ...], Ints] = {}
+        self._store(items)
+        self.filters = Filters(self.items)
+        self.content = ContentIndex(settings, self.items, content)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, number: int) -> Item:
+        return self.items[number]
+
+    def number(self, item_id: str) -> int | None:
+        return self._numbers.get(item_id)
+
+    def numbers(self, item_ids: Sequence[str]) -> Ints:
+        known = self._numbers
+        return np.array([known[item_id] for item_id in item_ids if item_id in known], np.int64)
+
+    @property
+    def publish_times(self) -> Ints:
+        return self.windows[:, FROM]
+
+    def vectors(self, items: Ints) -> Vectors:
+        return self.content.vectors(items)
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        return self.content.encode(texts)
+
+    def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
+        return self.content.nearest(vector, count)
+
+    def groups(self, fields: tuple[str, ...]) -> Ints:
+        """Items × fields: a hash of each value, or 0 where the item has none."""
+        if fields not in self._groups:
+            self._groups[fields] = _with_room(_group_keys(self.items, fields), len(self._windows))
+        return self._groups[fields]
+
+    def update(self, items: Sequence[Item]) -> None:
+        self._store(items)
+        numbers = [item.number for item in items]
+        for fields, keys in self._groups.items():
+            self._groups[fields] = keys = _with_room(keys, len(self._windows))
+            keys[numbers] = _group_keys(items, fields)
+        self.filters.update(numbers)
+        self.content.update(numbers)
+
+    def date_by_event(self, item: int, time: int) -> bool:
+        """Move an undated item's publish time back to an event; says whether it moved."""
+        if time >= self.windows.item(item, FROM) or self.windows.item(item, DATED):
+            return False
+        self.windows[item, FROM] = time
+        return True
+
+    def _store(self, items: Sequence[Item]) -> None:
+        if not items:
+            return
+        for item in sorted(items):
+            self.items[item.number : item.number + 1] = [item]
+            self.ids[item.number : item.number + 1] = [item.item_id]
+            self._numbers[item.item_id] = item.number
+        if len(self.items) > len(self._windows):
+            self._windows = _with_room(self._windows, len(self.items) * 5 // 4)
+        self._windows[[item.number for item in items]] = [_window(item) for item in items]
+        self.windows = self._windows[: len(self.items)]
+
+
+def _with_room(table: Ints, rows: int) -> Ints:
+    return table if len(table) >= rows else np.pad(table, ((0, rows - len(table)), (0, 0)))
+
+
+def _window(item: Item) -> tuple[int, int, bool, bool]:
+    start = item.publish_time
+    if start is None:
+        first = item.first_event_time
+        start = item.added_time if first is None else min(first, item.added_time)
+    until = FOREVER if item.expire_time is None else item.expire_time
+    shut = item.hidden or item.deleted
+    return start, NEVER if shut else until, item.bare, item.publish_time is not None
+
+
+def _group_keys(items: Sequence[Item], fields: tuple[str, ...]) -> Ints:
+    keys = [_group_key(item, field) for item in items for field in fields]
+    return np.array(keys, np.int64).reshape(len(items), len(fields))
+
+
+def _group_key(item: Item, field: str) -> int:
+    if field == "title":
+        text = " ".join(item.title.casefold().split())
+    else:
+        text = str(item.attributes.get(field, ""))
+    return hash(text) if text else 0

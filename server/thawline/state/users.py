@@ -1,0 +1,68 @@
+"""The users that a worker has in memory."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from thawline.config.events import EventSettings
+from thawline.domain.log import StoredUser
+from thawline.domain.records import EMPTY, NOT_INTERACTIONS, RATING, Attribute
+from thawline.plugin.history import NO_HISTORY, History, Step
+
+_ENTRY_BYTES = 400
+
+
+class User(NamedTuple):
+    user_id: str
+    unit: str
+    profile: Mapping[str, Attribute] = EMPTY
+    interests: tuple[str, ...] = ()
+    history: History = NO_HISTORY
+
+    @classmethod
+    def unknown(cls, user_id: str) -> "User":
+        return cls(user_id, user_id)
+
+    @classmethod
+    def of(cls, stored: StoredUser, settings: EventSettings) -> "User":
+        steps = [step(settings, *event) for event in stored.events]
+        history = History.of(steps) if steps else NO_HISTORY
+        return cls(stored.user_id, stored.unit, stored.profile, stored.interests, history)
+
+
+def step(settings: EventSettings, item: int, time: int, kind: str, value: float | None) -> Step:
+    rating = value if kind == RATING and value is not None else math.nan
+    return item, time, settings.weigh(kind, value), rating, kind not in NOT_INTERACTIONS
+
+
+class UserCache:
+    """Bounded in bytes. An alias is held as the id that it stands for."""
+
+    def __init__(self, size: float) -> None:
+        self._entries: LRUCache[str, User | str] = LRUCache(size, _bytes)
+
+    def get(self, user_id: str) -> User | None:
+        entry = self._entries.get(user_id)
+        if isinstance(entry, str):
+            entry = self._entries.get(entry)
+        return None if isinstance(entry, str) else entry
+
+    def put(self, user_id: str, user: User) -> None:
+        if user_id != user.user_id:
+            self._entries[user_id] = user.user_id
+        try:
+            self._entries[user.user_id] = user
+        except ValueError:  # larger than the whole cache
+            self.forget(user.user_id)
+
+    def forget(self, user_id: str) -> None:
+        self._entries.pop(user_id, None)
+
+
+def _bytes(entry: User | str) -> int:
+    if isinstance(entry, str):
+        return _ENTRY_BYTES
+    stated = len(repr((entry.profile, entry.interests))) if entry.profile or entry.interests else 0
+    return _ENTRY_BYTES + 4 * stated + entry.history.size
