@@ -1,0 +1,162 @@
+"""`thawline import` and `thawline export`."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from cyclopts import App, Parameter
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from thawline import files
+from thawline.cli.shared import ConfigPath, console, load_config
+from thawline.domain.errors import InvalidInput, ThawlineError
+from thawline.files import EventOptions, ItemOptions, Rejection, Report, UserOptions, Watcher
+from thawline.files.exports.layout import to_cell
+from thawline.store import Store
+
+Options = TypeVar("Options")
+Files = Annotated[
+    list[Path],
+    Parameter(name="FILE", help="CSV, TSV, JSON Lines or Parquet files, gzipped or not."),
+]
+Rejects = Annotated[
+    Path | None, Parameter(help="A new CSV file for the line and cause of every rejected row.")
+]
+_FLAGS = Parameter(name="*")
+_CAUSES_SHOWN = 10
+
+import_app = App(name="import", default_parameter=Parameter(negative=()))
+
+
+@import_app.command
+def events(
+    paths: Files,
+    /,
+    *,
+    options: Annotated[EventOptions, _FLAGS] = EventOptions(),  # noqa: B008 (frozen)
+    rejects: Rejects = None,
+    config: ConfigPath = None,
+) -> None:
+    """Import clicks, ratings, purchases and other events. Rows already stored are skipped."""
+    _import(files.import_events, paths, options, rejects, config)
+
+
+@import_app.command
+def items(
+    paths: Files,
+    /,
+    *,
+    options: Annotated[ItemOptions, _FLAGS] = ItemOptions(),  # noqa: B008
+    rejects: Rejects = None,
+    config: ConfigPath = None,
+) -> None:
+    """Import or update the catalogue. Columns with no other use become attributes."""
+    _import(files.import_items, paths, options, rejects, config)
+
+
+@import_app.command
+def users(
+    paths: Files,
+    /,
+    *,
+    options: Annotated[UserOptions, _FLAGS] = UserOptions(),  # noqa: B008
+    rejects: Rejects = None,
+    config: ConfigPath = None,
+) -> None:
+    """Import or update users. Columns with no other use become the profile."""
+    _import(files.import_users, paths, options, rejects, config)
+
+
+def export(
+    folder: Path = Path("thawline-export"),
+    *,
+    format: Literal["jsonl", "parquet", "csv"] = "jsonl",
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Write all events, items and users to files that `thawline import` restores exactly.
+
+    Args:
+        folder: Where the three files go.
+        format: In csv, text that a spreadsheet would run as a formula gets a leading apostrophe.
+        overwrite: Replace an earlier export in that folder.
+    """
+    with Store.open(load_config(config).storage) as store, _watching(None) as watcher:
+        counts = files.export(store, folder, format, overwrite, watcher)
+    for path, count in counts.items():
+        console.print(f"{path}: {count:,} rows")
+
+
+def _import(
+    run: Callable[[Store, list[Path], Options, Watcher], Report],
+    paths: list[Path],
+    options: Options,
+    rejects: Path | None,
+    config: Path | None,
+) -> None:
+    with Store.open(load_config(config).storage) as store, _watching(rejects) as watcher:
+        report = run(store, paths, options, watcher)
+    console.print(
+        f"{report.read:,} rows read: {report.accepted:,} accepted, "
+        f"{report.duplicates:,} duplicate, {report.rejected:,} rejected"
+    )
+    causes = sorted(report.causes.items(), key=lambda pair: -pair[1].rows)
+    for text, cause in causes[:_CAUSES_SHOWN]:
+        more = ", ..." if cause.rows > len(cause.examples) else ""
+        console.print(f"  {cause.rows:,}: {text}: {', '.join(map(str, cause.examples))}{more}")
+    if not rejects and report.rejected > sum(len(c.examples) for _, c in causes[:_CAUSES_SHOWN]):
+        console.print("  --rejects FILE lists them all")
+    if not report.accepted + report.duplicates:
+        why = f"{causes[0][1].examples[0]}: {causes[0][0]}" if causes else "there are no rows"
+        raise ThawlineError(f"nothing was stored: {why}")
+
+
+class _Display(Watcher):
+    def __init__(self, progress: Progress, note: Callable[[Rejection], object] | None) -> None:
+        self._progress = progress
+        self._task = progress.add_task("Starting", total=None)
+        self._note = note
+        self._mapping: dict[str, str] = {}
+
+    def mapped(self, path: Path, mapping: dict[str, str]) -> None:
+        console.print(f"{path}" + (": as above" if mapping == self._mapping else ""))
+        if mapping != self._mapping:
+            width = max(map(len, mapping))
+            for column, use in mapping.items():
+                console.print(f"  {column:{width}} -> {use}")
+        self._mapping = mapping
+
+    def rejected(self, rejection: Rejection) -> None:
+        if self._note:
+            self._note(rejection)
+
+    def progressed(self, stage: str, rows: int, total: int | None = None) -> None:
+        self._progress.update(self._task, description=stage, completed=rows, total=total)
+
+
+@contextmanager
+def _watching(rejects: Path | None) -> Iterator[Watcher]:
+    columns = "{task.description}", BarColumn(), TextColumn("{task.completed:,} rows")
+    progress = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    with progress, ExitStack() as stack:
+        yield _Display(progress, stack.enter_context(_listing(rejects)) if rejects else None)
+
+
+@contextmanager
+def _listing(path: Path) -> Iterator[Callable[[Rejection], object]]:
+    try:
+        file = path.open("x", encoding="utf-8", errors="replace", newline="")
+    except OSError as error:
+        raise InvalidInput(f"--rejects: cannot create {path}: {error.strerror}") from error
+    with file:
+        writer = csv.writer(file)
+        writer.writerow(["file", "line", "cause", "value"])
+        yield lambda row: writer.writerow(map(to_cell, (str(row.path), *row[1:])))

@@ -1,0 +1,20 @@
+"""Import from the files that people have, and export of everything stored."""
+
+from thawline.files.events import import_events
+from thawline.files.exports.writing import export
+from thawline.files.options import EventOptions, ItemOptions, UserOptions
+from thawline.files.records import import_items, import_users
+from thawline.files.report import Rejection, Report, Watcher
+
+__all__ = [
+    "EventOptions",
+    "ItemOptions",
+    "Rejection",
+    "Report",
+    "UserOptions",
+    "Watcher",
+    "export",
+    "import_events",
+    "import_items",
+    "import_users",
+]

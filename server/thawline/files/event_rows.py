@@ -1,0 +1,200 @@
+"""One file's rows as events."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
+
+from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.records import CLICK, DWELL, RATING, RETURN
+from thawline.files import columns
+from thawline.files.cells import times
+from thawline.files.cells.numbers import Numbers
+from thawline.files.cells.text import MISSING, id_reader
+from thawline.files.columns import EVENT_ID, ITEM, REQUEST_ID, TIME, TYPE, USER, VALUE, plain
+from thawline.files.options import EventOptions
+from thawline.files.report import BadCell
+from thawline.files.tables import Table
+
+PURCHASE = "purchase"
+NO_TIME = -(2**63)
+STAGED = {
+    "file": "BIGINT",
+    "line": "BIGINT",
+    "event_id": "VARCHAR",
+    "user_id": "VARCHAR",
+    "item_id": "VARCHAR",
+    "type": "VARCHAR",
+    "time": "BIGINT",
+    "value": "DOUBLE",
+    "request_id": "VARCHAR",
+    "context": "VARCHAR",
+}
+Staged = tuple[int, int, str, str, str, str, int, float, str, str]
+
+_TYPE_OF_VALUE = {RATING: columns.RATINGS, PURCHASE: columns.QUANTITIES, DWELL: columns.DURATIONS}
+_TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|time(stamp)?)$|[\W_]at$)|[a-z](At|Date|Time(stamp)?)$")
+_SAMPLE = 20
+
+
+def wanted_columns(options: EventOptions) -> columns.Wanted:
+    if options.no_values and (options.value_col or options.type_col):
+        raise InvalidInput("--no-values cannot be combined with --value-col or --type-col")
+    if options.type and options.type_col:
+        raise InvalidInput("--type cannot be combined with --type-col")
+    if options.no_times and options.time_col:
+        raise InvalidInput("--no-times cannot be combined with --time-col")
+    wanted = {USER: options.user_col, ITEM: options.item_col}
+    if not options.no_times:
+        wanted[TIME] = options.time_col
+    if not options.no_values:
+        if not options.type:
+            wanted[TYPE] = options.type_col
+        wanted[VALUE] = options.value_col
+    return wanted | {EVENT_ID: options.event_id_col, REQUEST_ID: None}
+
+
+def cutover(options: EventOptions) -> int | None:
+    if options.until is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(options.until)
+    except ValueError:
+        raise InvalidInput(
+            f"--until {quoted(options.until)} is not a time like 2024-03-04T12:00:00Z"
+        ) from None
+    return times.to_micros(moment, times.zone_named(options.timezone))
+
+
+class EventRows:
+    def __init__(self, table: Table, options: EventOptions) -> None:
+        self._table = table
+        self._options = options
+        self._at = columns.assign(table, wanted_columns(options))
+        self._context = self._context_columns()
+        self._sample = [row for _, row in islice(table.rows(), _SAMPLE)]
+        self._clock = self._time_of_day_column()
+        self._type = _read_type(options.type) if options.type else self._implied_type()
+        if TIME not in self._at:
+            self._check_timeless()
+
+    def mapping(self) -> dict[str, str]:
+        uses = dict.fromkeys(self._context.values(), "context")
+        uses |= {index: role.name for role, index in self._at.items()}
+        if self._clock is not None:
+            uses[self._clock] = "time of day"
+        mapping = columns.describe(self._table, uses)
+        if TYPE not in self._at:
+            mapping["(every row)"] = f"type {self._type}"
+            if self._type == PURCHASE and VALUE in self._at:
+                mapping["(every row)"] += ", or return if negative"
+        if TIME not in self._at:
+            mapping["(file order)"] = "time"
+        return mapping
+
+    def parser(self, file: int) -> Callable[[int, list[str]], Staged]:
+        """A closure over local names, since this runs for every row."""
+        table, options, at = self._table, self._options, self._at
+        user_at, item_at, type_at, value_at = at[USER], at[ITEM], at.get(TYPE), at.get(VALUE)
+        id_at, request_at = at.get(EVENT_ID), at.get(REQUEST_ID)
+        read_user = id_reader(table, user_at, options.float_ids)
+        read_item = id_reader(table, item_at, options.float_ids)
+        read_id = str if id_at is None else id_reader(table, id_at, options.float_ids)
+        read_time, read_value = self._time_reader(), self._value_reader()
+        usual_type, has_context = self._type, bool(self._context)
+
+        def parse(line: int, row: list[str]) -> Staged:
+            user, item = read_user(row[user_at]), read_item(row[item_at])
+            kind = usual_type if type_at is None else _read_type(row[type_at])
+            value = math.nan if value_at is None else read_value(row[value_at])
+            if value < 0 and kind in (PURCHASE, RETURN):
+                kind, value = RETURN, -value
+            event_id = "" if id_at is None else read_id(row[id_at])
+            request = "" if request_at is None else row[request_at].strip()
+            context = self._read_context(row) if has_context else ""
+            return file, line, event_id, user, item, kind, read_time(row), value, request, context
+
+        return parse
+
+    def _time_reader(self) -> Callable[[list[str]], int]:
+        if TIME not in self._at:
+            return lambda row: NO_TIME
+        date_at, clock_at, until = self._at[TIME], self._clock, cutover(self._options)
+        read = times.Times(self._table, date_at, self._options).read
+
+        def read_time(row: list[str]) -> int:
+            cell = row[date_at] if clock_at is None else f"{row[date_at].strip()} {row[clock_at]}"
+            time = read(cell)
+            if until is not None and time >= until:
+                raise BadCell("the row is at or after --until", cell)
+            return time
+
+        return read_time
+
+    def _value_reader(self) -> Callable[[str], float]:
+        """NaN stands for no value."""
+        if VALUE not in self._at:
+            return float
+        numbers = Numbers(self._table, self._at[VALUE], self._options.decimal)
+        absent = MISSING - {"NaN", "nan"}
+
+        @lru_cache(4096, typed=True)
+        def read_value(cell: str) -> float:
+            return math.nan if cell.strip() in absent else numbers.read(cell)
+
+        return read_value
+
+    def _read_context(self, row: list[str]) -> str:
+        cells = ((key, row[index].strip()) for key, index in self._context.items())
+        return json.dumps({key: cell for key, cell in cells if cell})
+
+    def _context_columns(self) -> dict[str, int]:
+        found = {}
+        for name in self._options.context_col:
+            nested = {
+                column.removeprefix(f"{name}."): index
+                for index, column in enumerate(self._table.columns)
+                if column.startswith(f"{name}.")
+            }
+            found |= nested or {name: columns.find(self._table, name, "--context-col")}
+        return found
+
+    def _implied_type(self) -> str:
+        name = plain(self._table.columns[self._at[VALUE]]) if VALUE in self._at else ""
+        return next((kind for kind, of in _TYPE_OF_VALUE.items() if name in of.split()), CLICK)
+
+    def _time_of_day_column(self) -> int | None:
+        """Spreadsheets often hold the date and the time of day apart."""
+        if TIME not in self._at or any(":" in row[self._at[TIME]] for row in self._sample):
+            return None
+        for index, name in enumerate(self._table.columns):
+            if plain(name).endswith("time") and self._holds(index, times.is_time_of_day):
+                return index
+        return None
+
+    def _check_timeless(self) -> None:
+        """Taking old events for new ones is not something to do by accident."""
+        path = self._table.path
+        if self._options.until:
+            raise InvalidInput(f"--until needs times: name the column of {path} with --time-col")
+        for index, name in enumerate(self._table.columns):
+            if self._options.no_times or index in self._at.values():
+                continue
+            if _TIME_NAME.search(name) or self._holds(index, times.looks_like_time):
+                raise InvalidInput(
+                    f"{path}: {quoted(name)} may be the time of each event. Name it with "
+                    "--time-col, or pass --no-times to keep the file's order"
+                )
+
+    def _holds(self, column: int, test: Callable[[str], bool]) -> bool:
+        cells = [cell for row in self._sample if (cell := row[column].strip())]
+        return 2 * sum(map(test, cells)) > len(cells)
+
+
+@lru_cache(1024)
+def _read_type(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().rstrip(".").lower()

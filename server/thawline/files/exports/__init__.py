@@ -1,0 +1,1 @@
+"""Thawline's own files: everything stored, written out and read back exactly."""

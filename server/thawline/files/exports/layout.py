@@ -1,0 +1,113 @@
+"""The columns of an export, and how each format holds them."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from thawline.files import scratch
+from thawline.files.report import BadCell
+from thawline.files.tables import Structured, Table
+from thawline.files.tables.table import OnBadRow
+
+Format = Literal["jsonl", "parquet", "csv"]
+Kind = Literal["items", "users", "events"]
+Record = dict[str, Any]
+
+MARK = "thawline_export"
+"""The last column, which holds the kind. It tells an import to interpret nothing."""
+
+_TEXT, _TIME = "VARCHAR", "TIMESTAMPTZ"
+COLUMNS: dict[Kind, dict[str, str]] = {
+    "items": {
+        "item_id": _TEXT,
+        "title": _TEXT,
+        "text": _TEXT,
+        "categories": "VARCHAR[]",
+        "attributes": "JSON",
+        "hidden": "BOOLEAN",
+        "publish_time": _TIME,
+        "expire_time": _TIME,
+        "embedding": "FLOAT[]",
+        "image_uri": _TEXT,
+        "deleted": "BOOLEAN",
+    },
+    "users": {"user_id": _TEXT, "profile": "JSON", "interests": "VARCHAR[]", "alias": _TEXT},
+    "events": {
+        "event_id": _TEXT,
+        "user_id": _TEXT,
+        "item_id": _TEXT,
+        "type": _TEXT,
+        "value": "DOUBLE",
+        "event_time": _TIME,
+        "request_id": _TEXT,
+        "context": "JSON",
+    },
+}
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def write(path: Path, kind: Kind, file_format: Format, rows: Iterable[tuple[Any, ...]]) -> None:
+    columns = COLUMNS[kind] | {MARK: _TEXT}
+    marked = ((*row, kind) for row in rows)
+    {"jsonl": _write_jsonl, "parquet": _write_parquet, "csv": _write_csv}[file_format](
+        path, columns, marked
+    )
+
+
+def kind_of(table: Table) -> str | None:
+    """None for a file that is not an export."""
+    if isinstance(table, Structured):
+        return next((record.get(MARK) for _, record in table.objects()), None)
+    return next(table.cells(table.columns.index(MARK)), None) if MARK in table.columns else None
+
+
+def read(table: Table, kind: Kind, on_bad_row: OnBadRow) -> Iterator[tuple[int, Record]]:
+    if isinstance(table, Structured):
+        yield from table.objects(on_bad_row)
+        return
+    types = [COLUMNS[kind].get(name, _TEXT) for name in table.columns]
+    for line, row in table.rows(on_bad_row):
+        try:
+            yield line, dict(zip(table.columns, map(_from_cell, types, row), strict=True))
+        except (ValueError, RecursionError):
+            on_bad_row(line, BadCell("a cell is not as the export wrote it"))
+
+
+def _write_jsonl(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(_encode(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+
+
+def _write_parquet(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
+    with scratch.database() as (db, folder):
+        _write_jsonl(folder / "rows.jsonl", columns, rows)
+        db.execute(
+            "COPY (FROM read_json($rows, format = 'newline_delimited', columns = $columns)) "
+            "TO $path (FORMAT parquet, ROW_GROUP_SIZE 10000)",
+            {"rows": str(folder / "rows.jsonl"), "columns": columns, "path": str(path.absolute())},
+        )
+
+
+def _write_csv(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
+    # Excel needs the byte-order mark to read UTF-8, and quotes keep it from splitting at a ;.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(columns)
+        writer.writerows(map(to_cell, row) for row in rows)
+
+
+def to_cell(value: object) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if not isinstance(value, str):
+        return "" if value is None else _encode(value)
+    is_formula = value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value[:1].isspace()
+    return f"'{value}" if is_formula or value.startswith("'") else value
+
+
+def _from_cell(column_type: str, cell: str) -> object:
+    if column_type in (_TEXT, _TIME):
+        return cell.removeprefix("'")
+    return json.loads(cell.lower() if column_type == "BOOLEAN" else cell) if cell else None

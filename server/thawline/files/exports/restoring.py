@@ -1,0 +1,119 @@
+"""An export's rows as the writes that restore them, in their order and without interpretation."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from thawline.domain import clock, limits, validation
+from thawline.domain import writes as ops
+from thawline.domain.errors import InvalidInput
+from thawline.domain.records import Event, ItemPatch, UserPatch
+from thawline.files import scratch
+from thawline.files.cells.times import to_micros
+from thawline.files.exports import layout
+from thawline.files.exports.layout import Kind, Record
+from thawline.files.job import Job
+from thawline.files.report import BadCell
+from thawline.files.tables import Table
+
+_EVENT, _ITEM, _USER = TypeAdapter(Event), TypeAdapter(ItemPatch), TypeAdapter(UserPatch)
+
+
+class _DeletedItem(ItemPatch):
+    pass
+
+
+Restored = Event | ItemPatch | UserPatch | ops.MergeUsers
+
+
+def are_exports(tables: Sequence[Table], kind: Kind) -> bool:
+    kinds: dict[str | None, Path] = {layout.kind_of(table): table.path for table in tables}
+    for found, path in kinds.items():
+        if found and found != kind:
+            raise InvalidInput(f"{path} is an export of {found}, not of {kind}")
+    if len(kinds) > 1:
+        raise InvalidInput(f"{kinds[kind]} is an export: import it apart from other files")
+    return kind in kinds
+
+
+def restore(job: Job, tables: Sequence[Table], kind: Kind, until: int | None = None) -> None:
+    parse = {"events": partial(_event, until=until), "items": _item, "users": _user}[kind]
+    size = limits.BATCH_SIZE // (1 if kind == "events" else 10)
+    for file, table in enumerate(tables):
+        job.watcher.mapped(table.path, {"(every column)": "restored as exported"})
+        rows = partial(layout.read, table, kind)
+        records = job.read(file, rows, lambda line, row: (line, _checked(parse, row)))
+        for batch in scratch.batches(records, size):
+            for _, alike in groupby(batch, lambda pair: type(pair[1])):
+                lines, restored = zip(*alike, strict=True)
+                _write(job, restored, [(file, line) for line in lines])
+
+
+def _write(job: Job, records: Sequence[Any], places: list[tuple[int, int]]) -> None:
+    match records[0]:
+        case Event():
+            job.write(ops.RecordEvents(records), places)
+        case _DeletedItem():
+            # In one commit, so that no reader sees them alive.
+            revived = [item for item in records if not _is_deleted(job, item.item_id)]
+            deletion = ops.DeleteItems([item.item_id for item in records])
+            job.count(job.store.write([ops.UpsertItems(revived), deletion])[1], places)
+        case ItemPatch():
+            job.write(ops.UpsertItems(records), places)
+        case UserPatch():
+            job.write(ops.UpsertUsers(records), places)
+        case ops.MergeUsers():
+            for outcome, place in zip(job.store.write(records), places, strict=True):
+                job.count(outcome, [place])
+
+
+def _is_deleted(job: Job, item_id: str) -> bool:
+    item = job.store.item(item_id)
+    return item is not None and item.deleted
+
+
+def _checked(parse: Any, row: Record) -> Restored:
+    try:
+        restored: Restored = parse(row)
+    except KeyError as error:
+        raise BadCell(f"{error.args[0]} is missing") from None
+    except (ValueError, TypeError):
+        raise BadCell("a field is not of the type that the export wrote") from None
+    return restored
+
+
+def _event(row: Record, until: int | None) -> Event:
+    ids = row["event_id"], row["user_id"], row["item_id"], row["type"]
+    fields = _time(row["event_time"]), row["value"], row["request_id"], row["context"]
+    event = _EVENT.validate_python((*ids, *fields))
+    if until is not None and event.time >= until:
+        raise BadCell("the row is at or after --until", row["event_time"])
+    validation.check_event(event, clock.now())
+    return event
+
+
+def _item(row: Record) -> ItemPatch:
+    fields = {name: row[name] for name in ItemPatch._fields[:-1]}
+    fields |= {name: _time(row[name]) for name in ("publish_time", "expire_time")}
+    item = _ITEM.validate_python(fields | {"clear": ItemPatch._fields[1:-1]})
+    validation.check_item(item, clock.now())
+    return _DeletedItem(*item) if row["deleted"] else item
+
+
+def _user(row: Record) -> UserPatch | ops.MergeUsers:
+    fields = row["profile"] or {}, row["interests"], UserPatch._fields[1:-1]
+    user = _USER.validate_python((row["user_id"], *fields))
+    validation.check_user(user)
+    if not row["alias"]:
+        return user
+    validation.check_id("alias", str(row["alias"]))
+    return ops.MergeUsers(str(row["alias"]), user.user_id)
+
+
+def _time(text: str | None) -> int | None:
+    return to_micros(datetime.fromisoformat(text), UTC) if text else None
