@@ -2,7 +2,23 @@
 
 from thawline.store.columns import EventColumns
 from thawline.store.housekeeping import NOTICE_LIFETIME
+from thawline.store.models import ModelStore
+from thawline.store.parts import UnusableModel, load_part, save_part
 from thawline.store.stats import Stats
 from thawline.store.store import Erasure, Store
+from thawline.store.versions import Part, PartInfo, Version
 
-__all__ = ["NOTICE_LIFETIME", "Erasure", "EventColumns", "Stats", "Store"]
+__all__ = [
+    "NOTICE_LIFETIME",
+    "Erasure",
+    "EventColumns",
+    "ModelStore",
+    "Part",
+    "PartInfo",
+    "Stats",
+    "Store",
+    "UnusableModel",
+    "Version",
+    "load_part",
+    "save_part",
+]

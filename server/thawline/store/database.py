@@ -6,7 +6,7 @@ because SQLAlchemy's work for each row costs more than the database's.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -89,6 +89,13 @@ class Session(ABC):
         rows = self.rows(statement, **values)
         return rows[0][0] if rows else None
 
+    def stream(self, statement: sa.ClauseElement) -> Iterator[list[Row]]:
+        """Pages of a result too large to hold. Only inside a transaction."""
+        with closing(self._streaming_cursor()) as cursor:
+            cursor.execute(*_compile(statement, self.dialect))
+            while page := cursor.fetchmany(PAGE):
+                yield page
+
     def run_many(self, statement: sa.ClauseElement, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
             sql, constants = _compile(statement, self.dialect)
@@ -105,6 +112,9 @@ class Session(ABC):
         if rows:
             self.run(_delete_by_key(table), ids=[row[0] for row in rows])
             self.insert(table, rows)
+
+    @abstractmethod
+    def _streaming_cursor(self) -> Any: ...
 
     @abstractmethod
     def _list(self, values: Collection[Any]) -> object: ...

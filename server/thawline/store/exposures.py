@@ -12,6 +12,7 @@ from thawline.store.database import PAGE, Database, Row, Session, among
 from thawline.store.schema import enrolments, exposures, log
 
 _ID = exposures.c.id
+_OWNER = select(log.c.database_id)
 _ERASURES = select(log.c.database_id, log.c.erasure_time)
 _ENROLLED = select(enrolments.c.experiment, enrolments.c.user_id).where(among(enrolments.c.user_id))
 _LAST_ID = select(func.coalesce(func.max(_ID), 0))
@@ -39,6 +40,17 @@ class Exposures:
         self.database = database
         self._main = main
         self._settings = settings
+
+    def belong_to(self, database_id: str) -> None:
+        """A SQLite file of exposures may outlive its log, whose item numbers it holds."""
+        with self.database.reading() as session:
+            if session.value(_OWNER) == database_id:
+                return
+        with self.database.writing() as session:
+            if session.value(_OWNER) != database_id:
+                session.run(exposures.delete())
+                session.run(log.delete())
+                session.insert(log, [(database_id, 0, 0, 0, 0, 0)])
 
     def append(self, served: Sequence[Exposure], writer: str) -> None:
         if not served:

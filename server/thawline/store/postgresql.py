@@ -41,6 +41,9 @@ class _Connection(psycopg.Connection[Any]):
 class PostgresqlSession(Session):
     dialect = PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
+    def _streaming_cursor(self) -> Any:
+        return self.driver.cursor("stream")
+
     def _list(self, values: Collection[Any]) -> list[Any]:
         return list(values)
 

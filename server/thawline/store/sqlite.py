@@ -26,6 +26,9 @@ _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "
 class SqliteSession(Session):
     dialect = SQLiteDialect(paramstyle="named")
 
+    def _streaming_cursor(self) -> Any:
+        return self.driver.cursor()
+
     def _list(self, values: Collection[Any]) -> str:
         return json.dumps(list(values), ensure_ascii=False)
 
@@ -113,6 +116,16 @@ class Sqlite(Database):
             session.driver.execute("PRAGMA busy_timeout = 500")
             session.driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
+    def back_up(self, file: Path) -> None:
+        """A compact copy of one moment, while writers go on."""
+        with self.reading() as session:
+            try:
+                session.driver.execute("VACUUM INTO ?", [str(file)])
+            except sqlite3.Error as error:
+                if error.sqlite_errorname == "SQLITE_FULL":
+                    raise DiskFull(file) from None
+                raise
+
     def size(self) -> int:
         return sum(
             file.stat().st_size for file in (self.path, Path(f"{self.path}-wal")) if file.exists()
@@ -130,6 +143,10 @@ class Sqlite(Database):
             return DiskFull(self.name)
         kind = Unavailable if code.startswith(_PASSING) else ThawlineError
         return kind(f"cannot use the database {self.name}: {error}")
+
+
+def sqlite_url(file: Path) -> str:
+    return sa.URL.create("sqlite", database=str(file)).render_as_string()
 
 
 def _try_lock(file: int) -> bool:

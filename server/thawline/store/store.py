@@ -5,20 +5,24 @@ import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Engine, bindparam, func, select
 
 from thawline.config.storage import StorageSettings
 from thawline.domain import clock
+from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Entries, Item, Served, StoredUser
 from thawline.domain.records import Event
 from thawline.domain.writes import Outcome, Write
-from thawline.store import housekeeping, opening, reading, rows, schema, writing
+from thawline.store import copying, housekeeping, opening, reading, rows, schema, writing
 from thawline.store.columns import EventColumns, read_columns
 from thawline.store.database import Database, Row
 from thawline.store.exposures import Exposures
+from thawline.store.parts import sync
 from thawline.store.schema import budgets, events, fingerprints, items, log
+from thawline.store.sqlite import Sqlite, sqlite_url
 from thawline.store.stats import Stats, gather_stats
 from thawline.store.writing.commit import Commit
 
@@ -45,7 +49,7 @@ class Store:
     def __init__(self, database: Database, exposures: Exposures) -> None:
         self.database = database
         self.exposures = exposures
-        self.database_id = _identify(database)
+        self._take_identity()
 
     @classmethod
     def open(cls, settings: StorageSettings) -> Self:
@@ -210,6 +214,30 @@ class Store:
         housekeeping.expire(self.database, now)
         self.exposures.expire(now)
         self._scrub()
+
+    def copy_to(self, other: "Store") -> None:
+        """Into an empty store, which takes over positions, item numbers and the database id."""
+        copying.copy_log(self.database, other.database)
+        other._take_identity()
+        copying.copy_exposures(self.exposures.database, other.exposures.database)
+
+    def back_up(self, file: Path) -> None:
+        """Writes a new SQLite database, from either kind, while others go on writing."""
+        if file.exists():
+            raise InvalidInput(f"{file} exists already")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(self.database, Sqlite):
+            self.database.back_up(file)
+        with Store.open(StorageSettings().at(sqlite_url(file))) as copy:
+            if isinstance(self.database, Sqlite):
+                copying.copy_exposures(self.exposures.database, copy.exposures.database)
+            else:
+                self.copy_to(copy)
+        sync(file)
+
+    def _take_identity(self) -> None:
+        self.database_id = _identify(self.database)
+        self.exposures.belong_to(self.database_id)
 
     def _scrub(self) -> None:
         self.database.scrub()

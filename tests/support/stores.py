@@ -1,0 +1,23 @@
+"""Short ways to fill a store."""
+
+from thawline.config.storage import StorageSettings
+from thawline.domain.records import Event
+from thawline.domain.writes import RecordEvents
+from thawline.store import Store
+
+
+def open_store(url, **settings):
+    return Store.open(StorageSettings(**settings).at(url))
+
+
+def click(event_id, user="ann", item="a", time=1_000, **fields):
+    return Event(event_id, user, item, fields.pop("type", "click"), time, **fields)
+
+
+def write(store, operation):
+    (outcome,) = store.write([operation])
+    return outcome
+
+
+def record(store, *events):
+    return write(store, RecordEvents(events))
