@@ -1,0 +1,5 @@
+from thawline.testing import StrategyContract
+
+
+class TestItemCF(StrategyContract):
+    plugin = "item_cf"

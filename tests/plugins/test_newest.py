@@ -1,0 +1,5 @@
+from thawline.testing import StrategyContract
+
+
+class TestNewest(StrategyContract):
+    plugin = "newest"

@@ -1,0 +1,5 @@
+from thawline.testing import StrategyContract
+
+
+class TestPopularity(StrategyContract):
+    plugin = "popularity"
