@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Stubs refuse a runtime older than their generator, so an old one lets the client fit anywhere.
+PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
+GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
+
+.PHONY: demo test test-slow test-faults test-llm lint stubs bench
+
+demo: .venv/.runtime
+	$(BIN)/thawline demo
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow --ignore tests/faults --ignore tests/plugins/test_llm_real.py
+
+test-faults: .venv/.dev
+	$(BIN)/pytest -m "slow or not slow" tests/faults
+
+test-llm: .venv/.dev
+	$(BIN)/pytest -m slow tests/plugins/test_llm_real.py
+
+lint: .venv/.dev .tools/.protoc
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npx --yes @bufbuild/buf@1 lint protos
+	rm -rf .tools/stubs && mkdir .tools/stubs && $(call GENERATE,.tools/stubs)
+	diff -r -x __init__.py -x __pycache__ .tools/stubs/thawline/v1 server/thawline/v1
+
+stubs: .tools/.protoc
+	$(call GENERATE,server)
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/serving.py $(DATA)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.runtime
+
+.tools/.protoc:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet grpcio-tools==1.71.0
+	touch $@
