@@ -1,2 +1,101 @@
+"""Inner-product search over a fixed set of vectors."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from thawline.plugin.arrays import Floats, Ints, State, Vectors
+
+EXACT_ITEMS = 30_000
+"""Up to this many vectors, the search is exact."""
+
+_RECALL = 0.97  # on the sample, to leave a margin for other queries
+_SAMPLE, _SAMPLE_COUNT = 64, 50
+
+
+class Likeness(Protocol):
+    """How much items resemble some examples. 1 is the same content, and 0 nothing in common."""
+
+    def nearest(self, count: int) -> tuple[Ints, Floats]:
+        """Up to `count` of the closest items, in any order. They may be ineligible."""
+
+    def of(self, items: Ints) -> Floats:
+        """NaN for an item without content, and for all if the examples have none."""
+
+    def closest(self, item: int) -> int:
+        """Which example does most for `item`, as an index into the weights."""
+
+
 class VectorIndex:
-    pass
+    """Finds the rows with the largest inner product. Workers share its state by mapping it."""
+
+    def __init__(self, state: State) -> None:
+        """`state` is what `build` returned. It may hold other keys too."""
+        self._vectors: Vectors = np.asarray(state["index_vectors"])
+        self._index = _open(state["index_faiss"]) if "index_faiss" in state else None
+
+    @staticmethod
+    def build(vectors: Vectors, queries: Vectors | None = None) -> State:
+        """Index `vectors`, in the trainer. Every key of the state starts with `index_`.
+
+        A large index is tuned to find 95% of the exact answer for `queries`, a sample of what
+        will be searched for. Without one, it is tuned on the vectors themselves.
+        """
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        if len(vectors) <= EXACT_ITEMS:
+            return {"index_vectors": vectors}
+        packed = _approximate(vectors, vectors if queries is None else queries)
+        return {"index_vectors": vectors[:0], "index_faiss": packed}
+
+    def search(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
+        """The `count` best rows, in any order, and their inner products with `vector`."""
+        vector = np.asarray(vector, np.float32)
+        if self._index is None:
+            scores = self._vectors @ vector
+            cut = len(scores) - count
+            rows = scores.argpartition(cut)[cut:] if 0 < cut < len(scores) else None
+            rows = np.arange(min(count, len(scores))) if rows is None else rows
+            return rows, scores[rows].astype(np.float64)
+        (scores,), (rows,) = self._index.search(_padded(vector[None]), max(count, 1))
+        found = np.flatnonzero(rows[:count] >= 0)
+        return rows[found], scores[found].astype(np.float64)
+
+
+def _padded(vectors: Vectors) -> Vectors:
+    missing = -vectors.shape[1] % 4
+    return np.pad(vectors, ((0, 0), (0, missing))) if missing else vectors
+
+
+def _open(packed: Any) -> Any:
+    import faiss
+
+    reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(np.asarray(packed)), len(packed))
+    index = faiss.read_index(reader)
+    index.referenced_objects = [packed]
+    return index
+
+
+def _approximate(vectors: Vectors, queries: Vectors) -> Any:
+    """Clusters of 4-bit codes find a shortlist, which half-precision copies then put in order."""
+    import faiss
+
+    rng = np.random.default_rng(0)
+    vectors, size = _padded(vectors), len(vectors)
+    clusters, width = int(size**0.5), vectors.shape[1]
+    recipe = f"IVF{clusters},PQ{width // 2}x4fs,Refine(SQfp16)"
+    index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
+    coarse = faiss.extract_index_ivf(index)
+    coarse.cp.niter = 8
+    index.train(vectors[rng.choice(size, min(size, 50 * clusters), replace=False)])
+    index.add(vectors)
+    index.k_factor = 4
+
+    sample = _padded(np.asarray(queries[rng.choice(len(queries), _SAMPLE)], np.float32))
+    bar = faiss.knn(sample, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
+    coarse.nprobe = 8
+    while coarse.nprobe < clusters:
+        scores, _ = index.search(sample, _SAMPLE_COUNT)
+        if (scores >= bar - 1e-3 * abs(bar)).mean() >= _RECALL:
+            break
+        coarse.nprobe = coarse.nprobe * 3 // 2
+    return faiss.serialize_index(index)

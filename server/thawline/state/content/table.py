@@ -1,0 +1,135 @@
+"""Every item's vector: those of the last fit, mapped, and those changed since, in an overlay."""
+
+from typing import TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors
+from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled
+
+Codes = NDArray[np.int8]
+"""Directions, at a byte for each coordinate."""
+
+_Cell = TypeVar("_Cell", bound=np.generic)
+
+# Sums may be reordered, which lets them use SIMD. NaN keeps its meaning.
+vectorised = numba.njit(cache=True, fastmath={"reassoc", "contract"})
+
+_SCANNED = 30_000  # of the overlay's newest rows, which bounds a search until the next fit
+
+
+class VectorTable:
+    def __init__(self, state: State) -> None:
+        self._fitted: Codes = np.asarray(state["codes"]).view()
+        self._fitted.flags.writeable = False  # one type for Numba, mapped or not
+        self._indexed: Ints = np.asarray(state["indexed"])
+        self._index = VectorIndex(state)
+        self._overlay: Codes = np.zeros((0, self._fitted.shape[1]), np.int8)
+        self._owners: Ints = NO_ITEMS
+        self._size = 0
+        self._rows: Ints = NO_ITEMS
+        """By item: 1 + its row in the overlay, or 0."""
+
+    @staticmethod
+    def build(vectors: Vectors) -> State:
+        indexed = np.flatnonzero(vectors.any(axis=1))
+        searched = vectors if len(indexed) == len(vectors) else vectors[indexed]
+        return {"codes": _quantise(vectors), "indexed": indexed, **VectorIndex.build(searched)}
+
+    def put(self, items: Ints, vectors: Vectors) -> None:
+        """`items` are distinct."""
+        self._rows = with_room(self._rows, items.max() + 1)
+        new = items[self._rows[items] == 0]
+        size = self._size + len(new)
+        self._overlay, self._owners = with_room(self._overlay, size), with_room(self._owners, size)
+        self._owners[self._size : size] = new
+        self._rows[new] = np.arange(self._size, size) + 1
+        self._overlay[self._rows[items] - 1] = _quantise(vectors)
+        self._size = size
+
+    def get(self, items: Ints) -> Vectors:
+        return _gather(items, self._fitted, self._overlay, self._rows)
+
+    def cosines(self, items: Ints, vector: Vectors) -> Floats:
+        """With a `vector` of unit length; NaN for an item without one."""
+        return _cosines(items, vector, self._fitted, self._overlay, self._rows)
+
+    def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
+        length = np.linalg.norm(vector)
+        if not length:
+            return NO_ITEMS, NO_SCORES
+        vector = (vector / length).astype(np.float32)
+        # Items changed since the fit may take places under their old vectors.
+        items = self._indexed[self._index.search(vector, count + min(self._size, count))[0]]
+        if self._size:
+            items = np.union1d(items, self._owners[max(self._size - _SCANNED, 0) : self._size])
+        scores = self.cosines(items, vector)
+        best = np.argsort(-scores, kind="stable")[:count]
+        best = best[~np.isnan(scores[best])]
+        return items[best], scores[best]
+
+
+def with_room(table: NDArray[_Cell], rows: int) -> NDArray[_Cell]:
+    """`table`, or a copy with spare rows of zeros."""
+    if len(table) >= rows:
+        return table
+    grown = np.zeros((rows * 3 // 2, *table.shape[1:]), table.dtype)
+    grown[: len(table)] = table
+    return grown
+
+
+@compiled
+def _quantise(vectors: Vectors) -> Codes:
+    codes = np.zeros(vectors.shape, np.int8)
+    for row in range(len(vectors)):
+        if peak := np.abs(vectors[row]).max():
+            for column in range(vectors.shape[1]):
+                codes[row, column] = round(vectors[row, column] / peak * 127)
+    return codes
+
+
+@vectorised
+def _gather(items: Ints, fitted: Codes, overlay: Codes, rows: Ints) -> Vectors:
+    vectors = np.empty((len(items), fitted.shape[1]), np.float32)
+    for at, item in enumerate(items):
+        if 0 <= item < len(rows) and rows[item]:
+            _decode(overlay[rows[item] - 1], vectors[at])
+        elif 0 <= item < len(fitted):
+            _decode(fitted[item], vectors[at])
+        else:
+            vectors[at] = 0
+    return vectors
+
+
+@vectorised
+def _decode(code: Codes, vector: Vectors) -> None:
+    square = np.float32(0)
+    for column in range(len(code)):
+        vector[column] = code[column]
+        square += vector[column] * vector[column]
+    scale = np.float32(1) / np.sqrt(max(square, np.float32(1)))
+    for column in range(len(code)):
+        vector[column] *= scale
+
+
+@vectorised
+def _cosines(items: Ints, vector: Vectors, fitted: Codes, overlay: Codes, rows: Ints) -> Floats:
+    cosines = np.full(len(items), np.nan)
+    for at, item in enumerate(items):
+        if 0 <= item < len(rows) and rows[item]:
+            cosines[at] = _cosine(overlay[rows[item] - 1], vector)
+        elif 0 <= item < len(fitted):
+            cosines[at] = _cosine(fitted[item], vector)
+    return cosines
+
+
+@vectorised
+def _cosine(code: Codes, vector: Vectors) -> float:
+    product = square = np.float32(0)
+    for column in range(len(code)):
+        value = np.float32(code[column])
+        product += value * vector[column]
+        square += value * value
+    return float(product / np.sqrt(square)) if square else np.nan
