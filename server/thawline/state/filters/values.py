@@ -1,0 +1,57 @@
+"""Fields and literals as floats, so that every comparison is one pass over an array."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
+from typing import Any, Literal
+
+from thawline.domain.log import Item
+
+Kind = Literal["text", "number", "boolean", "time"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def _publish_time(item: Item) -> int:
+    if item.publish_time is not None:
+        return item.publish_time
+    first = item.first_event_time
+    return item.added_time if first is None else min(first, item.added_time)
+
+
+BUILT_IN: dict[str, Callable[[Item], Any]] = {
+    "category": attrgetter("categories"),
+    "item_id": attrgetter("item_id"),
+    "title": lambda item: item.title or None,
+    "publish_time": _publish_time,
+}
+ATTRIBUTE = "attributes."
+"""Every other field is an attribute, and has this prefix once parsed."""
+
+
+def text_code(text: str) -> float:
+    """Two texts share a code once in 2**53 pairs, which spares a table of all distinct texts."""
+    return float(hash(text) >> 11)
+
+
+def time_code(text: str) -> float:
+    """An ISO 8601 time in microseconds, taken as UTC if it names no zone; else NaN."""
+    if not _DATE.match(text):
+        return math.nan
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return math.nan
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) / timedelta(microseconds=1)
+
+
+def coders(field: str, kind: Kind) -> dict[type, Callable[[Any], float]]:
+    """The types of stored value that a literal of this kind can be compared with."""
+    if kind == "text":
+        return {str: text_code}
+    if kind == "time":
+        return {int: float} if field == "publish_time" else {str: time_code}
+    return {bool: float} if kind == "boolean" else {int: float, float: float}
