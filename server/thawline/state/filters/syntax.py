@@ -46,6 +46,7 @@ _EXPECTED = {
     "COMMA": "a comma or the end of the list",
     "RPAR": "AND, OR or )",
     "AND": "AND or OR",
+    "$END": "AND or OR",
 }
 _ORDERINGS = ("<", "<=", ">", ">=")
 
