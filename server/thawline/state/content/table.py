@@ -84,9 +84,10 @@ def with_room(table: NDArray[_Cell], rows: int) -> NDArray[_Cell]:
 def _quantise(vectors: Vectors) -> Codes:
     codes = np.zeros(vectors.shape, np.int8)
     for row in range(len(vectors)):
-        if peak := np.abs(vectors[row]).max():
+        peak = np.abs(vectors[row]).max()
+        if peak > 0:
             for column in range(vectors.shape[1]):
-                codes[row, column] = round(vectors[row, column] / peak * 127)
+                codes[row, column] = np.rint(vectors[row, column] / peak * 127)
     return codes
 
 
