@@ -19,6 +19,7 @@ def upgrade() -> None:
         sa.Column("embedding_size", sa.Integer, nullable=False),
         sa.Column("erasure_position", sa.BigInteger, nullable=False),
         sa.Column("erasure_time", sa.BigInteger, nullable=False),
+        sa.Column("newest_event_time", sa.BigInteger, nullable=False),
     )
     op.create_table(
         "events",

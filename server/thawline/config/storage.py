@@ -3,34 +3,31 @@
 import os
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import ConfigDict, Field, PrivateAttr
+
+from thawline.config.base import Duration, Settings
+from thawline.domain.clock import DAY
 
 URL_VARIABLE = "THAWLINE_DATABASE_URL"
 
 
-class StorageSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+class StorageSettings(Settings):
+    model_config = ConfigDict(hide_input_in_errors=True)  # `url` may hold a password
 
-    url: str = Field(
-        default="sqlite:///.thawline/thawline.db",
-        repr=False,  # it may hold a password
-        description=f"sqlite:///PATH or postgresql://USER@HOST/NAME. {URL_VARIABLE} overrides it.",
-    )
-    models: str | None = Field(
-        default=None,
-        description="The folder or fsspec URL (s3://BUCKET/PREFIX) of trained models. "
-        "By default `models` beside a SQLite file, else .thawline/models.",
-    )
-    timeout: float = Field(
-        default=10.0,
-        gt=0,
-        le=3600,
-        description="Seconds to wait for a connection, a lock or a statement.",
-    )
-    exposure_days: float = Field(default=14.0, gt=0, description="How long served lists are kept.")
-    max_exposures: int = Field(
-        default=2_000_000, gt=0, description="The most served lists kept. The oldest go first."
-    )
+    url: str = Field(default="sqlite:///.thawline/thawline.db", repr=False)
+    """sqlite:///PATH or postgresql://USER@HOST/NAME. THAWLINE_DATABASE_URL overrides it."""
+    models: str | None = None
+    """The folder or fsspec URL (s3://BUCKET/PREFIX) of trained models. By default `models`
+    beside a SQLite file, else .thawline/models."""
+    timeout: float = Field(default=10.0, gt=0, le=3600)
+    """Seconds to wait for a connection, a lock or a statement."""
+    exposure_retention: Duration = 14 * DAY
+    """How long served lists are kept."""
+    max_exposures: int = Field(default=2_000_000, gt=0)
+    """The most served lists kept. The oldest go first."""
+    rewrite_interval: Duration = 7 * DAY
+    """After an erasure, SQLite's files are rewritten to drop its last fragments, at most this
+    often. Writes wait meanwhile."""
 
     _fixed: bool = PrivateAttr(default=False)
 

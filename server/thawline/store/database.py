@@ -205,6 +205,10 @@ class Database(ABC):
         """Drops the copies of deleted rows that the database keeps."""
 
     @abstractmethod
+    def rewrite(self) -> None:
+        """Drops even the fragments of them in the unused parts of pages. Writers wait."""
+
+    @abstractmethod
     def size(self) -> int:
         """Bytes on disk."""
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, func, select
 
 from thawline.config.storage import StorageSettings
-from thawline.domain.clock import DAY
 from thawline.domain.log import Exposure
 from thawline.store import identity
 from thawline.store.database import PAGE, Database, Row, Session, among
@@ -50,7 +49,7 @@ class Exposures:
             if session.value(_OWNER) != database_id:
                 session.run(exposures.delete())
                 session.run(log.delete())
-                session.insert(log, [(database_id, 0, 0, 0, 0, 0)])
+                session.insert(log, [(database_id, 0, 0, 0, 0, 0, 0)])
 
     def append(self, served: Sequence[Exposure], writer: str) -> None:
         if not served:
@@ -91,7 +90,7 @@ class Exposures:
                     session.run(_MOVE, user=user_id, owner=owner)
 
     def expire(self, now: int) -> None:
-        before = now - int(self._settings.exposure_days * DAY)
+        before = now - self._settings.exposure_retention
         while True:  # in pages, so that serving gets its turns
             with self.database.writing() as session:
                 if session.run(_EXPIRE, before=before).rowcount < PAGE:

@@ -11,11 +11,12 @@ from typing import Any
 from thawline.config.storage import StorageSettings
 from thawline.domain import clock
 from thawline.domain.errors import NotFound
+from thawline.domain.model import Part
 from thawline.store.parts import UnusableModel, load_part, part_folder, save_part, scratch_folder
 from thawline.store.shelves import MANIFEST, LocalShelf, RemoteShelf, Shelf
 from thawline.store.sqlite import Sqlite
 from thawline.store.store import Store
-from thawline.store.versions import Part, PartInfo, Version
+from thawline.store.versions import PartInfo, Version
 
 _PINNED = "models.pinned"
 _LAST_NUMBER = "models.last_number"

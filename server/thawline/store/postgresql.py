@@ -73,8 +73,11 @@ class Postgresql(Database):
         sa.event.listen(self.engine, "checkout", _refuse_closed)
 
     def _open(self, dialect: Any, record: Any, args: Any, options: dict[str, Any]) -> _Connection:
-        defaults = {"connect_timeout": math.ceil(self._timeout), "application_name": "thawline"}
-        options = defaults | _KEEPALIVES | options | {"client_encoding": "utf8"}
+        defaults: dict[str, Any] = {
+            "connect_timeout": math.ceil(self._timeout),
+            "application_name": "thawline",
+        }
+        options = {**defaults, **_KEEPALIVES, **options, "client_encoding": "utf8"}
         connection = _Connection.connect(*args, autocommit=True, **options)
         connection.patience = self._timeout + 0.5  # a live server's own timeout comes first
         settings: dict[str, object] = {
@@ -118,6 +121,9 @@ class Postgresql(Database):
 
     def scrub(self) -> None:
         """Autovacuum does this."""
+
+    def rewrite(self) -> None:
+        """Left to the operator, as the server's own files and backups are."""
 
     def size(self) -> int:
         with self.reading() as session:

@@ -41,6 +41,7 @@ log = Table(
     _required("embedding_size", Integer),
     _required("erasure_position", BigInteger),
     _required("erasure_time", BigInteger),
+    _required("newest_event_time", BigInteger),
 )
 
 events = Table(

@@ -5,6 +5,7 @@ import fcntl
 import json
 import math
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -115,6 +116,13 @@ class Sqlite(Database):
             session.connection.detach()  # so that the short timeout goes with it
             session.driver.execute("PRAGMA busy_timeout = 500")
             session.driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def rewrite(self) -> None:
+        # `secure_delete` misses the copies that rows leave behind when pages are rebalanced.
+        if shutil.disk_usage(self.path).free < 2 * self.size():
+            raise Unavailable(f"rewriting {self.name} needs twice its size in free disk space")
+        with self._turn(), self.reading() as session:
+            session.driver.execute("VACUUM")
 
     def back_up(self, file: Path) -> None:
         """A compact copy of one moment, while writers go on."""

@@ -1,6 +1,5 @@
 """The store's front: synchronous and safe to share between threads."""
 
-import json
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -16,26 +15,23 @@ from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Entries, Item, Served, StoredUser
 from thawline.domain.records import Event
 from thawline.domain.writes import Outcome, Write
-from thawline.store import copying, housekeeping, opening, reading, rows, schema, writing
+from thawline.store import copying, housekeeping, opening, reading, rows, schema, values, writing
 from thawline.store.columns import EventColumns, read_columns
 from thawline.store.database import Database, Row
 from thawline.store.exposures import Exposures
 from thawline.store.parts import sync
-from thawline.store.schema import budgets, events, fingerprints, items, log
+from thawline.store.schema import events, fingerprints, items, log
 from thawline.store.sqlite import Sqlite, sqlite_url
 from thawline.store.stats import Stats, gather_stats
 from thawline.store.writing.commit import Commit
 
 _DATABASE_ID = select(log.c.database_id)
+_NEWEST = select(log.c.newest_event_time)
 _ERASURE = select(log.c.erasure_position, log.c.erasure_time)
 _ITEM = select(items).where(items.c.item_id == bindparam("item_id"))
 _EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
 _COUNT_EVENTS = select(func.count()).where(events.c.position > bindparam("after"))
 _FINGERPRINT = select(fingerprints.c.token).where(fingerprints.c.position == bindparam("position"))
-_SETTING = select(schema.settings.c.value).where(schema.settings.c.name == bindparam("name"))
-_BUDGET = budgets.c.name == bindparam("budget"), budgets.c.day == bindparam("on")
-_SPENT = select(budgets.c.spent).where(*_BUDGET)
-_SPEND = budgets.update().where(*_BUDGET).values(spent=bindparam("total"))
 
 
 class Erasure(NamedTuple):
@@ -46,9 +42,10 @@ class Erasure(NamedTuple):
 
 
 class Store:
-    def __init__(self, database: Database, exposures: Exposures) -> None:
+    def __init__(self, database: Database, side: Database, settings: StorageSettings) -> None:
         self.database = database
-        self.exposures = exposures
+        self.exposures = Exposures(database, side, settings)
+        self._rewrite_gap = settings.rewrite_interval
         self._take_identity()
 
     @classmethod
@@ -60,7 +57,7 @@ class Store:
             side = main.for_exposures()
             on_failure.callback(side.close)
             opening.migrate(side)
-            store = cls(main, Exposures(main, side, settings))
+            store = cls(main, side, settings)
             on_failure.pop_all()
         return store
 
@@ -153,6 +150,11 @@ class Store:
         with self.database.snapshot(patient=True) as session:
             return int(session.value(_COUNT_EVENTS, after=after))
 
+    def newest_event_time(self) -> int:
+        """0 before the first event. It never goes back, not even for an erasure."""
+        with self.database.reading() as session:
+            return int(session.value(_NEWEST))
+
     def last_erasure_position(self) -> Erasure:
         with self.database.reading() as session:
             return Erasure(*session.rows(_ERASURE)[0])
@@ -183,19 +185,11 @@ class Store:
     def spend(self, name: str, day: str | int, amount: float, limit: float | None) -> bool:
         """Adds to a day's total unless that would pass the limit. A negative amount refunds."""
         with self.database.writing() as session:
-            spent = session.value(_SPENT, budget=name, on=str(day))
-            total = max(0.0, (spent or 0.0) + amount)
-            if limit is not None and amount >= 0 and total > limit:
-                return False
-            if spent is None:
-                session.insert(budgets, [(name, str(day), total)])
-            else:
-                session.run(_SPEND, budget=name, on=str(day), total=total)
-        return True
+            return values.spend(session, name, str(day), amount, limit)
 
     def spent(self, name: str, day: str | int) -> float:
         with self.database.reading() as session:
-            return session.value(_SPENT, budget=name, on=str(day)) or 0.0
+            return values.spent(session, name, str(day))
 
     def lease(self, name: str) -> AbstractContextManager[bool]:
         """Gives True to one holder across all hosts, and False at once to the others."""
@@ -203,16 +197,17 @@ class Store:
 
     def get_setting(self, name: str, default: Any = None) -> Any:
         with self.database.reading() as session:
-            text = session.value(_SETTING, name=name)
-        return default if text is None else json.loads(text)
+            return values.get(session, name, default)
 
     def put_setting(self, name: str, value: Any) -> None:
         with self.database.writing() as session:
-            session.replace(schema.settings, [(name, json.dumps(value))])
+            values.put(session, name, value)
 
     def prune(self, now: int) -> None:
+        """Housekeeping, for one process at a time to call every few minutes."""
         housekeeping.expire(self.database, now)
         self.exposures.expire(now)
+        housekeeping.rewrite_if_due(self.database, self.exposures.database, now, self._rewrite_gap)
         self._scrub()
 
     def copy_to(self, other: "Store") -> None:
@@ -254,5 +249,5 @@ def _identify(database: Database) -> str:
         with database.writing() as session:
             if (database_id := session.value(_DATABASE_ID)) is None:
                 database_id = secrets.token_hex(16)
-                session.insert(log, [(database_id, 0, 0, 0, 0, 0)])
+                session.insert(log, [(database_id, 0, 0, 0, 0, 0, 0)])
     return database_id

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from thawline.store.parts import State, UnusableModel, parse_json, write_json
+from thawline.store.parts import UnusableModel, parse_json, write_json
 
 _FORMAT = 1
 
@@ -15,12 +15,6 @@ class PartInfo(NamedTuple):
     """The state covers the log up to here."""
     digest: str
     """Of the options that it was fitted with."""
-
-
-class Part(NamedTuple):
-    state: State
-    position: int
-    digest: str
 
 
 @dataclass(frozen=True, slots=True)

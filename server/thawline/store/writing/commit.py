@@ -33,6 +33,7 @@ class Commit:
         self.embedding_size: int = row[3]
         self.erasure_position: int = row[4]
         self.erasure_time: int = row[5]
+        self.newest_event_time: int = row[6]
         self._start = self.head
         self.erased_users = Tombstones(session, self.database_id, "user")
         self.erased_events = Tombstones(session, self.database_id, "event")

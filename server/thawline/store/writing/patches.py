@@ -18,7 +18,7 @@ def patched(record: Record, patch: ItemPatch | UserPatch) -> Record:
     for name, value in zip(patch._fields[1:-1], patch[1:-1], strict=True):
         if value is None:
             continue
-        if name in ("attributes", "profile"):
+        if isinstance(value, Mapping):
             if value:
                 fields[name] = _merged(fields.get(name, getattr(record, name)), value)
                 check_size(name, fields[name], limits.FIELDS)
