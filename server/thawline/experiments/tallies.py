@@ -1,0 +1,127 @@
+"""Adds each served list to running totals exactly once, whoever else is doing the same."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, Table, bindparam, func, select
+
+from thawline.experiments.registry import Record
+from thawline.experiments.roster import Roster
+from thawline.store import Store, identity
+from thawline.store.database import Row, Session, among
+from thawline.store.outcomes import list_speeds, list_totals
+from thawline.store.schema import exposures, log, settings
+
+BUCKETS_PER_DOUBLING = 16
+
+_BOOKMARK = "experiments.lists"
+_STRIDE = 20_000
+_MOST_USERS = 250_000  # in one commit, which holds up the log's writers
+_ITEM_BYTES = 4
+
+_E = exposures.c
+_LAST = select(_E.id, _E.request_id, _E.time).order_by(_E.id.desc()).limit(1)
+_AT = _LAST.where(_E.id <= bindparam("id"))
+_FIND = select(_E.id).where(_E.request_id == bindparam("request"))
+_FIRST_AFTER = select(func.min(_E.id)).where(_E.time > bindparam("time"))
+_LISTS = select(
+    *_E["user_id", "experiment", "variant", "placement", "time", "latency", "degraded"],
+    func.length(_E["items"]),
+).where(_E.id > bindparam("after"), _E.id <= bindparam("through"), _E.variant != "")
+_SETTING = select(settings.c.value).where(settings.c.name == _BOOKMARK)
+_ERASURE = select(log.c.database_id, log.c.erasure_time)
+
+Counts = dict[Row, list[int]]
+
+
+class Bookmark(NamedTuple):
+    """The last list that was counted."""
+
+    id: int = 0
+    request_id: str = ""
+    time: int = -1
+
+
+def tally_lists(store: Store, records: Mapping[str, Record]) -> None:
+    with store.exposures.database.reading() as session:
+        last = session.value(_LAST) or 0
+    while _tally_batch(store, records, last):
+        pass
+
+
+def _tally_batch(store: Store, records: Mapping[str, Record], last: int) -> bool:
+    """Whether there may be more to do."""
+    with store.database.reading() as session:
+        saved, ((_, erasure_time),) = session.value(_SETTING), session.rows(_ERASURE)
+    with store.exposures.database.snapshot(patient=True) as session:
+        after = _resume(session, Bookmark(*json.loads(saved or "[]")), last)
+        if after >= last:
+            return False
+        batch = _Batch(Roster(store, records))
+        while after < last and len(batch.totals) < _MOST_USERS:
+            through = min(after + _STRIDE, last)
+            batch.add(session.rows(_LISTS, after=after, through=through))
+            after = through
+        reached = session.rows(_AT, id=after)
+    with store.database.writing(patient=True) as session:
+        if reached and session.value(_SETTING) == saved:
+            _add(session, list_totals, _without_erased(session, batch.totals, erasure_time))
+            _add(session, list_speeds, batch.speeds)
+            session.replace(settings, [(_BOOKMARK, json.dumps(reached[0]))])
+    return True
+
+
+def _resume(session: Session, mark: Bookmark, last: int) -> int:
+    """The bookmarked list may have expired, or have another id after a copy or a restore."""
+    if session.rows(_AT, id=mark.id) == [mark]:
+        return mark.id
+    if found := session.value(_FIND, request=mark.request_id):
+        return int(found)
+    return int(session.value(_FIRST_AFTER, time=mark.time) or last + 1) - 1
+
+
+class _Batch:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self.totals: Counts = defaultdict(lambda: [0, 0])
+        self.speeds: Counts = defaultdict(lambda: [0, 0])
+
+    def add(self, lists: list[Row]) -> None:
+        self._roster.load({row[0] for row in lists if not row[1]})
+        for user_id, name, variant, placement, time, latency, degraded, size in lists:
+            if name:
+                bucket = round(BUCKETS_PER_DOUBLING * math.log2(latency + 1e-9))
+                speed = self.speeds[name, variant, bucket]
+                speed[0] += 1
+                speed[1] += degraded
+            elif not (name := self._roster.experiment(user_id, placement, time)):
+                continue
+            total = self.totals[user_id, name, variant]
+            total[0] += 1
+            total[1] += size // _ITEM_BYTES
+
+
+def _without_erased(session: Session, totals: Counts, since: int) -> Counts:
+    """Leaves out whoever was erased while their lists were being counted."""
+    ((database_id, erasure_time),) = session.rows(_ERASURE)
+    if erasure_time == since:
+        return totals
+    erased = identity.Tombstones(session, database_id, "user").times({key[0] for key in totals})
+    return {key: counts for key, counts in totals.items() if erased.get(key[0], since) <= since}
+
+
+def _add(session: Session, table: Table, counts: Counts) -> None:
+    for row in session.rows(_by_key(table), ids={key[0] for key in counts}):
+        pair = counts.setdefault(row[:3], [0, 0])
+        pair[0] += row[3]
+        pair[1] += row[4]
+    session.replace(table, sorted((*key, *pair) for key, pair in counts.items()))
+
+
+@cache
+def _by_key(table: Table) -> Select[Any]:
+    return select(table).where(among(table.columns[0]))

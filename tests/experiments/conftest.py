@@ -1,0 +1,15 @@
+import pytest
+
+from support.stores import open_store
+
+
+@pytest.fixture
+def store(database_url):
+    with open_store(database_url) as store:
+        yield store
+
+
+@pytest.fixture
+def sqlite_store(sqlite_url):
+    with open_store(sqlite_url) as store:
+        yield store
