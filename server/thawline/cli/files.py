@@ -1,10 +1,11 @@
 """`thawline import` and `thawline export`."""
 
 import csv
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -16,7 +17,6 @@ from thawline.files import EventOptions, ItemOptions, Rejection, Report, UserOpt
 from thawline.files.exports.layout import to_cell
 from thawline.store import Store
 
-Options = TypeVar("Options")
 Files = Annotated[
     list[Path],
     Parameter(name="FILE", help="CSV, TSV, JSON Lines or Parquet files, gzipped or not."),
@@ -40,7 +40,9 @@ def events(
     config: ConfigPath = None,
 ) -> None:
     """Import clicks, ratings, purchases and other events. Rows already stored are skipped."""
-    _import(files.import_events, paths, options, rejects, config)
+    _import(
+        lambda store, watcher: files.import_events(store, paths, options, watcher), rejects, config
+    )
 
 
 @import_app.command
@@ -53,7 +55,9 @@ def items(
     config: ConfigPath = None,
 ) -> None:
     """Import or update the catalogue. Columns with no other use become attributes."""
-    _import(files.import_items, paths, options, rejects, config)
+    _import(
+        lambda store, watcher: files.import_items(store, paths, options, watcher), rejects, config
+    )
 
 
 @import_app.command
@@ -66,7 +70,15 @@ def users(
     config: ConfigPath = None,
 ) -> None:
     """Import or update users. Columns with no other use become the profile."""
-    _import(files.import_users, paths, options, rejects, config)
+    _import(
+        lambda store, watcher: files.import_users(store, paths, options, watcher), rejects, config
+    )
+
+
+@import_app.command(name="all")
+def everything(folder: Path, /, *, rejects: Rejects = None, config: ConfigPath = None) -> None:
+    """Restore the items, users and events in a folder that `thawline export` wrote."""
+    _import(lambda store, watcher: files.import_export(store, folder, watcher), rejects, config)
 
 
 def export(
@@ -90,14 +102,11 @@ def export(
 
 
 def _import(
-    run: Callable[[Store, list[Path], Options, Watcher], Report],
-    paths: list[Path],
-    options: Options,
-    rejects: Path | None,
-    config: Path | None,
+    run: Callable[[Store, Watcher], Report], rejects: Path | None, config: Path | None
 ) -> None:
+    gc.set_threshold(200_000)  # or a quarter of the time goes to searching batches for cycles
     with Store.open(load_config(config).storage) as store, _watching(rejects) as watcher:
-        report = run(store, paths, options, watcher)
+        report = run(store, watcher)
     console.print(
         f"{report.read:,} rows read: {report.accepted:,} accepted, "
         f"{report.duplicates:,} duplicate, {report.rejected:,} rejected"

@@ -39,6 +39,7 @@ def _ids(names: str) -> tuple[str, str]:
 RATINGS = "rating ratings stars starrating overall"
 QUANTITIES = "quantity qty units"
 DURATIONS = "dwell dwelltime dwellseconds readtime watchtime"
+DATES = "date eventdate invoicedate orderdate purchasedate transactiondate"
 _PEOPLE = "customer person visitor member reader reviewer client account shopper buyer"
 _THINGS = "product movie article news content book video song track post story game listing"
 _USER_NAMES = ("userid", "user uid", *_ids(_PEOPLE), "username")
@@ -57,11 +58,13 @@ TIME = Role(
     (
         "eventtime eventtimestamp",
         "timestamp ts datetime unixtime unixreviewtime occurredat",
-        "date day eventdate invoicedate orderdate purchasedate transactiondate",
         "time",
+        DATES,
         "createdat",
+        "day",
     ),
 )
+DATE = Role("date", "--time-col", (DATES, "day"))
 TYPE = Role(
     "type",
     "--type-col",
@@ -70,7 +73,7 @@ TYPE = Role(
 VALUE = Role(
     "value",
     "--value-col",
-    ("value eventvalue", f"{RATINGS} {QUANTITIES}", DURATIONS, "amount"),
+    (f"value eventvalue {RATINGS} {QUANTITIES}", DURATIONS, "amount"),
 )
 EVENT_ID = Role("event id", "--event-id-col", ("eventid",))
 REQUEST_ID = Role("request id", None, ("requestid",))
@@ -111,6 +114,8 @@ def count_known(wanted: Wanted, cells: Sequence[str]) -> int:
 
 def assign(table: Table, wanted: Wanted) -> dict[Role, int]:
     """The index of each role's column. A named column takes no other role by its name."""
+    if not table.columns:
+        raise InvalidInput(f"{table.path} has no rows")
     found = {role: find(table, name, role.flag) for role, name in wanted.items() if name}
     for role in [role for role in wanted if role not in found]:
         free = ["" if i in found.values() else name for i, name in enumerate(table.columns)]
@@ -144,4 +149,4 @@ def describe(table: Table, uses: Mapping[int, str]) -> dict[str, str]:
 
 
 def _listing(table: Table) -> str:
-    return "Its header reads " + (", ".join(map(quoted, table.columns[:20])) or "nothing")
+    return "Its header reads " + ", ".join(map(quoted, table.columns[:20]))

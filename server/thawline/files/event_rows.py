@@ -55,7 +55,9 @@ def wanted_columns(options: EventOptions) -> columns.Wanted:
         if not options.type:
             wanted[TYPE] = options.type_col
         wanted[VALUE] = options.value_col
-    return wanted | {EVENT_ID: options.event_id_col, REQUEST_ID: None}
+    if options.event_id_col != "":
+        wanted[EVENT_ID] = options.event_id_col
+    return wanted | {REQUEST_ID: None}
 
 
 def cutover(options: EventOptions) -> int | None:
@@ -153,7 +155,7 @@ class EventRows:
         return json.dumps({key: cell for key, cell in cells if cell})
 
     def _context_columns(self) -> dict[str, int]:
-        found = {}
+        found: dict[str, int] = {}
         for name in self._options.context_col:
             nested = {
                 column.removeprefix(f"{name}."): index
@@ -169,12 +171,16 @@ class EventRows:
 
     def _time_of_day_column(self) -> int | None:
         """Spreadsheets often hold the date and the time of day apart."""
-        if TIME not in self._at or any(":" in row[self._at[TIME]] for row in self._sample):
+        if TIME not in self._at:
             return None
-        for index, name in enumerate(self._table.columns):
-            if plain(name).endswith("time") and self._holds(index, times.is_time_of_day):
-                return index
-        return None
+        names = list(map(plain, self._table.columns))
+        if self._holds(self._at[TIME], times.is_time_of_day):
+            self._at[TIME] = next(iter(columns.DATE.matches(names)), self._at[TIME])
+        if self._holds(self._at[TIME], lambda cell: ":" in cell):
+            return None
+        partners = ("time", "timeofday", names[self._at[TIME]].replace("date", "time"))
+        found = (index for index, name in enumerate(names) if name in partners)
+        return next((index for index in found if self._holds(index, times.is_time_of_day)), None)
 
     def _check_timeless(self) -> None:
         """Taking old events for new ones is not something to do by accident."""

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from duckdb import DuckDBPyConnection
+
 from thawline.domain import clock, validation
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import EMPTY, Event
@@ -36,6 +38,13 @@ SELECT file, line,
 FROM digested
 ORDER BY time, file, line
 """
+_ID_CLASHES = """
+SELECT coalesce(sum(rows), 0), coalesce(sum(differ::INTEGER * (rows - 1)), 0) FROM (
+    SELECT count(*) AS rows, min(content) <> max(content) AS differ
+    FROM (SELECT event_id, hash(user_id, item_id) AS content FROM staged WHERE event_id <> '')
+    GROUP BY hash(event_id)
+)
+"""
 
 
 def import_events(
@@ -53,11 +62,12 @@ def import_events(
 
 
 def _import(job: Job, tables: list[Table], options: EventOptions) -> None:
-    with scratch.staged(STAGED, _read(job, tables, options)) as db:
+    with scratch.staged(STAGED, _read(job, tables, options), scratch.ROW_BATCH) as db:
+        _check_given_ids(db)
         [(untimed,)] = db.execute(f"SELECT count(*) FROM staged WHERE time = {NO_TIME}").fetchall()
         now = clock.now()
         in_file_order = iter(range(now - untimed + 1, now + 1))
-        for rows in scratch.fetch(db, _IDENTIFIED):
+        for rows in scratch.fetch(db, _IDENTIFIED, scratch.ROW_BATCH):
             _store(job, rows, in_file_order)
 
 
@@ -66,6 +76,16 @@ def _read(job: Job, tables: list[Table], options: EventOptions) -> Iterator[Stag
         rows = EventRows(table, options)
         job.watcher.mapped(table.path, rows.mapping())
         yield from job.read(file, table.rows, rows.parser(file))
+
+
+def _check_given_ids(db: DuckDBPyConnection) -> None:
+    """An invoice number in place of an event id would pass most rows off as duplicates."""
+    [(given, clashes)] = db.execute(_ID_CLASHES).fetchall()
+    if clashes > max(2, given / 10):
+        raise InvalidInput(
+            f"{clashes:,} rows share their event id with a different event: name a column that is "
+            "unique with --event-id-col, or pass --event-id-col '' to use none"
+        )
 
 
 def _store(job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int]) -> None:

@@ -22,10 +22,12 @@ Place = tuple[int, int]
 
 
 class Job:
-    def __init__(self, store: Store, paths: Paths, watcher: Watcher | None) -> None:
+    def __init__(
+        self, store: Store, paths: Paths, watcher: Watcher | None, report: Report | None = None
+    ) -> None:
         self.paths = [Path(paths)] if isinstance(paths, Path | str) else list(map(Path, paths))
         self.watcher = watcher or Watcher()
-        self.report = Report()
+        self.report = report or Report()
         self.store = store
 
     def tables(self, encoding: str, wanted: columns.Wanted) -> list[Table]:

@@ -19,13 +19,15 @@ def merge(rows: Sequence[Fields]) -> Fields:
         raise InvalidInput("no row for this item has a user")
     if len(rows) == 1:
         return rows[0]
-    merged = {}
+    merged: Fields = {}
     for name, values in _by_name(rows).items():
         if name == "attributes":
             merged[name] = {key: _most_given(given) for key, given in _by_name(values).items()}
         elif name in _POOLED:
             merged[name] = _by_frequency(e for entries in values for e in entries)[: limits.FIELDS]
-        elif name == "text" and "has user" in rows[0]:  # each user's own words: tags, reviews
+        elif name == "text" and any(
+            "has user" in row for row in rows
+        ):  # each user's own words: tags, reviews
             merged[name] = "\n".join(_by_frequency(values))[: limits.TEXT_LENGTH]
         else:
             merged[name] = _most_given(values)

@@ -38,7 +38,7 @@ class EventOptions(FileOptions):
     value_col: str | None = None
     """The column of ratings, quantities, seconds or amounts."""
     event_id_col: str | None = None
-    """The column of event ids. Without one, a row's id comes from its content."""
+    """The column of event ids. Without one, or with '', a row's id comes from its content."""
     context_col: tuple[str, ...] = ()
     """A column to keep as event context. May be repeated."""
     type: str | None = None

@@ -36,7 +36,7 @@ class RecordRows:
         if self._user_at is not None and not wanted[columns.TEXT]:
             self._take_description_as_title()
         self._readers = {role: self._reader(role) for role in self._at if role is not self._key}
-        self._attributes = Attributes(table, self._attribute_columns(), options.decimal)
+        self._attributes = Attributes(table, self._attribute_columns(), options)
 
     def mapping(self) -> dict[str, str]:
         uses = self._attributes.uses("attribute" if self._key is columns.ITEM_KEY else "profile")

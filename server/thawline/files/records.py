@@ -1,13 +1,12 @@
 """Importing items and users. As with events, every file is read before anything is stored."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import TypeVar
 
-from thawline.domain import clock, limits, validation
+from thawline.domain import clock, validation
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import ItemPatch, UserPatch
 from thawline.domain.writes import UpsertItems, UpsertUsers, Write
@@ -23,9 +22,9 @@ from thawline.files.tables import Table
 from thawline.store import Store
 
 Patch = TypeVar("Patch", ItemPatch, UserPatch)
-Staged = tuple[int, int, str, str]
+Staged = tuple[int, int, str, int]
 
-_STAGED = {"file": "BIGINT", "line": "BIGINT", "key": "VARCHAR", "fields": "VARCHAR"}
+_STAGED = {"file": "BIGINT", "line": "BIGINT", "key": "VARCHAR", "fields": "BIGINT"}
 _GROUPED = """
 SELECT file, line, key, fields
 FROM staged JOIN (SELECT key, min(rowid) AS first FROM staged GROUP BY key) USING (key)
@@ -97,21 +96,27 @@ def _import(
         restoring.restore(job, tables, kind)
         return job.report
     readers = ((table, RecordRows(table, wanted, options)) for table in tables)
-    with scratch.staged(_STAGED, _read(job, readers, build)) as db:
-        rows = chain.from_iterable(scratch.fetch(db, _GROUPED, limits.BATCH_SIZE // 10))
-        for batch in scratch.batches(_merged(job, rows, build), limits.BATCH_SIZE // 10):
+    with (
+        scratch.shelf() as shelf,
+        scratch.staged(_STAGED, _read(job, readers, build, shelf), scratch.ROW_BATCH) as db,
+    ):
+        rows = chain.from_iterable(scratch.fetch(db, _GROUPED, scratch.ROW_BATCH))
+        for batch in scratch.batches(_merged(job, rows, build, shelf), scratch.RECORD_BATCH):
             places, patches = zip(*batch, strict=True)
             job.write(upsert(patches), places)
     return job.report
 
 
 def _read(
-    job: Job, readers: Iterator[tuple[Table, RecordRows]], build: Callable[[str, Fields], Patch]
+    job: Job,
+    readers: Iterator[tuple[Table, RecordRows]],
+    build: Callable[[str, Fields], Patch],
+    shelf: scratch.Shelf,
 ) -> Iterator[Staged]:
     def parse(rows: RecordRows, file: int, line: int, row: list[str]) -> Staged:
         key, fields = rows.parse(row)
         build(key, fields)  # a bad row is rejected alone, before it can spoil a merged record
-        return file, line, key, json.dumps(fields)
+        return file, line, key, shelf.put(fields)
 
     for file, (table, rows) in enumerate(readers):
         job.watcher.mapped(table.path, rows.mapping())
@@ -119,12 +124,12 @@ def _read(
 
 
 def _merged(
-    job: Job, rows: Iterator[Staged], build: Callable[[str, Fields], Patch]
+    job: Job, rows: Iterator[Staged], build: Callable[[str, Fields], Patch], shelf: scratch.Shelf
 ) -> Iterator[tuple[Place, Patch]]:
     for key, group in groupby(rows, itemgetter(2)):
         same = list(group)
         try:
-            patch = build(key, merge([json.loads(row[3]) for row in same]))
+            patch = build(key, merge([shelf.get(row[3]) for row in same]))
         except InvalidInput as error:
             for row in same:
                 job.reject(row[:2], error)

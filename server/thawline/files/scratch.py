@@ -5,45 +5,56 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import duckdb
 import numpy as np
+from pydantic_core import from_json, to_json
 
 from thawline.domain import limits
 from thawline.domain.errors import ThawlineError
+
+ROW_BATCH = limits.BATCH_SIZE
+RECORD_BATCH = 500  # an item may be a thousand times the size of an event
 
 T = TypeVar("T")
 _ARRAY_TYPES = {"VARCHAR": object, "BIGINT": np.int64, "DOUBLE": np.float64}
 
 
 @contextmanager
-def database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+def database(**settings: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
     """An empty database, and the temporary folder that it lies in."""
     config: dict[str, Any] = {
-        "memory_limit": "256MB",
         "threads": 1,  # the other cores belong to a running server
         "autoinstall_known_extensions": False,
     }
-    with tempfile.TemporaryDirectory(prefix="thawline-") as folder:
-        try:
-            with duckdb.connect(Path(folder, "scratch.duckdb"), config=config) as db:
-                db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                yield db, Path(folder)
-        except duckdb.OperationalError as error:
-            reason = str(error).splitlines()[0]
-            raise ThawlineError(f"cannot work in {folder} (TMPDIR moves it): {reason}") from error
+    with (
+        _temporary_folder() as folder,
+        duckdb.connect(folder / "scratch.duckdb", config=config | settings) as db,
+    ):
+        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        yield db, folder
+
+
+@contextmanager
+def _temporary_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="thawline-") as folder:
+            yield Path(folder)
+    except (OSError, duckdb.OperationalError) as error:
+        reason = str(error).splitlines()[0]
+        raise ThawlineError(f"cannot use scratch space (TMPDIR moves it): {reason}") from error
 
 
 @contextmanager
 def staged(
-    columns: Mapping[str, str], rows: Iterable[tuple[Any, ...]]
+    columns: Mapping[str, str], rows: Iterable[tuple[Any, ...]], size: int
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A database whose table `staged` holds the rows. A DOUBLE may be None, and nothing else."""
-    with database() as (db, _):
+    with database(memory_limit="256MB") as (db, _):
         db.execute(f"CREATE TABLE staged ({', '.join(map(' '.join, columns.items()))})")
         db.begin()
-        for batch in batches(rows):
+        for batch in batches(rows, size):
             cells = zip(columns.items(), zip(*batch, strict=True), strict=True)
             db.register(
                 "batch", {name: np.array(data, _ARRAY_TYPES[kind]) for (name, kind), data in cells}
@@ -53,15 +64,35 @@ def staged(
         yield db
 
 
-def fetch(
-    db: duckdb.DuckDBPyConnection, query: str, size: int = limits.BATCH_SIZE
-) -> Iterator[list[tuple[Any, ...]]]:
+class Shelf:
+    """Holds values on disk, so that only their numbers have to be sorted."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, value: object) -> int:
+        number = self._file.tell()
+        self._file.write(to_json(value) + b"\n")
+        return number
+
+    def get(self, number: int) -> Any:
+        self._file.seek(number)
+        return from_json(self._file.readline())
+
+
+@contextmanager
+def shelf() -> Iterator[Shelf]:
+    with _temporary_folder() as folder, (folder / "shelf").open("w+b") as file:
+        yield Shelf(file)
+
+
+def fetch(db: duckdb.DuckDBPyConnection, query: str, size: int) -> Iterator[list[tuple[Any, ...]]]:
     result = db.execute(query)
     while rows := result.fetchmany(size):
         yield rows
 
 
-def batches(rows: Iterable[T], size: int = limits.BATCH_SIZE) -> Iterator[list[T]]:
+def batches(rows: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(rows)
     while batch := list(islice(iterator, size)):
         yield batch

@@ -28,8 +28,12 @@ _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹₩] ?| ?[$€£¥₹₩]$")
 def readings(cell: str) -> dict[DecimalMark, float]:
     """The cell's value under each decimal mark that fits it."""
     text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
-    if text.startswith("(") and text.endswith(")"):  # how accountants write a negative
+    if text.startswith("(") and text.endswith(
+        ")"
+    ):  # two ways in which accountants write a negative
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     text = _CURRENCY.sub(r"\1", text)
     return {
         mark: float(text.translate(_TO_PLAIN[mark]))

@@ -26,11 +26,18 @@ _DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d
 _DATE_NOISE = re.compile(
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|[-/.,年月日]", re.IGNORECASE
 )
-_LIKE_TIME = re.compile(
-    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/. ])\w{1,3}\3\d{4}\b|1\d{9}(\d{3})?$"
+_LIKE_DATE = re.compile(
+    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/. ])\w{1,3}\3\d{4}\b"
+    r"|[A-Z][a-z]{2,8}\.? \d\d?, \d{4}\b"
 )
 
-_MICROS = {"s": 10**6, "ms": 1000, "us": 1, "ns": Decimal("0.001"), "spreadsheet": clock.DAY}
+_MICROS: dict[TimeUnit, int | Decimal] = {
+    "s": 10**6,
+    "ms": 1000,
+    "us": 1,
+    "ns": Decimal("0.001"),
+    "spreadsheet": clock.DAY,
+}
 _SPREADSHEET_EPOCH = -25_569 * clock.DAY
 _SPREADSHEET_DAYS = (25_569, 60_000)  # 1970 to 2064
 _EARLIEST_SECONDS = 10**8  # 1973: from there on, each unit has sizes of its own
@@ -52,8 +59,12 @@ def is_time_of_day(cell: str) -> bool:
     return bool(_CLOCK.match(cell))
 
 
+def looks_like_date(cell: str) -> bool:
+    return bool(_LIKE_DATE.match(cell))
+
+
 def looks_like_time(cell: str) -> bool:
-    return bool(_LIKE_TIME.match(cell))
+    return looks_like_date(cell) or bool(re.fullmatch(r"1\d{9}(\d{3})?", cell))
 
 
 class Times:

@@ -86,8 +86,13 @@ def _write_parquet(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any
         _write_jsonl(folder / "rows.jsonl", columns, rows)
         db.execute(
             "COPY (FROM read_json($rows, format = 'newline_delimited', columns = $columns)) "
-            "TO $path (FORMAT parquet, ROW_GROUP_SIZE 10000)",
-            {"rows": str(folder / "rows.jsonl"), "columns": columns, "path": str(path.absolute())},
+            "TO $path (FORMAT parquet, ROW_GROUP_SIZE $group)",
+            {
+                "rows": str(folder / "rows.jsonl"),
+                "columns": columns,
+                "group": 2048 if "text" in columns else 100_000,
+                "path": str(path.absolute()),
+            },
         )
 
 

@@ -5,21 +5,24 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from thawline.domain import clock, limits, validation
+from thawline.domain import clock, validation
 from thawline.domain import writes as ops
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import Event, ItemPatch, UserPatch
 from thawline.files import scratch
 from thawline.files.cells.times import to_micros
+from thawline.files.columns import Role
 from thawline.files.exports import layout
-from thawline.files.exports.layout import Kind, Record
+from thawline.files.exports.layout import Format, Kind, Record
 from thawline.files.job import Job
-from thawline.files.report import BadCell
+from thawline.files.options import FileOptions
+from thawline.files.report import BadCell, Report, Watcher
 from thawline.files.tables import Table
+from thawline.store import Store
 
 _EVENT, _ITEM, _USER = TypeAdapter(Event), TypeAdapter(ItemPatch), TypeAdapter(UserPatch)
 
@@ -41,9 +44,28 @@ def are_exports(tables: Sequence[Table], kind: Kind) -> bool:
     return kind in kinds
 
 
+def import_export(store: Store, folder: Path | str, watcher: Watcher | None = None) -> Report:
+    """Restores a whole export. Any of its files may be without rows."""
+    found = (
+        [Path(folder, f"{kind}.{suffix}") for kind in layout.COLUMNS] for suffix in get_args(Format)
+    )
+    complete = [paths for paths in found if all(map(Path.exists, paths))]
+    if not complete:
+        raise InvalidInput(f"{folder} does not hold the items, users and events of an export")
+    report = Report()
+    newest = max(complete, key=lambda paths: paths[0].stat().st_mtime)
+    for kind, path in zip(layout.COLUMNS, newest, strict=True):
+        if path.stat().st_size:
+            job = Job(store, path, watcher, report)
+            restore(
+                job, job.tables(FileOptions.encoding, {Role("mark", None, ()): layout.MARK}), kind
+            )
+    return report
+
+
 def restore(job: Job, tables: Sequence[Table], kind: Kind, until: int | None = None) -> None:
     parse = {"events": partial(_event, until=until), "items": _item, "users": _user}[kind]
-    size = limits.BATCH_SIZE // (1 if kind == "events" else 10)
+    size = scratch.ROW_BATCH if kind == "events" else scratch.RECORD_BATCH
     for file, table in enumerate(tables):
         job.watcher.mapped(table.path, {"(every column)": "restored as exported"})
         rows = partial(layout.read, table, kind)

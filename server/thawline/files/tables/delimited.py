@@ -34,20 +34,27 @@ class Delimited(Table):
         self._widths = {len(self._header), *(width for width, _ in widths.most_common(1))}
 
     def rows(self, on_bad_row: OnBadRow = lambda line, error: None) -> Iterator[Row]:
-        above = self._skip + 1
-        lines = islice(read_lines(self.path, self._encoding), above, None)
+        width = len(self.columns)
+        last_name = self._header[width - 1]
+        for line, row in self._records(on_bad_row):
+            if len(row) == width and row[0].strip() and row[-1] != last_name:
+                yield line, row
+            elif "".join(row).strip():
+                if fault := self._fault(row):
+                    on_bad_row(line, BadCell(fault, self.separator.join(row)))
+                else:
+                    yield line, row[:width]
+
+    def _records(self, on_bad_row: OnBadRow) -> Iterator[Row]:
+        above, text = self._skip + 1, ""
+        below = islice(read_lines(self.path, self._encoding), above, None)
+        lines = (text := each for each in below)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        width, header, line = len(self.columns), self._header, above + 1
+        line = above + 1
         while True:
             try:
                 for row in reader:
-                    if len(row) == width and row[0].strip() and row != header:
-                        yield line, row
-                    elif "".join(row).strip():
-                        if fault := self._fault(row):
-                            on_bad_row(line, BadCell(fault, self.separator.join(row)))
-                        else:
-                            yield line, row[:width]
+                    yield line, row
                     line = above + reader.line_num + 1
                 return
             except csv.Error as error:
@@ -55,12 +62,15 @@ class Delimited(Table):
                     raise InvalidInput(
                         f"{self.path} line {line}: a quotation mark is not closed properly"
                     ) from error
-                on_bad_row(line, BadCell("a quotation mark is misplaced or a cell is too long"))
+                if self.separator == "\t" and not text.count('"') % 2:  # much TSV has no quoting
+                    yield line, text.rstrip("\r\n").split("\t")
+                else:
+                    on_bad_row(line, BadCell("a quotation mark is misplaced or a cell is too long"))
                 line += 1
 
     def _fault(self, row: list[str]) -> str | None:
         width = len(self.columns)
-        if row == self._header:
+        if [cell.strip('\ufeff" ') for cell in row[:width]] == self.columns:
             return "the row repeats the header"
         if len(row) < width:
             return "the row has fewer cells than the header"

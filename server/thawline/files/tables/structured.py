@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+from pydantic_core import from_json
 
 from thawline.domain.errors import InvalidInput
 from thawline.files.report import BadCell
-from thawline.files.scratch import database, fetch
+from thawline.files.scratch import RECORD_BATCH, database, fetch
 from thawline.files.tables.table import Json, OnBadRow, Row, Table, open_bytes, read_lines
 
 _MAX_COLUMNS = 10_000
@@ -31,10 +32,8 @@ class Structured(Table):
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         for line, text in enumerate(self.lines(), 1):
             try:
-                record = json.loads(text)
-                if "\\ud" in text or "\\uD" in text:  # half a surrogate pair cannot be stored
-                    json.dumps(record, ensure_ascii=False).encode()
-            except (ValueError, RecursionError):
+                record = from_json(text)  # also refuses half a surrogate pair
+            except ValueError:
                 record = None
             if isinstance(record, dict):
                 yield line, record
@@ -76,7 +75,9 @@ class Parquet(Structured):
             pattern = glob.escape(str(self._seekable(folder).absolute()))
             try:
                 db.read_parquet(pattern, hive_partitioning=False).create_view("file")
-                yield from (text for rows in fetch(db, _as_json(db), 1000) for (text,) in rows)
+                yield from (
+                    text for rows in fetch(db, _as_json(db), RECORD_BATCH) for (text,) in rows
+                )
             except duckdb.Error as error:
                 reason = str(error).splitlines()[0]
                 raise InvalidInput(f"cannot read {self.path}: {reason}") from error

@@ -1,0 +1,48 @@
+import sys
+
+import pytest
+
+from thawline.cli.app import main
+
+pytestmark = pytest.mark.filterwarnings("ignore:Cyclopts application invoked without tokens")
+
+
+@pytest.fixture
+def thawline(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gc.set_threshold", lambda threshold: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["thawline", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_an_import_prints_its_mapping_and_accounts_for_every_row(thawline, save, tmp_path):
+    path = save("who,what,[b]\nu,a,1\n,=b,2\nu,c\n", "log.csv")
+    flags = "--user-col", "who", "--item-col", "what", "--rejects", "rejects.csv"
+    code, output = thawline("import", "events", path, path, *flags)
+    assert not code
+    assert "[b]          -> ignored" in output
+    assert "6 rows read: 1 accepted, 1 duplicate, 4 rejected" in output
+    assert "who is empty: log.csv line 3" in output
+    assert f"{path},3,who is empty," in (tmp_path / "rejects.csv").read_text()
+
+
+@pytest.mark.parametrize("text", ["user,item\n", "user,item\n,a\n"])
+def test_an_import_that_stores_nothing_fails(thawline, save, text):
+    code, _ = thawline("import", "events", save(text))
+    assert code.startswith("error: nothing was stored")
+
+
+def test_an_export_without_users_is_restored_whole(thawline, save, monkeypatch):
+    thawline("import", "events", save("user,item\nu,a\n"))
+    thawline("import", "items", save("id,heading\na,Mug\n"), "--title-col", "heading")
+    assert "events.jsonl: 1 rows" in thawline("export", "out")[1]
+    monkeypatch.setenv("THAWLINE_DATABASE_URL", "sqlite:///other.db")
+    code, output = thawline("import", "all", "out")
+    assert not code
+    assert "2 accepted" in output
