@@ -1,6 +1,6 @@
 """The settings, and how a file of them is read."""
 
-from thawline.config.loading import DEFAULT_FILE, default_text, load, parse
+from thawline.config.loading import DEFAULT_FILE, decode, default_text, load, parse
 from thawline.config.placements import Placement, Route
 from thawline.config.root import Config, PluginSpec
 
@@ -10,6 +10,7 @@ __all__ = [
     "Placement",
     "PluginSpec",
     "Route",
+    "decode",
     "default_text",
     "load",
     "parse",

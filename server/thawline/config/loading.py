@@ -24,13 +24,18 @@ def load(path: Path | None = None) -> Config:
         return parse("")
     path = path or DEFAULT_FILE
     try:
-        return parse(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path}: not UTF-8, which TOML requires") from None
+        return decode(path.read_bytes())
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}") from None
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
+
+
+def decode(content: bytes) -> Config:
+    try:
+        return parse(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidInput("not UTF-8, which TOML requires") from None
 
 
 def parse(text: str) -> Config:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 from thawline.config.base import Settings
 from thawline.config.content import ContentSettings
 from thawline.config.events import EventSettings
-from thawline.config.experiments import Experiment
+from thawline.config.experiments import Experiment, check_overlaps
 from thawline.config.interests import InterestSettings
 from thawline.config.placements import Placement
 from thawline.config.server import ServerSettings
@@ -78,6 +78,7 @@ class Config(Settings):
         for key, placement in self.all_placements():
             _require(key, placement.strategies, "strategies", self.strategies)
             _require(f"{key}.rerank", placement.rerank, "rerankers", self.rerankers)
+        check_overlaps(self.experiments)
         try:
             TopologicalSorter({n: spec.sources for n, spec in self.strategies.items()}).prepare()
         except CycleError as error:

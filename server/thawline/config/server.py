@@ -1,8 +1,8 @@
 """Where the server listens, and what it may use."""
 
-from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, FilePath, model_validator
 
 from thawline.config.base import Settings
 
@@ -26,9 +26,20 @@ class ServerSettings(Settings):
     """Listen beyond loopback with no credentials, so that anyone who connects has full access."""
     http_names: tuple[str, ...] = ()
     """Host names by which the console may be reached, besides `host` and localhost."""
-    tls_certificate: Path | None = None
+    tls_certificate: FilePath | None = None
     """A PEM certificate chain, which turns on TLS for both ports."""
-    tls_key: Path | None = None
+    tls_key: FilePath | None = None
     """The certificate's PEM private key."""
-    tls_client_ca: Path | None = None
+    tls_client_ca: FilePath | None = None
     """A PEM authority that must have signed each client's certificate."""
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if bool(self.tls_certificate) != bool(self.tls_key):
+            raise ValueError("tls_certificate and tls_key go together")
+        if self.tls_client_ca and not self.tls_key:
+            raise ValueError("tls_client_ca needs tls_certificate and tls_key")
+        return self
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"

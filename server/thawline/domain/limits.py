@@ -11,6 +11,7 @@ EMBEDDING_SIZE = 4_096
 
 BATCH_SIZE = 10_000  # events, items or users in one write
 BATCH_REQUESTS = 500
+BATCH_COUNT = 20_000  # items over all the lists of one batch, to stay within gRPC's 4 MiB
 COUNT = 500
 ITEM_LIST = 10_000  # excluded, candidate or recent items
 FEED_LENGTH = 1_000

@@ -98,5 +98,6 @@ class Exposure(NamedTuple):
     """Seconds."""
     interactions: int
     experiment: str = ""
+    """Set where the variants would have answered differently, which enrols the user."""
     variant: str = ""
-    """With `experiment`: set only where this list counts towards results, and then it enrols."""
+    """Set unless it was forced, or the list is to be kept out of the results."""

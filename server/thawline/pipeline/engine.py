@@ -1,6 +1,5 @@
 """One config and one model, following the log and answering requests."""
 
-import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,6 +10,7 @@ from thawline.domain.clock import SECOND
 from thawline.domain.errors import InvalidInput, NotFound, quoted
 from thawline.domain.log import Entries, Item
 from thawline.domain.model import CONTENT_PART, Part
+from thawline.domain.records import EMPTY
 from thawline.pipeline import paging, registry, stages
 from thawline.pipeline.assignment import Assigner
 from thawline.pipeline.eligibility import Eligibility
@@ -25,8 +25,6 @@ from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import Catalogue, State, User
 
-log = logging.getLogger(__name__)
-
 SHORTLIST = 40
 """How many more items than it will show a request has ranked."""
 
@@ -38,21 +36,25 @@ class Engine:
         items: Sequence[Item],
         parts: Mapping[str, Part],
         *,
+        snapshots: Mapping[str, Part] = EMPTY,
         model: str = "",
         start: int = 0,
         host: Callable[[str], Host] = LocalHost,
         cache_bytes: float = math.inf,
         seed: int | None = 0,
     ) -> None:
-        """A plugin without a part of its own learns from the log after `start`."""
+        """A plugin with no model, or no way to take a snapshot, learns from after `start`."""
         self.config = config
         self.model = model
         self.rng = np.random.default_rng(seed)
         self.ignored = Ignored()
-        content = _matching(parts.get(CONTENT_PART), registry.digest(config.content))
-        self.catalogue = Catalogue(items, config.content, content.state if content else None)
+        content = parts.get(CONTENT_PART)
+        fits = content and content.digest == registry.digest(config.content)
+        self.catalogue = Catalogue(
+            items, config.content, content.state if content and fits else None
+        )
         self.nodes = {
-            name: self._node(name, parts.get(name), start, host(name))
+            name: self._node(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()
         }
         self._learners = [node for node in self.nodes.values() if node.learns and node.ready]
@@ -62,8 +64,12 @@ class Engine:
 
     def is_trained(self, name: str) -> bool:
         node = self.nodes[name]
-        trained = node.loaded or not node.plugin.defines("fit")
+        trained = node.fitted or not node.plugin.defines("fit")
         return trained and all(self.is_trained(source) for source in node.sources)
+
+    def beneath(self, name: str) -> list[Node]:
+        """A strategy and all its sources."""
+        return [self.nodes[each] for each in self.config.with_sources([name])]
 
     def apply(self, entries: Entries, users: Mapping[str, User]) -> None:
         changes = self.state.apply(entries, users)
@@ -167,18 +173,18 @@ class Engine:
         for node in self.nodes.values():
             node.close()
 
-    def _node(self, name: str, part: Part | None, start: int, host: Host) -> Node:
+    def _node(
+        self, name: str, fitted: Part | None, snapshot: Part | None, start: int, host: Host
+    ) -> Node:
         spec = self.config.strategies.get(name) or self.config.rerankers[name]
         node = Node(registry.create(self.config, name, self.catalogue, host), spec, start)
-        if part := _matching(part, node.digest):
-            try:
-                node.load(part)
-            except Exception as error:
-                node.failed(error)
-                node.close()
-                return self._node(name, None, start, host)
+        try:
+            known = node.load(fitted, snapshot)
+        except Exception as error:
+            node.failed(error)
+            node.close()
+            return self._node(name, fitted if snapshot else None, None, start, host)
         if node.learns and node.ready:
-            known = part.position if part else -1
             items = [item.number for item in self.catalogue.items if item.position > known]
             node.update(Changes(items=items), node.position)
         return node
@@ -190,7 +196,3 @@ class Engine:
         for age, item in enumerate(items.tolist(), 1 - len(items)):
             history = history.add((item, now + age * SECOND, 1.0, math.nan, True))
         return history
-
-
-def _matching(part: Part | None, digest: str) -> Part | None:
-    return part if part and part.digest == digest else None

@@ -29,7 +29,7 @@ class Node:
         self.digest = registry.digest(spec)
         self.position = position
         """It has learnt from the log up to here."""
-        self.loaded = False
+        self.fitted = False
         self.learns = plugin.defines("update")
         self.scores = plugin.defines("score")
         method = "rerank" if isinstance(plugin, Reranker) else "recommend"
@@ -41,11 +41,18 @@ class Node:
 
     @property
     def ready(self) -> bool:
-        return self.loaded or not self.plugin.needs_fit
+        return self.fitted or not self.plugin.needs_fit
 
-    def load(self, part: Part) -> None:
-        self.plugin.load(part.state)
-        self.position, self.loaded = part.position, True
+    def load(self, fitted: Part | None, snapshot: Part | None) -> int:
+        """Take on those that fit our options, and say up to where they know the log, or -1."""
+        self.fitted = bool(fitted and fitted.digest == self.digest)
+        parts = [part for part in (fitted, snapshot) if part and part.digest == self.digest]
+        if not parts:
+            return -1
+        self.plugin.load({key: value for part in parts for key, value in part.state.items()})
+        known = parts[-1].position
+        self.position = known if self.plugin.defines("snapshot") else max(known, self.position)
+        return known
 
     async def call(self, method: Callable[..., Any], deadline: float, *arguments: Any) -> Any:
         if self.direct:

@@ -18,7 +18,7 @@ from thawline.plugin.ranking import Label, Ranking
 from thawline.plugin.table import Table
 from thawline.plugin.taste import Taste
 from thawline.plugin.training import Events, Example, TrainingData
-from thawline.plugin.vectors import VectorIndex
+from thawline.plugin.vectors import Likeness, VectorIndex
 
 __all__ = [
     "DAY",
@@ -38,6 +38,7 @@ __all__ = [
     "Ints",
     "Item",
     "Label",
+    "Likeness",
     "MissingExtra",
     "Options",
     "Plugin",

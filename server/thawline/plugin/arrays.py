@@ -23,4 +23,5 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(function: _Function) -> _Function:
     """Compile a function with Numba, cached on disk, and keep its signature for type checkers."""
-    return cast(_Function, numba.njit(cache=True)(function))
+    # These two let sums use SIMD, and leave NaN and infinity their meaning.
+    return cast(_Function, numba.njit(cache=True, fastmath={"reassoc", "contract"})(function))

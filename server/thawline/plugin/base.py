@@ -85,7 +85,7 @@ class Plugin:
         """Copy what `update` has learnt, so that a restart need not repeat it.
 
         The next `load` gets the fitted state with these keys laid over it, or these keys alone
-        where nothing has been fitted. Without a snapshot, a restart repeats the updates.
+        where nothing has been fitted. Without this, a restart repeats the latest 100,000 changes.
         """
         return {}
 

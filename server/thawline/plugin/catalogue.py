@@ -5,6 +5,7 @@ from typing import Protocol
 
 from thawline.domain.log import Item
 from thawline.plugin.arrays import Floats, Ints, Vectors
+from thawline.plugin.vectors import Likeness
 
 
 class Catalogue(Protocol):
@@ -26,6 +27,12 @@ class Catalogue(Protocol):
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         """Turn texts into vectors to compare with those of items."""
+
+    def likeness(self, items: Ints, weights: Floats, texts: Sequence[str] = ()) -> Likeness:
+        """Compare the catalogue with some items and then some texts, each with its weight.
+
+        Unlike a comparison of `vectors`, it matches words exactly and favours rare ones.
+        """
 
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
         """The `count` items most like `vector`, in any order, and their cosines.

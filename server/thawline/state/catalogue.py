@@ -6,7 +6,7 @@ import numpy as np
 
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
-from thawline.plugin import Floats, Ints, State, Vectors
+from thawline.plugin import Floats, Ints, Likeness, State, Vectors
 from thawline.state.content import ContentIndex
 from thawline.state.filters import Filters
 
@@ -52,6 +52,9 @@ class Catalogue:
     def encode(self, texts: Sequence[str]) -> Vectors:
         return self.content.encode(texts)
 
+    def likeness(self, items: Ints, weights: Floats, texts: Sequence[str] = ()) -> Likeness:
+        return self.content.likeness(items, weights, texts)
+
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
         return self.content.nearest(vector, count)
 
@@ -75,6 +78,8 @@ class Catalogue:
         if time >= self.windows.item(item, FROM) or self.windows.item(item, DATED):
             return False
         self.windows[item, FROM] = time
+        self.items[item] = self.items[item]._replace(first_event_time=time)
+        self.filters.update([item])
         return True
 
     def _store(self, items: Sequence[Item]) -> None:

@@ -34,6 +34,7 @@ class Sandbox:
         self.items: dict[str, Item] = {}
         self.events: list[LoggedEvent] = []
         self.parts: dict[str, Part] = {}
+        self._snapshots: dict[str, Part] = {}
         self._profiles: dict[str, dict[str, Any]] = {}
         self._position = 0
         self._runner = asyncio.Runner()
@@ -93,6 +94,7 @@ class Sandbox:
         A strategy with sources gets each user's last liked item as its examples.
         """
         items, content = list(self.items.values()), self.config.content
+        self._snapshots.clear()
         vectors = _stored(ContentIndex.fit(content, items))
         self.parts[CONTENT_PART] = Part(vectors, self._position, registry.digest(content))
         catalogue = Catalogue(items, content, vectors)
@@ -112,15 +114,20 @@ class Sandbox:
     def snapshot(self) -> None:
         """Keep what the plugins have learnt online, for the next `restart`."""
         for name, node in self.engine.nodes.items():
-            part = self._runner.run(node.snapshot())
-            if part.state:
-                fitted = self.parts[name].state if name in self.parts else {}
-                self.parts[name] = part._replace(state={**fitted, **_stored(part.state)})
+            if node.ready and node.plugin.defines("snapshot"):
+                part = self._runner.run(node.snapshot())
+                self._snapshots[name] = part._replace(state=_stored(part.state))
 
     def restart(self, batch: int = 1_000) -> None:
         """Load the model into new plugins, and follow the log in stretches of `batch` events."""
         self.engine.close()
-        self.engine = Engine(self.config, list(self.items.values()), self.parts, seed=self.seed)
+        self.engine = Engine(
+            self.config,
+            list(self.items.values()),
+            self.parts,
+            snapshots=self._snapshots,
+            seed=self.seed,
+        )
         for first in range(0, len(self.events), batch):
             self._apply(self.events[first : first + batch])
 

@@ -56,7 +56,7 @@ class CatalogServiceServicer(object):
 
     def UpsertItems(self, request, context):
         """Adds or changes up to 10,000 items, and revives deleted ones. Only the fields that are sent
-        change. One invalid item fails the call, by its index, and nothing is stored.
+        change. An invalid item fails the call, by its index; mend it and send the batch again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

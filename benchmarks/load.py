@@ -1,0 +1,158 @@
+"""A load generator for a server on this machine. It varies its requests and checks each answer."""
+
+import asyncio
+import itertools
+import random
+import statistics
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import grpc
+import uvloop
+
+from thawline.v1.event_pb2 import Event, RecordEventsRequest, RecordEventsResponse
+from thawline.v1.recommendation_pb2 import (
+    BatchRecommendRequest,
+    BatchRecommendResponse,
+    RecommendRequest,
+    RecommendResponse,
+)
+
+COUNT = 10
+IN_FLIGHT = 64
+
+
+@dataclass(frozen=True)
+class Workload:
+    users: Sequence[str]
+    items: Sequence[str]
+    placement: str = "default"
+    mixed: bool = False
+    """One event for every five recommendations."""
+    batch: int = 0
+    """Lists in each BatchRecommend; 0 uses Recommend."""
+    events: int = 0
+    """Send only RecordEvents, with this many events each."""
+    filters: Sequence[str] = ("",)
+    rate: float = 0
+    """Calls a second, sent whether or not answers keep up; 0 keeps the server saturated."""
+
+
+@dataclass
+class Result:
+    good: int = 0
+    """Full, undegraded lists, or accepted events where there are no lists."""
+    bad: int = 0
+    seconds: float = 0
+    cpu_seconds: float = 0
+    latencies: list[float] = field(default_factory=list)
+
+    @property
+    def per_second(self) -> float:
+        return self.good / self.seconds
+
+    @property
+    def per_cpu_second(self) -> float:
+        return self.good / self.cpu_seconds
+
+    def percentile_ms(self, percent: int) -> float:
+        return 1000 * statistics.quantiles(self.latencies, n=100)[percent - 1]
+
+
+def measure(address: str, pid: int, workload: Workload, seconds: float) -> Result:
+    """Runs for `seconds` after a third as long to warm up. `pid` is the serving process."""
+
+    async def run() -> Result:
+        async with grpc.aio.insecure_channel(address) as channel:
+            caller = _Caller(channel, workload)
+            await caller.run(seconds / 3)
+            started, cpu = time.perf_counter(), _cpu_seconds(pid)
+            result = await caller.run(seconds)
+            result.seconds = time.perf_counter() - started
+            result.cpu_seconds = _cpu_seconds(pid) - cpu
+            return result
+
+    return uvloop.run(run())
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / 100
+
+
+class _Caller:
+    def __init__(self, channel: grpc.aio.Channel, workload: Workload) -> None:
+        self._workload = workload
+        self._recommend = channel.unary_unary("/thawline.v1.RecommendationService/Recommend")
+        self._batch = channel.unary_unary("/thawline.v1.RecommendationService/BatchRecommend")
+        self._record = channel.unary_unary("/thawline.v1.EventService/RecordEvents")
+        self._calls = itertools.count()
+        self._filters = itertools.cycle(workload.filters)
+        self._result = Result()
+
+    async def run(self, seconds: float) -> Result:
+        self._result, start = Result(), time.perf_counter()
+
+        async def saturate() -> None:
+            while (now := time.perf_counter()) < start + seconds:
+                await self._call(now)
+
+        async with asyncio.TaskGroup() as group:
+            if rate := self._workload.rate:
+                # Latency counts from when a call was due, so a stall cannot hide its victims.
+                for due in (start + number / rate for number in range(int(seconds * rate))):
+                    while time.perf_counter() < due:
+                        await asyncio.sleep(0 if due - time.perf_counter() < 0.002 else 0.001)
+                    group.create_task(self._call(due))
+            else:
+                for _ in range(4 if self._workload.batch or self._workload.events else IN_FLIGHT):
+                    group.create_task(saturate())
+        return self._result
+
+    async def _call(self, due: float) -> None:
+        workload, result = self._workload, self._result
+        try:
+            if workload.events:
+                accepted = await self._send_events(workload.events)
+                result.good += accepted
+                return
+            if workload.mixed and next(self._calls) % 6 == 0:
+                await self._send_events(1)
+                return
+            answers = await self._ask()
+        except grpc.RpcError:
+            result.bad += 1
+            return
+        good = sum(len(each.items) == COUNT and not each.degraded for each in answers)
+        result.good += good
+        result.bad += len(answers) - good
+        result.latencies.append(time.perf_counter() - due)
+
+    async def _ask(self) -> Sequence[RecommendResponse]:
+        if size := self._workload.batch:
+            batch = BatchRecommendRequest(requests=[self._request() for _ in range(size)])
+            return BatchRecommendResponse.FromString(
+                await self._batch(batch.SerializeToString())
+            ).responses
+        body = await self._recommend(self._request().SerializeToString())
+        return [RecommendResponse.FromString(body)]
+
+    def _request(self) -> RecommendRequest:
+        return RecommendRequest(
+            user_id=random.choice(self._workload.users),
+            count=COUNT,
+            placement=self._workload.placement,
+            filter=next(self._filters),
+        )
+
+    async def _send_events(self, count: int) -> int:
+        users, items = self._workload.users, self._workload.items
+        events = [
+            Event(event_id=uuid.uuid4().hex, user_id=user_id, item_id=random.choice(items))
+            for user_id in random.choices(users, k=count)
+        ]
+        body = await self._record(RecordEventsRequest(events=events).SerializeToString())
+        return RecordEventsResponse.FromString(body).accepted

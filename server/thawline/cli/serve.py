@@ -1,0 +1,54 @@
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from thawline.cli.shared import ConfigPath, load_config
+
+if TYPE_CHECKING:
+    from thawline.config.server import ServerSettings
+
+
+def serve(
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    workers: int | None = None,
+    http_port: int | None = None,
+    open: Annotated[bool | None, Parameter(negative="")] = None,
+    config: ConfigPath = None,
+) -> None:
+    """Serve recommendations over gRPC, with the console and /metrics over HTTP.
+
+    Parameters
+    ----------
+    host
+        The address to listen on; 127.0.0.1 by default.
+    port
+        The gRPC port; 50051 by default, and 0 takes any free one.
+    workers
+        Serving processes; 1 by default.
+    http_port
+        The HTTP port; 8080 by default, and 0 takes any free one.
+    open
+        Listen beyond loopback with no credentials.
+    """
+    from pydantic import ValidationError
+
+    from thawline.config import DEFAULT_FILE
+    from thawline.config.base import refusal
+    from thawline.runtime import logs, supervisor
+
+    loaded = load_config(config)
+    flags = {"host": host, "port": port, "workers": workers, "http_port": http_port, "open": open}
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        settings = loaded.server.model_validate(dict(loaded.server) | given)
+    except ValidationError as error:
+        raise refusal(error) from None
+    logs.configure(loaded)
+    supervisor.serve(config or DEFAULT_FILE, settings, _announce)
+
+
+def _announce(settings: "ServerSettings") -> None:
+    console = f"http{'s' if settings.tls_key else ''}://{settings.address(settings.http_port)}"
+    print(f"Serving gRPC on {settings.address(settings.port)}, console on {console}", flush=True)

@@ -1,0 +1,1 @@
+"""A small synthetic news site, from import to serving."""

@@ -1,0 +1,1 @@
+"""The gRPC shell: messages in, calls on the service, messages out."""

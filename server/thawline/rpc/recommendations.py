@@ -1,0 +1,97 @@
+"""RecommendationService."""
+
+import asyncio
+from typing import Any, TypeVar
+
+from thawline.domain import limits
+from thawline.domain.errors import InvalidInput
+from thawline.domain.validation import check_id, check_size
+from thawline.pipeline import Answer, Request
+from thawline.pipeline.request import DEFAULT_COUNT
+from thawline.pipeline.trace import Trace
+from thawline.service import Service
+from thawline.v1 import recommendation_pb2 as pb
+
+_Response = TypeVar("_Response", pb.RecommendResponse, pb.SimilarItemsResponse)
+
+_LISTS_A_TURN = 50
+
+
+class Recommendations:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    async def recommend(
+        self, message: pb.RecommendRequest, deadline: float
+    ) -> pb.RecommendResponse:
+        answer = await self._service.recommend(_request(message), deadline)
+        return _fill(pb.RecommendResponse(), answer)
+
+    async def similar_items(
+        self, message: pb.SimilarItemsRequest, deadline: float
+    ) -> pb.SimilarItemsResponse:
+        check_id("item_id", message.item_id)
+        request = _request(message, placement="similar")
+        return _fill(pb.SimilarItemsResponse(), await self._service.recommend(request, deadline))
+
+    async def batch_recommend(
+        self, message: pb.BatchRecommendRequest, deadline: float
+    ) -> pb.BatchRecommendResponse:
+        check_size("requests", message.requests, limits.BATCH_REQUESTS)
+        requests = [_request(each) for each in message.requests]
+        if sum(request.count for request in requests) > limits.BATCH_COUNT:
+            raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
+        response = pb.BatchRecommendResponse()
+        # Side by side, lists share their reads and waits; in turns, other calls get through.
+        for first in range(0, len(requests), _LISTS_A_TURN):
+            turn = enumerate(requests[first : first + _LISTS_A_TURN], first)
+            for answer in await asyncio.gather(*(self._one(*each, deadline) for each in turn)):
+                _fill(response.responses.add(), answer)
+        return response
+
+    async def _one(self, index: int, request: Request, deadline: float) -> Answer:
+        try:
+            return await self._service.recommend(request, deadline)
+        except InvalidInput as error:
+            raise InvalidInput(f"requests[{index}]: {error}") from None
+
+
+def _request(message: Any, placement: str = "default") -> Request:
+    """Only the fields that were sent are read, since each read of a message costs a call."""
+    request = Request(placement=placement, count=DEFAULT_COUNT)
+    for field, value in message.ListFields():
+        name = field.name
+        if name == "context":
+            value = dict(value)
+        elif not isinstance(value, str | int | float):
+            value = list(value)
+        setattr(request, "similar_to" if name == "item_id" else name, value)
+    return request
+
+
+def _fill(response: _Response, answer: Answer) -> _Response:
+    add = response.items.add
+    for item_id, score, source, reason in zip(
+        answer.item_ids, answer.scores, answer.sources, answer.reasons, strict=True
+    ):
+        add(item_id=item_id, score=score, source=source, reason=reason)
+    response.request_id = answer.request_id
+    response.route, response.strategy = answer.route, answer.strategy
+    response.next_page_token = answer.next_page_token
+    if answer.degraded:
+        response.degraded = "; ".join(dict.fromkeys(answer.degraded))
+    if answer.variant:
+        response.experiment, response.variant = answer.experiment, answer.variant
+    if answer.trace:
+        response.explanation.CopyFrom(_explanation(answer.trace, answer.interactions))
+    return response
+
+
+def _explanation(trace: Trace, interactions: int) -> pb.Explanation:
+    return pb.Explanation(
+        interaction_count=interactions,
+        model_version=trace.model,
+        sources=[source._asdict() for source in trace.sources],
+        stages=[stage._asdict() for stage in trace.stages],
+        why_not=trace.why_not,
+    )

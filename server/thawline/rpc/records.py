@@ -1,0 +1,131 @@
+"""EventService, CatalogService and UserService."""
+
+import secrets
+
+import numpy as np
+
+from thawline.domain import clock
+from thawline.domain.records import CLICK, EMPTY, Event, ItemPatch, UserPatch
+from thawline.rpc.values import mapping, time_of, timestamp
+from thawline.service import Service
+from thawline.v1 import catalog_pb2 as catalog
+from thawline.v1 import event_pb2 as event
+from thawline.v1 import user_pb2 as user
+
+
+class Records:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._writes = service.writes
+
+    async def record_events(
+        self, message: event.RecordEventsRequest, deadline: float
+    ) -> event.RecordEventsResponse:
+        now = clock.now()
+        events = [_event(each, now) for each in message.events]
+        outcome = await self._writes.record_events(events, deadline)
+        return event.RecordEventsResponse(
+            accepted=outcome.accepted,
+            duplicates=outcome.duplicates,
+            rejected=[event.Rejection(index=at, reason=reason) for at, reason in outcome.rejected],
+        )
+
+    async def upsert_items(
+        self, message: catalog.UpsertItemsRequest, deadline: float
+    ) -> catalog.UpsertItemsResponse:
+        await self._writes.upsert_items([_item(each) for each in message.items], deadline)
+        return catalog.UpsertItemsResponse()
+
+    async def get_item(self, message: catalog.GetItemRequest, deadline: float) -> catalog.Item:
+        item = await self._service.item(message.item_id, deadline)
+        return catalog.Item(
+            item_id=item.item_id,
+            title=item.title,
+            text=item.text,
+            categories=item.categories,
+            attributes=dict(item.attributes),
+            hidden=item.hidden,
+            publish_time=timestamp(item.publish_time),
+            expire_time=timestamp(item.expire_time),
+            embedding=np.frombuffer(item.embedding, "<f4").tolist(),
+            image_uri=item.image_uri,
+        )
+
+    async def delete_items(
+        self, message: catalog.DeleteItemsRequest, deadline: float
+    ) -> catalog.DeleteItemsResponse:
+        await self._writes.delete_items(list(message.item_ids), deadline)
+        return catalog.DeleteItemsResponse()
+
+    async def upsert_users(
+        self, message: user.UpsertUsersRequest, deadline: float
+    ) -> user.UpsertUsersResponse:
+        await self._writes.upsert_users([_user(each) for each in message.users], deadline)
+        return user.UpsertUsersResponse()
+
+    async def get_user(self, message: user.GetUserRequest, deadline: float) -> user.User:
+        found = await self._service.user(message.user_id, deadline)
+        taste = self._service.engine.taste(found.history)
+        shift = taste.shift and user.InterestShift(
+            kind=taste.shift.kind,
+            old_interest=taste.shift.before,
+            new_interest=taste.shift.after,
+            time=timestamp(taste.shift.time),
+            distance=taste.shift.distance,
+        )
+        return user.User(
+            user_id=found.user_id,
+            profile=dict(found.profile),
+            interests=found.interests,
+            interaction_count=found.history.count,
+            recent_interests=taste.recent,
+            long_term_interests=taste.long_term,
+            interest_shift=shift or None,
+        )
+
+    async def merge_users(
+        self, message: user.MergeUsersRequest, deadline: float
+    ) -> user.MergeUsersResponse:
+        await self._writes.merge_users(message.anonymous_id, message.user_id, deadline)
+        return user.MergeUsersResponse()
+
+    async def delete_user(
+        self, message: user.DeleteUserRequest, deadline: float
+    ) -> user.DeleteUserResponse:
+        await self._writes.delete_user(message.user_id, deadline)
+        return user.DeleteUserResponse()
+
+
+def _event(message: event.Event, now: int) -> Event:
+    time, context = time_of(message, "event_time"), message.context
+    return Event(
+        message.event_id or f"{now:x}{secrets.token_hex(8)}",
+        message.user_id,
+        message.item_id,
+        message.type.lower() or CLICK,
+        now if time is None else time,
+        message.value if message.HasField("value") else None,
+        message.request_id,
+        dict(context) if context else EMPTY,
+    )
+
+
+def _item(message: catalog.Item) -> ItemPatch:
+    return ItemPatch(
+        message.item_id,
+        title=message.title if message.HasField("title") else None,
+        text=message.text if message.HasField("text") else None,
+        categories=list(message.categories) or None,
+        attributes=mapping(message.attributes),
+        hidden=message.hidden if message.HasField("hidden") else None,
+        publish_time=time_of(message, "publish_time"),
+        expire_time=time_of(message, "expire_time"),
+        embedding=list(message.embedding) or None,
+        image_uri=message.image_uri or None,
+        clear=list(message.clear),
+    )
+
+
+def _user(message: user.User) -> UserPatch:
+    interests = list(message.interests) or None
+    return UserPatch(message.user_id, mapping(message.profile), interests, list(message.clear))

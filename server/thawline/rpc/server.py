@@ -1,0 +1,64 @@
+"""One worker's gRPC server, with health and reflection."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from thawline.config.server import ServerSettings
+from thawline.domain.keys import Keys
+from thawline.rpc.admin import Admin
+from thawline.rpc.handlers import Handlers
+from thawline.rpc.recommendations import Recommendations
+from thawline.rpc.records import Records
+from thawline.service import Service
+from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
+
+DRAIN_SECONDS = 10.0
+
+_SERVICERS = {
+    recommendation_pb2: Recommendations,
+    event_pb2: Records,
+    catalog_pb2: Records,
+    user_pb2: Records,
+    admin_pb2: Admin,
+}
+
+
+@asynccontextmanager
+async def listening(service: Service, settings: ServerSettings) -> AsyncIterator[int]:
+    """Serves, and gives the port. On the way out, health turns off and calls drain."""
+    server = grpc.aio.server(options=[("grpc.so_reuseport", 1)])
+    handlers, names = Handlers(Keys(), settings.max_calls), []
+    for module, servicer in _SERVICERS.items():
+        (descriptor,) = module.DESCRIPTOR.services_by_name.values()
+        methods = handlers.of(descriptor, servicer(service))
+        generic = grpc.method_handlers_generic_handler(descriptor.full_name, methods)
+        server.add_generic_rpc_handlers([generic])
+        names.append(descriptor.full_name)
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    reflection.enable_server_reflection(
+        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    for name in ("", *names):
+        await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
+    port = _bind(server, settings)
+    await server.start()
+    try:
+        yield port
+    finally:
+        await checks.enter_graceful_shutdown()
+        await server.stop(DRAIN_SECONDS)
+
+
+def _bind(server: grpc.aio.Server, settings: ServerSettings) -> int:
+    address = settings.address(settings.port)
+    if not (settings.tls_certificate and settings.tls_key):
+        return server.add_insecure_port(address)
+    authority = settings.tls_client_ca.read_bytes() if settings.tls_client_ca else None
+    pair = settings.tls_key.read_bytes(), settings.tls_certificate.read_bytes()
+    credentials = grpc.ssl_server_credentials([pair], authority, authority is not None)
+    return server.add_secure_port(address, credentials)

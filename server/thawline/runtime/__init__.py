@@ -1,0 +1,1 @@
+"""The processes of `thawline serve`: a supervisor, its workers, and the trainer."""

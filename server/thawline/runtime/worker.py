@@ -1,0 +1,44 @@
+"""One serving process."""
+
+import asyncio
+import gc
+import signal
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+import uvloop
+
+from thawline.rpc.server import listening
+from thawline.runtime.launch import Launch
+from thawline.service import Service
+from thawline.service.config_file import ConfigFile
+
+_CATCH_UP = 5.0
+_HEARTBEAT = 0.25
+
+
+def work(launch: Launch, worker: int, ready: Callable[[], None]) -> None:
+    uvloop.run(_serve(launch, worker, ready))
+
+
+async def _serve(launch: Launch, worker: int, ready: Callable[[], None]) -> None:
+    file = ConfigFile(launch.config_path, launch.accepted_config)
+    service = Service(
+        file.accepted(), board=launch.board, worker=worker, file=file, catch_up=_CATCH_UP
+    )
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(service)
+        await stack.enter_async_context(listening(service, launch.settings))
+        if worker == 0:
+            from thawline.runtime.web import serving
+
+            await stack.enter_async_context(serving(service, launch.settings, launch.http))
+        stopping = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+        # A full collection walks every item and user, and requests would wait for it.
+        gc.set_threshold(20_000, 20, 100)
+        ready()
+        while not stopping.is_set():
+            launch.board.heartbeats[worker] = time.monotonic()
+            await asyncio.sleep(_HEARTBEAT)

@@ -1,0 +1,146 @@
+"""Keeps one engine up with the log, and finds users as they stand."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from thawline.domain.clock import SECOND
+from thawline.domain.errors import ThawlineError
+from thawline.domain.log import Entries, Item
+from thawline.pipeline import Engine
+from thawline.service.batcher import Batcher
+from thawline.state import User
+from thawline.store import NOTICE_LIFETIME, Store
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 2.0
+"""Seconds after which a silent database counts as unavailable."""
+
+# Small steps, since requests wait while one is applied.
+_EVENTS_A_STEP = 500
+_ITEMS_A_STEP = 100
+
+_Result = TypeVar("_Result")
+
+
+class Follower:
+    def __init__(self, engine: Engine, store: Store, head: int, threads: Executor) -> None:
+        self.engine = engine
+        self.head = head
+        """The catalogue is right up to here. Learning may lag behind, after a bulk import."""
+        self.obsolete = False
+        """The log is no longer the one that was followed, so the engine must be rebuilt."""
+        self._store = store
+        self._threads = threads
+        self._steps: Batcher[None, None] = Batcher(self._step)
+        self._misses = Batcher(self._load)
+        self._failed = False
+        self._reading_since: float | None = None
+        self._last_read = time.time()
+
+    @property
+    def lag(self) -> int:
+        return self.head - self.engine.state.position
+
+    @property
+    def cut_off(self) -> bool:
+        since = self._reading_since
+        return self._failed or (since is not None and time.monotonic() - since > PATIENCE)
+
+    def step(self) -> asyncio.Future[None]:
+        """Done once the log has been read anew, and the next stretch of it applied."""
+        return self._steps.submit(None)
+
+    async def catch_up(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        await self.step()
+        while self.lag > 0 and time.monotonic() < deadline:
+            await self.step()
+
+    def cached(self, user_id: str, position: int) -> User | None:
+        """The user, if memory is known to be right up to `position`."""
+        state = self.engine.state
+        if state.position < max(position, self.head):
+            return None
+        return state.users.get(user_id) if user_id else _ANONYMOUS
+
+    async def user(self, user_id: str, position: int) -> User:
+        """The user, with every write up to `position`, which the catalogue then shows too."""
+        if self.head < position:
+            await self.step()
+        if not user_id:
+            return _ANONYMOUS
+        return self.cached(user_id, position) or await self._misses.submit(user_id)
+
+    async def _load(self, user_ids: list[str]) -> list[User]:
+        state, position = self.engine.state, self.head
+        users = await self._in_thread(self._read_users, set(user_ids), position)
+        if state.position == position:  # else the cache would be ahead of the log, or behind it
+            for user_id, user in users.items():
+                state.users.put(user_id, user)
+        return [users[user_id] for user_id in user_ids]
+
+    async def _step(self, waiting: list[None]) -> list[None]:
+        state = self.engine.state
+        entries = await self._read(self._store.read, state.position, self.head, _EVENTS_A_STEP)
+        # After a restore, or once notices that we never read may have expired.
+        if entries.head < self.head or (time.time() - self._last_read) * SECOND > NOTICE_LIFETIME:
+            self.obsolete = True
+            return waiting
+        self._last_read = time.time()
+        if entries.position > state.position or entries.items:
+            users = await self._users_of(entries)
+            items = await self._apply_most(sorted(entries.items))
+            self.engine.apply(replace(entries, items=items), users)
+        self.head = entries.head
+        return waiting
+
+    async def _users_of(self, entries: Entries) -> dict[str, User]:
+        state = self.engine.state
+        user_ids = {event.user_id for event in entries.events}
+        users = {user_id: user for user_id in user_ids if (user := state.users.get(user_id))}
+        if missing := user_ids - users.keys():
+            users |= await self._read(self._read_users, missing, state.position)
+        return users
+
+    async def _apply_most(self, items: list[Item]) -> list[Item]:
+        """Apply a flood of items bit by bit, between requests, and return the last few."""
+        position, first = self.engine.state.position, 0
+        while len(items) - first > _ITEMS_A_STEP:
+            self.engine.apply(
+                Entries(position, self.head, items[first : first + _ITEMS_A_STEP]), {}
+            )
+            first += _ITEMS_A_STEP
+            await asyncio.sleep(0)
+        return items[first:]
+
+    def _read_users(self, user_ids: Collection[str], position: int) -> dict[str, User]:
+        stored, settings = self._store.users(user_ids, position), self.engine.config.events
+        return {user_id: User.of(user, settings) for user_id, user in stored.items()}
+
+    async def _read(self, read: Callable[..., _Result], *arguments: Any) -> _Result:
+        self._reading_since = time.monotonic()
+        try:
+            result = await self._in_thread(read, *arguments)
+        except ThawlineError as error:
+            if not self._failed:
+                log.error("serving from memory: %s", error)
+            self._failed = True
+            raise
+        finally:
+            self._reading_since = None
+        if self._failed:
+            log.info("the database is back")
+        self._failed = False
+        return result
+
+    def _in_thread(self, call: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, call, *arguments)
+
+
+_ANONYMOUS = User.unknown("")

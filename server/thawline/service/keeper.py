@@ -1,0 +1,70 @@
+"""Holds the engine that serves, and swaps in another when the model or the config changes."""
+
+import asyncio
+import logging
+
+from thawline.config import Config
+from thawline.domain.errors import InvalidInput, Unavailable
+from thawline.service import metrics
+from thawline.service.config_file import ConfigFile
+from thawline.service.follower import Follower
+from thawline.service.loader import Loader
+
+log = logging.getLogger(__name__)
+
+_CATCH_UP = 30.0
+_GRACE = 5.0
+"""Seconds that requests in flight may go on using the engine that was replaced."""
+
+
+class Keeper:
+    follower: Follower
+
+    def __init__(self, loader: Loader, file: ConfigFile | None, worker: int) -> None:
+        self._loader = loader
+        self._file = file
+        self._worker = worker
+        self._config_problem = ""
+
+    @property
+    def problems(self) -> list[str]:
+        return [problem for problem in (self._config_problem, self._loader.problem) if problem]
+
+    async def start(self, config: Config, catch_up: float) -> None:
+        await asyncio.to_thread(self._loader.check, config)
+        self._serve(await self._loader.load(config, catch_up))
+
+    async def refresh(self) -> None:
+        if self._file:
+            await self._reload(self._file)
+        if self.follower.obsolete or await self._loader.is_outdated():
+            await self._swap(self.follower.engine.config)
+        if self._file and self._worker == 0:
+            await self._loader.snapshot(self.follower.engine)
+
+    async def _reload(self, file: ConfigFile) -> None:
+        try:
+            if edited := file.edit(self.follower.engine.config):
+                await asyncio.to_thread(self._loader.check, edited)
+                await self._swap(edited)
+                file.accept(self._worker)
+                self._config_problem = ""
+                log.info("the config was reloaded")
+        except Unavailable:
+            file.look_again()
+        except Exception as error:
+            self._config_problem = f"the config was refused, and the last one serves: {error}"
+            log.error(self._config_problem, exc_info=not isinstance(error, InvalidInput))
+
+    async def _swap(self, config: Config) -> None:
+        old, new = self.follower.engine, await self._loader.load(config, _CATCH_UP)
+        new.engine.ignored = old.ignored
+        self._serve(new)
+        asyncio.get_running_loop().call_later(_GRACE, old.close)
+
+    def _serve(self, follower: Follower) -> None:
+        self.follower = follower
+        metrics.MODEL.set(int(follower.engine.model or 0))
+        log.info("serving model %s", follower.engine.model or "none (untrained)")
+        for experiment, names in follower.engine.assigner.untrained.items():
+            log.info("the experiment %s starts once %s are trained", experiment, ", ".join(names))

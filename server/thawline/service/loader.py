@@ -1,0 +1,106 @@
+"""Builds an engine from a config and the current model. A start, a swap and a reload all do."""
+
+import asyncio
+import logging
+from concurrent.futures import Executor
+from functools import partial
+
+from thawline import experiments
+from thawline.config import Config
+from thawline.domain import clock
+from thawline.domain.errors import InvalidInput
+from thawline.domain.model import Part
+from thawline.pipeline import Engine, registry
+from thawline.pipeline.warming import warm_up
+from thawline.service.follower import Follower
+from thawline.service.host import ServerHost
+from thawline.state import filters
+from thawline.store import ModelStore, Store, UnusableModel, Version
+
+log = logging.getLogger(__name__)
+
+_UNFITTED_REACH = 100_000
+"""How far back in the log a plugin without a model starts to learn."""
+
+_SNAPSHOT_EVERY = 50_000
+
+
+class Loader:
+    def __init__(self, store: Store, models: ModelStore, threads: Executor) -> None:
+        self._store = store
+        self._models = models
+        self._threads = threads
+        self.version: Version | None = None
+        """The model of the engine that was built last."""
+        self.problem = ""
+        self._snapshot_position = 0
+
+    async def load(self, config: Config, catch_up: float) -> Follower:
+        engine, head, version = await asyncio.to_thread(self._build, config)
+        start, follower = engine.state.position, Follower(engine, self._store, head, self._threads)
+        try:
+            await follower.catch_up(catch_up)
+        except BaseException:
+            engine.close()
+            raise
+        self.version, self._snapshot_position = version, start
+        return follower
+
+    def check(self, config: Config) -> None:
+        """Refuse a config that cannot serve, and record its experiments."""
+        registry.check(config)
+        for key, placement in config.all_placements():
+            try:
+                filters.check(placement.filter)
+            except InvalidInput as error:
+                raise InvalidInput(f"{key}.{error}") from None
+        experiments.register(config, self._store)
+
+    async def is_outdated(self) -> bool:
+        current = await asyncio.to_thread(self._models.current)
+        return (current and current.token) != (self.version and self.version.token)
+
+    async def snapshot(self, engine: Engine) -> None:
+        """Now and then, save what has been learnt online, so that a restart stays quick."""
+        if engine.state.position - self._snapshot_position < _SNAPSHOT_EVERY:
+            return
+        self._snapshot_position, parts = engine.state.position, {}
+        for name, node in engine.nodes.items():
+            if node.ready and node.plugin.defines("snapshot"):
+                try:
+                    parts[name] = await node.snapshot()
+                except Exception as error:
+                    node.failed(error)
+        await asyncio.to_thread(self._models.save_snapshot, self.version, parts)
+
+    def _build(self, config: Config) -> tuple[Engine, int, Version | None]:
+        version, parts = self._model()
+        snapshots = self._models.load_snapshot(version)
+        head = self._store.head()  # read first: later changes to items are then read again
+        engine = Engine(
+            config,
+            self._store.items(),
+            parts,
+            snapshots=snapshots,
+            model=str(version.number) if version else "",
+            start=max(head - _UNFITTED_REACH, 0),
+            host=partial(ServerHost, self._store),
+            cache_bytes=config.server.user_cache_mb * 2**20,
+            seed=None,
+        )
+        if not any(node.learns and node.ready for node in engine.nodes.values()):
+            engine.state.position = head
+        engine.state.clock = self._store.newest_event_time()
+        warm_up(engine, clock.now())
+        return engine, head, version
+
+    def _model(self) -> tuple[Version | None, dict[str, Part]]:
+        """The current model, or the last good one before it."""
+        self.problem = ""
+        while version := self._models.current():
+            try:
+                return version, self._models.load(version)
+            except UnusableModel as error:
+                self.problem = str(error)
+                log.error("%s", error)
+        return None, {}

@@ -1,0 +1,94 @@
+"""Checks each kind of write, and words what the log made of it."""
+
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from thawline.domain import clock, limits, validation
+from thawline.domain import writes as ops
+from thawline.domain.errors import InvalidInput
+from thawline.domain.records import Event, ItemPatch, UserPatch
+from thawline.service import metrics
+
+_Record = TypeVar("_Record")
+
+
+class Writes:
+    def __init__(
+        self,
+        commit: Callable[[ops.Write, float], Awaitable[ops.Outcome]],
+        touched: Callable[[Mapping[str, Mapping[str, str]]], None],
+    ) -> None:
+        """`touched` hears of the users that a write was about, each with their latest context."""
+        self._commit = commit
+        self._touched = touched
+
+    async def record_events(
+        self, events: Sequence[Event], deadline: float = math.inf
+    ) -> ops.Outcome:
+        validation.check_size("events", events, limits.BATCH_SIZE)
+        now, good, indices, rejected = clock.now(), [], [], []
+        for index, event in enumerate(events):
+            try:
+                validation.check_event(event, now)
+            except InvalidInput as error:
+                rejected.append((index, str(error)))
+            else:
+                good.append(event)
+                indices.append(index)
+        outcome = await self._commit(ops.RecordEvents(good), deadline) if good else ops.Outcome(0)
+        rejected += [(indices[index], reason) for index, reason in outcome.rejected]
+        tally = {
+            "accepted": outcome.accepted,
+            "duplicate": outcome.duplicates,
+            "rejected": len(rejected),
+        }
+        for name, count in tally.items():
+            if count:
+                metrics.EVENTS.labels(name).inc(count)
+        if outcome.accepted:
+            self._touched({event.user_id: event.context for event in good})
+        return replace(outcome, rejected=sorted(rejected)) if rejected else outcome
+
+    async def upsert_items(self, items: Sequence[ItemPatch], deadline: float = math.inf) -> None:
+        now = clock.now()
+        _check_each("items", items, lambda item: validation.check_item(item, now))
+        _refuse_rejected("items", await self._commit(ops.UpsertItems(items), deadline))
+
+    async def delete_items(self, item_ids: Sequence[str], deadline: float = math.inf) -> None:
+        _check_each("item_ids", item_ids, lambda item_id: validation.check_id("the id", item_id))
+        await self._commit(ops.DeleteItems(item_ids), deadline)
+
+    async def upsert_users(self, users: Sequence[UserPatch], deadline: float = math.inf) -> None:
+        _check_each("users", users, validation.check_user)
+        _refuse_rejected("users", await self._commit(ops.UpsertUsers(users), deadline))
+        self._touched({user.user_id: {} for user in users})
+
+    async def merge_users(
+        self, anonymous_id: str, user_id: str, deadline: float = math.inf
+    ) -> None:
+        validation.check_id("anonymous_id", anonymous_id)
+        validation.check_id("user_id", user_id)
+        outcome = await self._commit(ops.MergeUsers(anonymous_id, user_id), deadline)
+        for _, reason in outcome.rejected:
+            raise InvalidInput(reason)
+
+    async def delete_user(self, user_id: str, deadline: float = math.inf) -> None:
+        validation.check_id("user_id", user_id)
+        await self._commit(ops.DeleteUser(user_id), deadline)
+
+
+def _check_each(field: str, records: Sequence[_Record], check: Callable[[_Record], None]) -> None:
+    validation.check_size(field, records, limits.BATCH_SIZE)
+    for index, record in enumerate(records):
+        try:
+            check(record)
+        except InvalidInput as error:
+            raise InvalidInput(f"{field}[{index}]: {error}") from None
+
+
+def _refuse_rejected(field: str, outcome: ops.Outcome) -> None:
+    for index, reason in outcome.rejected:
+        stored = outcome.accepted + outcome.duplicates
+        raise InvalidInput(f"{field}[{index}]: {reason}; {stored} others were stored")

@@ -1,0 +1,92 @@
+"""Real servers for tests: a whole `thawline serve`, or one worker on a thread, which is quicker."""
+
+import asyncio
+import subprocess
+import threading
+import time
+from contextlib import AsyncExitStack, contextmanager
+
+from thawline import config as configs
+from thawline.client import Client, Event, Item
+from thawline.rpc.server import listening
+from thawline.runtime.child import THAWLINE, ChildServer, environment
+from thawline.service import Service
+
+NO_TRAINING = "[training]\nauto = false\n"
+
+
+@contextmanager
+def server_process(folder, *flags, config=NO_TRAINING, database_url=None, env=None):
+    """Gives a ChildServer (.address, .console, .process, .log) with a connected `.client`."""
+    (folder / "thawline.toml").write_text(config)
+    env = ({"THAWLINE_DATABASE_URL": database_url} if database_url else {}) | (env or {})
+    with (
+        ChildServer(folder, *flags, env=env) as server,
+        Client(server.address, timeout=30) as client,
+    ):
+        server.client = client
+        yield server
+
+
+@contextmanager
+def worker(database_url, config=""):
+    """Gives a Client, with `.service` and `.address`, of a worker on a real socket."""
+    parsed = configs.parse(config)
+    parsed = parsed.model_copy(update={"storage": parsed.storage.at(database_url)})
+    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+
+    def run(work):
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    try:
+        service = run(stack.enter_async_context(Service(parsed)))
+        settings = parsed.server.model_copy(update={"port": 0})
+        address = settings.address(run(stack.enter_async_context(listening(service, settings))))
+        with Client(address, timeout=30) as client:
+            client.service, client.address = service, address
+            yield client
+    finally:
+        run(stack.aclose())
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+
+
+def thawline(folder, *words, env=None):
+    """Runs the command in `folder`."""
+    command = [*THAWLINE, *map(str, words)]
+    return subprocess.run(
+        command, cwd=folder, env=environment(env), capture_output=True, text=True, check=False
+    )
+
+
+def eventually(condition, seconds=90):
+    """The condition's first true value. The limit only keeps a failing test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def stock(client, items=60, users=20):
+    """Items `i0`… in three categories with a `price`, and users `u0`… with 12 clicks each."""
+    client.upsert_items(
+        Item(
+            item_id=f"i{n}",
+            title=f"Item {n}",
+            categories=[("sport", "tech", "food")[n % 3]],
+            attributes={"price": n},
+        )
+        for n in range(items)
+    )
+    client.record_events(
+        Event(user_id=f"u{user}", item_id=f"i{(3 * user + turn) % items}")
+        for turn in range(12)
+        for user in range(users)
+    )
+
+
+def ids(response):
+    return [item.item_id for item in response.items]
