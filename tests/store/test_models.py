@@ -1,11 +1,13 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from support.s3 import s3_bucket
 from support.stores import click, open_store, record
 from thawline.config.storage import StorageSettings
-from thawline.domain.errors import NotFound
+from thawline.domain.errors import NotFound, Unavailable
 from thawline.store import ModelStore, Part, PartInfo, UnusableModel, load_part, save_part
 
 
@@ -16,9 +18,16 @@ def store(sqlite_url):
         yield store
 
 
-@pytest.fixture(params=["folder", "url"])
-def models(request, store, tmp_path):
-    location = f"memory://{tmp_path.name}" if request.param == "url" else None
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    with s3_bucket(tmp_path_factory.mktemp("s3")) as url:
+        yield url
+
+
+@pytest.fixture(params=["folder", "memory", pytest.param("s3", marks=pytest.mark.slow)])
+def models(request, store):
+    root = request.getfixturevalue("bucket") if request.param == "s3" else "memory://models"
+    location = None if request.param == "folder" else f"{root}/{store.database_id}"
     return ModelStore(StorageSettings(models=location), store)
 
 
@@ -116,6 +125,33 @@ def test_retiring_leaves_nothing_from_before_an_erasure(models):
     assert publish(models, 20).number == 3
 
 
+def test_a_part_that_has_learnt_nothing_does_not_retire_its_version(local):
+    with local.staging() as staging:
+        for name in ("online", "fitted"):
+            save_part(staging, name, {})
+        local.publish(staging, {"online": PartInfo(0, "d"), "fitted": PartInfo(10, "d")})
+    assert (local.retire_before(10), local.retire_before(11)) == ([], [1])
+
+
+def test_another_host_loads_what_this_one_published(models, store, tmp_path):
+    version = publish(models)
+    store.back_up(tmp_path / "host" / "thawline.db")
+    with open_store(f"sqlite:///{tmp_path}/host/thawline.db") as theirs:
+        other = ModelStore(StorageSettings(models=models.location), theirs)
+        assert other.current() == version
+        assert other.load(version)["cf"].state["weights"][-1] == 1009
+        models.retire_before(99)
+        assert other.current() is None
+        assert not list((tmp_path / "host").rglob("*.npy"))
+
+
+def test_a_full_disk_is_named_and_leaves_no_half_part(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "open", lambda path, mode: open("/dev/full", mode))  # noqa: PTH123, SIM115
+    with pytest.raises(Unavailable, match=r"disk .* is full"):
+        save_part(tmp_path, "cf", {"weights": np.zeros(100_000)})
+    assert not list(tmp_path.iterdir())
+
+
 def test_only_the_newest_snapshot_is_kept(models):
     assert models.load_snapshot(None) == {}
     for position in (3, 8):
@@ -136,6 +172,9 @@ def test_a_damaged_version_is_refused_and_the_last_good_one_serves(local, tmp_pa
     with pytest.raises((UnusableModel, NotFound), match=r"model (file|version)"):
         local.load(2)
     assert local.current() == good
+    publish(local)
+    local.prune(keep=5)
+    assert not (tmp_path / "state/models/versions/000002").exists()
 
 
 def test_another_databases_model_is_refused_and_left_alone(local, tmp_path):

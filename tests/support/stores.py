@@ -1,6 +1,8 @@
 """Short ways to fill a store."""
 
 from thawline.config.storage import StorageSettings
+from thawline.domain import clock
+from thawline.domain.log import Exposure
 from thawline.domain.records import Event
 from thawline.domain.writes import RecordEvents
 from thawline.store import Store
@@ -21,3 +23,8 @@ def write(store, operation):
 
 def record(store, *events):
     return write(store, RecordEvents(events))
+
+
+def exposure(user="ann", time=None, **fields):
+    shown = Exposure("r", time or clock.now(), user, b"\1\0\0\0", "p", "r", "s", "m", False, 0.1, 2)
+    return shown._replace(**fields)

@@ -19,6 +19,7 @@ from thawline.domain.errors import ThawlineError, Unavailable
 
 Row = tuple[Any, ...]
 PAGE = 20_000
+SMALL_PAGE = 1_000  # for rows that may be large, such as items
 POOL: dict[str, Any] = {
     "isolation_level": "AUTOCOMMIT",  # transactions are begun by name, in `Database`
     "pool_size": 4,
@@ -93,7 +94,7 @@ class Session(ABC):
         """Pages of a result too large to hold. Only inside a transaction."""
         with closing(self._streaming_cursor()) as cursor:
             cursor.execute(*_compile(statement, self.dialect))
-            while page := cursor.fetchmany(PAGE):
+            while page := cursor.fetchmany(SMALL_PAGE):
                 yield page
 
     def run_many(self, statement: sa.ClauseElement, rows: Sequence[dict[str, Any]]) -> None:
@@ -169,16 +170,18 @@ class Database(ABC):
             yield session
             session.driver.commit()
 
-    def pages(self, query: sa.Select[Any], after: int | str, **values: Any) -> Iterator[list[Row]]:
+    def pages(
+        self, query: sa.Select[Any], after: int | str, size: int = 0, **values: Any
+    ) -> Iterator[list[Row]]:
         """Runs through a query by its first column, holding nothing open between pages."""
-        key = query.selected_columns[0]
-        page = query.where(key > sa.bindparam("after")).order_by(key).limit(PAGE)
+        key, size = query.selected_columns[0], size or PAGE
+        page = query.where(key > sa.bindparam("after")).order_by(key).limit(size)
         while True:
             with self.reading() as session:
                 rows = session.rows(page, after=after, **values)
             if rows:
                 yield rows
-            if len(rows) < PAGE:
+            if len(rows) < size:
                 return
             after = rows[-1][0]
 

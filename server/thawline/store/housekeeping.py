@@ -9,7 +9,7 @@ from thawline.store.schema import notices, served
 
 # A worker that has not read the log for this long has to drop its cached users.
 NOTICE_LIFETIME = HOUR
-SERVED_LIFETIME = 30 * DAY
+SERVED_LIFETIME = 7 * DAY
 
 _REWRITE_NEEDED = "rewrite.needed"
 _REWRITE_TIME = "rewrite.time"

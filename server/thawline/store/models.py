@@ -63,6 +63,8 @@ class ModelStore:
         for number in self._numbers():
             with suppress(FileNotFoundError, UnusableModel):
                 known[number] = self._known.get(number) or self._read(_folder(number))
+        if self._known.keys() - known.keys():
+            self._shelf.sweep()  # another host removed one, and our cached copy must go too
         self._known = known
         return list(known.values())
 
@@ -132,11 +134,7 @@ class ModelStore:
             self._shelf.remove(self._snapshots(None))
             self._store.put_setting(_RETIRED_BEFORE, position)
         return self._remove(
-            [
-                version
-                for version in self._own()
-                if any(part.position < position for part in version.parts.values())
-            ]
+            [version for version in self._own() if _learnt_through(version) < position]
         )
 
     def save_snapshot(self, version: Version | int | None, parts: Mapping[str, Part]) -> None:
@@ -213,7 +211,10 @@ class ModelStore:
 
     def _remove(self, versions: list[Version]) -> list[int]:
         numbers = [version.number for version in versions]
-        for number in numbers:
+        readable = {version.number for version in self.versions()}
+        # Uploads that were cut off, and folders whose manifest is damaged.
+        broken = {n for n in self._numbers() if n < max(readable, default=0)} - readable
+        for number in (*numbers, *broken):
             self._shelf.remove(_folder(number))
         if self.pinned() in numbers:
             self.unpin()
@@ -224,6 +225,11 @@ class ModelStore:
             self._shelf.remove(f"{snapshots}/{token}")
         self._shelf.sweep()
         return numbers
+
+
+def _learnt_through(version: Version) -> int:
+    """Of its oldest part. One at position 0 learns only online, so holds nothing to forget."""
+    return min((part.position for part in version.parts.values() if part.position), default=0)
 
 
 def _folder(version: Version | int) -> str:

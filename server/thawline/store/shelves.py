@@ -89,8 +89,10 @@ class RemoteShelf:
 
     def names(self, under: str) -> list[str]:
         with suppress(FileNotFoundError), self._reaching():
-            paths = self._files.ls(f"{self._root}/{under}", detail=False)
-            return [path.rstrip("/").rpartition("/")[2] for path in paths]
+            # By their files, since some servers go on listing a folder once it is empty.
+            folder = f"{self._root}/{under}/"
+            files = self._files.find(folder)
+            return sorted({file.removeprefix(folder).partition("/")[0] for file in files})
         return []
 
     def manifest(self, name: str) -> bytes:

@@ -61,16 +61,20 @@ class Sqlite(Database):
         connection.executescript(f"""
             PRAGMA synchronous = {"FULL" if self._durable else "NORMAL"};
             PRAGMA secure_delete = ON;
-            PRAGMA cache_size = -32768;
-            PRAGMA wal_autocheckpoint = 4000;
-            PRAGMA journal_size_limit = {128 << 20};
+            PRAGMA cache_size = -49152;
+            PRAGMA journal_size_limit = {192 << 20};
         """)
         return connection
 
     @contextmanager
     def writing(self, patient: bool = False) -> Iterator[Session]:
         with self._turn(patient), self._transaction("BEGIN IMMEDIATE", patient) as session:
+            before = session.driver.total_changes
             yield session
+            # Bulk commits rewrite much the same index pages, so a few of them share a
+            # checkpoint. Small ones, which callers wait for, keep checkpoints short.
+            pages = min(max(4_000, 3 * (session.driver.total_changes - before)), 30_000)
+            session.driver.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
 
     @contextmanager
     def _turn(self, patient: bool = False) -> Iterator[None]:

@@ -17,7 +17,7 @@ from thawline.domain.records import Event
 from thawline.domain.writes import Outcome, Write
 from thawline.store import copying, housekeeping, opening, reading, rows, schema, values, writing
 from thawline.store.columns import EventColumns, read_columns
-from thawline.store.database import Database, Row
+from thawline.store.database import SMALL_PAGE, Database, Row
 from thawline.store.exposures import Exposures
 from thawline.store.parts import sync
 from thawline.store.schema import events, fingerprints, items, log
@@ -239,7 +239,7 @@ class Store:
         self.exposures.database.scrub()
 
     def _scan(self, query: Any, after: int | str) -> Iterator[Row]:
-        return chain.from_iterable(self.database.pages(query, after))
+        return chain.from_iterable(self.database.pages(query, after, SMALL_PAGE))
 
 
 def _identify(database: Database) -> str:

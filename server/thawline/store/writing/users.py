@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.records import UserPatch
-from thawline.store import identity, rows
+from thawline.store import identity, outcomes, rows
 from thawline.store.database import among
 from thawline.store.schema import aliases, enrolments, events, notices, users
 from thawline.store.writing.commit import Commit, Tally
@@ -68,10 +68,8 @@ def merge(commit: Commit, anonymous_id: str, user_id: str) -> Tally:
         return _refuse(anonymous_id, "is the user that it would be merged into")
     if _gone(commit, [anonymous_id]):
         return _refuse(anonymous_id, _ERASED)
-    enrolled = session.column(_EXPERIMENTS, user=owner)
-    hand_over = not enrolled and bool(session.rows(_EXPERIMENTS, user=anonymous_id))
-    _merge_profiles(commit, anonymous_id, owner, hand_over)
-    session.run(_UNENROL, user=anonymous_id, ids=enrolled)
+    _merge_profiles(commit, anonymous_id, owner)
+    session.run(_UNENROL, user=anonymous_id, ids=session.column(_EXPERIMENTS, user=owner))
     for statement in _MOVE:
         session.run(statement, user=anonymous_id, owner=owner)
     session.insert(aliases, [(anonymous_id, owner)])
@@ -86,6 +84,7 @@ def erase(commit: Commit, user_id: str) -> Tally:
     user_ids = identity.with_aliases(session, [owner])
     commit.erased_events.add(session.column(_EVENT_IDS, user=owner), commit.now)
     commit.erased_users.add(user_ids, commit.now)
+    outcomes.erase(session, user_ids)
     for statement in _ERASE:
         session.run(statement, ids=user_ids)
     commit.notify(user_ids, erased=True)
@@ -104,11 +103,20 @@ def _refuse(anonymous_id: str, reason: str) -> Tally:
     return Tally(rejected=[(0, f"anonymous_id {quoted(anonymous_id)} {reason}")])
 
 
-def _merge_profiles(commit: Commit, anonymous_id: str, owner: str, hand_over_unit: bool) -> None:
+def _hands_over_unit(commit: Commit, anonymous_id: str, owner: str) -> bool:
+    session, now = commit.session, commit.now
+    if outcomes.is_under_test(session, owner, now):
+        return False
+    # A new account always takes it, as the visitor's enrolment may still be in a buffer.
+    is_new = not session.rows(_ANY_EVENT, user=owner)
+    return is_new or outcomes.is_under_test(session, anonymous_id, now)
+
+
+def _merge_profiles(commit: Commit, anonymous_id: str, owner: str) -> None:
     anonymous, known = identity.profiles(commit.session, [anonymous_id, owner]).values()
     extra = [pair for pair in anonymous.profile.items() if pair[0] not in known.profile]
     merged = known._replace(
-        unit=anonymous.unit if hand_over_unit else known.unit,
+        unit=anonymous.unit if _hands_over_unit(commit, anonymous_id, owner) else known.unit,
         profile=dict([*known.profile.items(), *extra][: limits.FIELDS]),
         interests=known.interests or anonymous.interests,
     )

@@ -1,0 +1,113 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from support.stores import click, open_store, record
+from thawline.domain.errors import Unavailable
+
+
+@contextmanager
+def killed_at_the_end(script, url):
+    opening = """
+import sys
+from thawline.config.storage import StorageSettings
+from thawline.domain.records import Event
+from thawline.domain.writes import RecordEvents
+from thawline.store import Store
+store = Store.open(StorageSettings(url=sys.argv[1]))
+"""
+    command = [sys.executable, "-u", "-c", opening + script, url]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def test_a_reader_sees_every_event_of_concurrent_writers_once(store, database_url):
+    def send(writer):
+        with open_store(database_url) as own:
+            batches = [[click(f"{writer}-{n}", item=str(n)), click(f"all-{n}")] for n in range(20)]
+            spent = sum(own.spend("llm", "today", 1, 10) for _ in range(3))
+            return sum(record(own, *batch).accepted for batch in batches), spent
+
+    position, seen = 0, []
+    with ThreadPoolExecutor(8) as pool:
+        writers = [pool.submit(send, writer) for writer in range(8)]
+        while not all(writer.done() for writer in writers) or position < store.head():
+            entries = store.read(position, position, 7)
+            position = entries.position
+            seen += [event.position for event in entries.events]
+    accepted, spent = map(sum, zip(*(writer.result() for writer in writers), strict=True))
+    assert (accepted, spent) == (180, 10)
+    assert seen == sorted(set(seen)) and len(seen) == 180
+    assert [item.number for item in store.items()] == list(range(21))
+
+
+def test_a_busy_writer_starves_nobody_and_its_death_loses_nothing(store, database_url):
+    script = """
+with store.lease("training"):
+    for batch in range(3000):
+        events = [Event(f"{batch}-{n}", "busy", "a", "click", batch) for n in range(200)]
+        store.write([RecordEvents(events)])
+        print(batch + 1)
+"""
+    with killed_at_the_end(script, database_url) as child:
+        child.stdout.readline()
+        with store.lease("training") as held, store.lease("housekeeping") as other:
+            assert (held, other) == (False, True)
+        for n in range(10):
+            record(store, click(f"small-{n}"))
+        assert child.poll() is None
+        child.kill()
+        acknowledged = max([1, *map(int, child.stdout)])
+    record(store, click("after"))
+    assert store.count_events() - 11 in (200 * acknowledged, 200 * (acknowledged + 1))
+    for _ in range(2):
+        with store.lease("training") as held:
+            assert held
+
+
+def test_a_stuck_writer_makes_writes_unavailable_but_not_reads(store, database_url):
+    with open_store(database_url, timeout=0.3) as other:
+        with store.database.writing():
+            assert other.head() == 0
+            with pytest.raises(Unavailable):
+                record(other, click("1"))
+        assert record(other, click("1")).accepted == 1
+
+
+@pytest.mark.parametrize(("fail", "recover"), [("stop", "start"), ("freeze", "thaw")])
+def test_postgresql_going_away_and_coming_back(postgresql, postgresql_url, fail, recover):
+    with open_store(postgresql_url, timeout=1) as store:
+        record(store, click("1"))
+        getattr(postgresql, fail)()
+        for call in (lambda: record(store, click("2")), store.head):
+            with pytest.raises(Unavailable):
+                call()
+        getattr(postgresql, recover)()
+        assert record(store, click("1"), click("2")).accepted == 1
+
+
+def test_a_restart_between_calls_goes_unnoticed(postgresql, postgresql_url):
+    with open_store(postgresql_url) as store:
+        postgresql.stop()
+        postgresql.start()
+        assert record(store, click("1")).accepted == 1
+
+
+def test_a_full_sqlite_database_says_so_and_recovers(sqlite_url):
+    events = [click(str(n)) for n in range(5_000)]
+    with open_store(sqlite_url) as store:
+        with store.database.reading() as session:
+            session.driver.execute("PRAGMA max_page_count = 60")  # fails as a full disk does
+        with pytest.raises(Unavailable, match=r"disk .* is full"):
+            record(store, *events)
+        assert store.head() == 0
+    with open_store(sqlite_url) as store:
+        assert record(store, *events).accepted == 5_000
