@@ -1,0 +1,5 @@
+"""A read-only web console, rendered on the server."""
+
+from thawline.console.app import create_app
+
+__all__ = ["create_app"]

@@ -1,0 +1,49 @@
+"""Model versions, and how each did on held-out events."""
+
+import asyncio
+from typing import Any
+
+from starlette.requests import Request
+
+from thawline.console.axis import Axis
+from thawline.domain.errors import NotFound, quoted
+from thawline.service import Service
+from thawline.store import ModelStore, Version
+
+_LENGTHS = "0", "1-4", "5-9", "10-49", "50+"
+
+
+async def page(service: Service, request: Request) -> dict[str, Any]:
+    serving = service.engine.model
+    versions = await asyncio.to_thread(_versions, service.models, serving)
+    number = request.query_params.get("version") or serving or next(iter(versions), "")
+    if not number:
+        return {"versions": {}}
+    if number not in versions:
+        raise NotFound(f"there is no model version {quoted(number)}")
+    shown = versions[number][0]
+    return {"versions": versions, "shown": shown, **_by_length(shown.report["strategies"])}
+
+
+def _versions(models: ModelStore, serving: str) -> dict[str, tuple[Version, str, str]]:
+    """Newest first, each with its status and the reason for it."""
+    versions, pinned = {}, models.pinned()
+    for version in reversed(models.versions()):
+        if problem := models.problem(version):
+            status = "unusable"
+        elif str(version.number) == serving:
+            status = "pinned" if version.number == pinned else "live"
+        else:
+            status = "kept" if version.live else "refused"
+        versions[str(version.number)] = version, status, problem or version.report["reason"]
+    return versions
+
+
+def _by_length(strategies: dict[str, Any]) -> dict[str, Any]:
+    groups = next(iter(strategies.values()), {})
+    requests = {length: groups[length]["requests"] for length in _LENGTHS if length in groups}
+    curves = {
+        name: [own[length]["ndcg"] for length in requests] for name, own in strategies.items()
+    }
+    best = max((point["value"] for curve in curves.values() for point in curve), default=0)
+    return {"requests": requests, "curves": curves, "axis": Axis.covering(0, 1.1 * best, steps=5)}

@@ -1,0 +1,93 @@
+"""Traffic, from the stored lists of every worker and host."""
+
+import asyncio
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+from sqlalchemy import BigInteger, Integer, bindparam, cast, func, select
+from starlette.requests import Request
+
+from thawline.config import Config
+from thawline.console.axis import Axis
+from thawline.domain import clock
+from thawline.domain.clock import DAY, HOUR, MINUTE
+from thawline.domain.errors import InvalidInput
+from thawline.service import Service, metrics
+from thawline.store import Store
+from thawline.store.database import Row
+from thawline.store.schema import budgets, exposures
+
+SPANS = {"hour": (MINUTE, 60), "day": (30 * MINUTE, 48), "week": (3 * HOUR, 56)}
+"""The width of a bar, and the number of bars."""
+
+_E = exposures.c
+_IN_SPAN = _E.time >= bindparam("since"), _E.time < bindparam("until")
+_BAR = (_E.time // bindparam("width", type_=BigInteger)).label("bar")
+_KINDS = _BAR, _E.placement, _E.route, _E.strategy
+_TRAFFIC = (
+    select(*_KINDS, func.count(), func.sum(cast(_E.degraded, Integer)))
+    .where(*_IN_SPAN)
+    .group_by(*_KINDS)
+)
+_LATENCIES = select(_E.latency).where(*_IN_SPAN).order_by(_E.time.desc()).limit(20_000)
+_SPENDING = select(budgets).where(budgets.c.day >= bindparam("since")).order_by(budgets.c.name)
+
+
+async def page(service: Service, request: Request) -> dict[str, Any]:
+    span = request.query_params.get("span", "hour")
+    if span not in SPANS:
+        raise InvalidInput(f"span must be one of {', '.join(SPANS)}")
+    await service.flush()
+    figures = await asyncio.to_thread(_figures, service.config, service.store, *SPANS[span])
+    return figures | {"span": span, "spans": SPANS, "problems": service.keeper.problems}
+
+
+def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, Any]:
+    now = clock.now()
+    numbers = range(now // width + 1 - bars, now // width + 1)
+    period = {"since": numbers.start * width, "until": numbers.stop * width}
+    with store.exposures.database.snapshot(patient=True) as session:
+        traffic = session.rows(_TRAFFIC, width=width, **period)
+        latencies = 1000 * np.array(session.column(_LATENCIES, **period))
+    by_bar: dict[int, Counter[str]] = {number: Counter() for number in numbers}
+    routes: dict[Row, Counter[str]] = defaultdict(Counter)
+    for number, placement, route, strategy, lists, degraded in traffic:
+        by_bar[number][_warmth(config, placement, route)] += lists
+        routes[placement, route, strategy].update(lists=lists, degraded=degraded)
+    return {
+        "bars": {number * width: counts for number, counts in by_bar.items()},
+        "width": width // MINUTE,
+        "axis": Axis.covering(0, max(4, *(counts.total() for counts in by_bar.values()))),
+        "by_warmth": sum(by_bar.values(), Counter()),
+        "totals": sum(routes.values(), Counter()),
+        "routes": [(*key, _warmth(config, *key[:2]), routes[key]) for key in sorted(routes)],
+        "latency": np.quantile(latencies, [0.5, 0.99]) if len(latencies) else (None, None),
+        "spending": _spending(store, now),
+        "counters": _plugin_counters(),
+    }
+
+
+def _warmth(config: Config, placement: str, route: str) -> str:
+    """Where a placement routes by maturity, its last route is mature and the others are cold."""
+    routes = config.placements[placement].routes if placement in config.placements else ()
+    if len(routes) < 2:
+        return "other"
+    return "mature" if route == routes[-1].name else "cold"
+
+
+def _spending(store: Store, now: int) -> dict[str, Counter[str]]:
+    today, first = (clock.to_datetime(time).date().isoformat() for time in (now, now - 6 * DAY))
+    spending: dict[str, Counter[str]] = defaultdict(Counter)
+    with store.database.reading() as session:
+        for name, day, spent in session.rows(_SPENDING, since=first):
+            spending[name].update(today=round(spent) * (day == today), week=round(spent))
+    return spending
+
+
+def _plugin_counters() -> list[tuple[str, str, float]]:
+    return sorted(
+        (sample.labels["plugin"], sample.labels["metric"], sample.value)
+        for sample in metrics.samples()
+        if sample.name == "thawline_plugin_total"
+    )
