@@ -2,11 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 from pydantic import Field
 
-from thawline.plugin import Changes, Floats, Ints, Options, Query, Ranking, Reranker, Vectors
+from thawline.plugin import Changes, Floats, Ints, Options, Query, Ranking, Reranker, Vectors, compiled
 
 
 class DiversityOptions(Options):
@@ -48,7 +47,7 @@ class Diversity(Reranker):
         return ranking.take(_order(ranking.scores, vectors, categories, query.count, strength, cap))
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
+@compiled
 def _order(
     scores: Floats, vectors: Vectors, categories: Ints, count: int, strength: float, cap: int
 ) -> Ints:

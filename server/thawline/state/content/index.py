@@ -1,41 +1,188 @@
-"""The catalogue's content."""
+"""The catalogue's content.
 
+Every item has its words indexed. Its vector is the caller's embedding, else the neural
+encoder's if there is one, else a projection of its words.
+"""
+
+import hashlib
+import math
+import time
 from collections.abc import Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
-from thawline.plugin import Floats, Ints, State, Vectors
-from thawline.state.content import words
+from thawline.plugin import Flags, Floats, Ints, State, Vectors
+from thawline.plugin.vectors import Likeness
+from thawline.state.content import neural, words
+from thawline.state.content.backlog import Backlog
+from thawline.state.content.growing import with_room
+from thawline.state.content.likeness import EmbeddingLikeness, WordLikeness
 from thawline.state.content.table import VectorTable
+from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Bags
+
+_DIMENSIONS = 256
+_EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
 
 
 class ContentIndex:
     def __init__(self, settings: ContentSettings, items: list[Item], state: State | None) -> None:
-        self._settings, self._items = settings, items
+        """`items` is the catalogue's own list, which `update` reads again."""
+        self._items = items
+        self._encoder, self._width = _encoder(settings)
         state = state or self.fit(settings, [])
-        self._table = VectorTable(state)
-        position, size = state["position"], len(state["codes"])
+        self._terms, self._table = TermIndex(state), VectorTable(state)
+        self._stamps: Ints = np.array(state["stamps"])
+        self._any_embedded = bool((self._stamps & _EMBEDDED).any())
+        self.backlog = Backlog(self._embed)
+        self.backlog.add(np.flatnonzero(self._stamps[: len(items)] & _UNENCODED).tolist())
+        self._stamps &= ~_UNENCODED
+        position, size = state["position"], len(self._stamps)
         self.update([i.number for i in items if i.position > position or i.number >= size])
 
     @staticmethod
-    def fit(settings: ContentSettings, items: Sequence[Item]) -> State:
-        vectors = Bags.of(map(words.of_item, items)).vectors(settings.dimensions)
+    def fit(
+        settings: ContentSettings,
+        items: Sequence[Item],
+        previous: State | None = None,
+        seconds: float = math.inf,
+    ) -> State:
+        """A neural encoder keeps what it can of `previous`, a state under the same settings.
+
+        What it cannot finish in `seconds` is left to the workers and the next fit.
+        """
+        deadline, (encoder, width) = time.monotonic() + seconds, _encoder(settings)
+        stamps = np.array([_stamp(item) for item in items], np.int64)
+        bags = Bags.of(map(words.of_item, items))
+        if encoder is None:
+            vectors = _without_encoder(items, bags, width)
+        else:
+            vectors, known = _reused(previous, stamps, width)
+            for number in np.flatnonzero(~known)[::-1]:
+                if items[number].embedding or time.monotonic() < deadline:
+                    vectors[number] = _with_encoder(items[number], encoder, width)
+                else:
+                    stamps[number] |= _UNENCODED
         position = max((item.position for item in items), default=0)
-        return {"position": position, **VectorTable.build(vectors)}
+        parts = {**TermIndex.build(bags), **VectorTable.build(vectors)}
+        return {"position": position, "stamps": stamps, **parts}
 
     def update(self, numbers: Sequence[int]) -> None:
-        if changed := sorted(set(numbers)):
-            bags = Bags.of(words.of_item(self._items[number]) for number in changed)
-            self._table.put(np.array(changed), bags.vectors(self._settings.dimensions))
+        self._stamps = with_room(self._stamps, len(self._items))
+        stamps = {number: _stamp(self._items[number]) for number in sorted(numbers)}
+        # Most upserts change a price or a flag, and leave the content alone.
+        items = [self._items[n] for n, stamp in stamps.items() if stamp != self._stamps[n]]
+        if not items:
+            return
+        changed, bags = np.array([i.number for i in items]), Bags.of(map(words.of_item, items))
+        self._stamps[changed] = [stamps[item.number] for item in items]
+        self._any_embedded |= any(item.embedding for item in items)
+        self._terms.put(changed, bags)
+        if self._encoder:
+            self.backlog.add(changed.tolist())
+        else:
+            self._table.put(changed, _without_encoder(items, bags, self._width))
 
     def vectors(self, items: Ints) -> Vectors:
         return self._table.get(np.asarray(items, np.int64))
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        return Bags.of(map(words.of_text, texts)).vectors(self._settings.dimensions)
+        if self._encoder is None:
+            return _bags(tuple(texts)).vectors(self._width)
+        vectors = [_text_vector(text, self._encoder, self._width) for text in texts]
+        return np.array(vectors, np.float32).reshape(len(texts), self._width)
 
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
         return self._table.nearest(vector, count)
+
+    def likeness(self, items: Ints, weights: Floats, texts: Sequence[str] = ()) -> Likeness:
+        items, weights = np.array(items, np.int64), np.array(weights, np.float64)
+        if len(weights) != len(items) + len(texts) or not math.isfinite(sum(weights.tolist())):
+            raise ValueError("`weights` needs a finite number for each item and then each text")
+        wanted = self._terms.wanted(items, _bags(tuple(texts)), weights, len(self._items))
+        by_words = WordLikeness(self._terms, wanted)
+        if not (self._encoder or self._any_embedded):
+            return by_words
+        examples = np.zeros((len(weights), self._width), np.float32)
+        examples[: len(items)] = self.vectors(items) * self._embedded(items)[:, None]
+        if self._encoder:
+            examples[len(items) :] = self.encode(texts)
+        examples *= weights[:, None]
+        if not examples.any():
+            return by_words
+        return EmbeddingLikeness(by_words, self._table, examples, self._embedded)
+
+    def _embedded(self, items: Ints) -> Flags:
+        if self._encoder:
+            return np.ones(len(items), np.bool_)
+        return (self._stamps[items] & _EMBEDDED).astype(np.bool_)
+
+    def _embed(self, number: int) -> None:
+        assert self._encoder
+        vector = _with_encoder(self._items[number], self._encoder, self._width)
+        self._table.put(np.array([number]), vector[None])
+
+
+def _encoder(settings: ContentSettings) -> tuple[neural.Encoder | None, int]:
+    if not settings.encoder:
+        return None, settings.dimensions or _DIMENSIONS
+    encoder = neural.load(settings.encoder, settings.image_folder)
+    return encoder, settings.dimensions or encoder.dimensions
+
+
+def _stamp(item: Item) -> int:
+    """Stands for an item's content, and is 0 for none."""
+    content = item.title, item.text, item.image_uri, *item.categories, "", *words.labels(item)
+    if item.deleted or not (item.embedding or any(content)):
+        return 0
+    digest = hashlib.blake2b("\0".join(content).encode() + item.embedding, digest_size=7).digest()
+    return int.from_bytes(digest) << 2 | (_EMBEDDED if item.embedding else 0)
+
+
+def _reused(previous: State | None, stamps: Ints, width: int) -> tuple[Vectors, Flags]:
+    if previous is None:
+        return np.zeros((len(stamps), width), np.float32), stamps == 0
+    known = with_room(previous["stamps"], len(stamps))[: len(stamps)] == stamps
+    return VectorTable(previous).get(np.where(known, np.arange(len(stamps)), -1)), known
+
+
+def _without_encoder(items: Sequence[Item], bags: Bags, width: int) -> Vectors:
+    vectors = bags.vectors(width)
+    for row, item in enumerate(items):
+        if item.embedding:
+            vectors[row] = _folded(np.frombuffer(item.embedding, "<f4"), width)
+    return vectors
+
+
+def _with_encoder(item: Item, encoder: neural.Encoder, width: int) -> Vectors:
+    if item.deleted:
+        return np.zeros(width, np.float32)
+    given = np.frombuffer(item.embedding, "<f4")
+    return _folded(given if len(given) else encoder.item(item), width)
+
+
+def _folded(vector: Vectors, width: int) -> Vectors:
+    """At unit length and `width`: padded, or with the excess added on under random signs."""
+    columns, signs = _folding(len(vector), width)
+    folded = np.bincount(columns, signs * vector, width)
+    unit: Vectors = (folded / (np.linalg.norm(folded) or 1)).astype(np.float32)
+    return unit
+
+
+@cache
+def _folding(size: int, width: int) -> tuple[Ints, Floats]:
+    signs = np.unpackbits(np.frombuffer(hashlib.shake_128().digest(size), np.uint8))[:size]
+    return np.arange(size) % width, np.where((np.arange(size) < width) | (signs > 0), 1.0, -1.0)
+
+
+@lru_cache(1 << 10)
+def _bags(texts: tuple[str, ...]) -> Bags:
+    return Bags.of(map(words.of_text, texts))
+
+
+@lru_cache(1 << 12)
+def _text_vector(text: str, encoder: neural.Encoder, width: int) -> Vectors:
+    return _folded(encoder.text(text[:200]) * np.float32(bool(text.strip())), width)

@@ -1,29 +1,21 @@
 """Every item's vector: those of the last fit, mapped, and those changed since, in an overlay."""
 
-from typing import TypeVar
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors
 from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled
+from thawline.state.content.growing import read_only, with_room
 
 Codes = NDArray[np.int8]
 """Directions, at a byte for each coordinate."""
-
-_Cell = TypeVar("_Cell", bound=np.generic)
-
-# Sums may be reordered, which lets them use SIMD. NaN keeps its meaning.
-vectorised = numba.njit(cache=True, fastmath={"reassoc", "contract"})
 
 _SCANNED = 30_000  # of the overlay's newest rows, which bounds a search until the next fit
 
 
 class VectorTable:
     def __init__(self, state: State) -> None:
-        self._fitted: Codes = np.asarray(state["codes"]).view()
-        self._fitted.flags.writeable = False  # one type for Numba, mapped or not
+        self._fitted: Codes = read_only(state["codes"])
         self._indexed: Ints = np.asarray(state["indexed"])
         self._index = VectorIndex(state)
         self._overlay: Codes = np.zeros((0, self._fitted.shape[1]), np.int8)
@@ -39,7 +31,7 @@ class VectorTable:
         return {"codes": _quantise(vectors), "indexed": indexed, **VectorIndex.build(searched)}
 
     def put(self, items: Ints, vectors: Vectors) -> None:
-        """`items` are distinct."""
+        """`items` are distinct. One thread may write while others read."""
         self._rows = with_room(self._rows, items.max() + 1)
         new = items[self._rows[items] == 0]
         size = self._size + len(new)
@@ -71,15 +63,6 @@ class VectorTable:
         return items[best], scores[best]
 
 
-def with_room(table: NDArray[_Cell], rows: int) -> NDArray[_Cell]:
-    """`table`, or a copy with spare rows of zeros."""
-    if len(table) >= rows:
-        return table
-    grown = np.zeros((rows * 3 // 2, *table.shape[1:]), table.dtype)
-    grown[: len(table)] = table
-    return grown
-
-
 @compiled
 def _quantise(vectors: Vectors) -> Codes:
     codes = np.zeros(vectors.shape, np.int8)
@@ -91,11 +74,11 @@ def _quantise(vectors: Vectors) -> Codes:
     return codes
 
 
-@vectorised
+@compiled
 def _gather(items: Ints, fitted: Codes, overlay: Codes, rows: Ints) -> Vectors:
     vectors = np.empty((len(items), fitted.shape[1]), np.float32)
     for at, item in enumerate(items):
-        if 0 <= item < len(rows) and rows[item]:
+        if 0 <= item < len(rows) and 0 < rows[item] <= len(overlay):
             _decode(overlay[rows[item] - 1], vectors[at])
         elif 0 <= item < len(fitted):
             _decode(fitted[item], vectors[at])
@@ -104,29 +87,28 @@ def _gather(items: Ints, fitted: Codes, overlay: Codes, rows: Ints) -> Vectors:
     return vectors
 
 
-@vectorised
+@compiled
 def _decode(code: Codes, vector: Vectors) -> None:
-    square = np.float32(0)
+    square = np.int32(0)
     for column in range(len(code)):
-        vector[column] = code[column]
-        square += vector[column] * vector[column]
-    scale = np.float32(1) / np.sqrt(max(square, np.float32(1)))
+        square = np.int32(square + np.int32(code[column]) * np.int32(code[column]))
+    scale = np.float32(1 / np.sqrt(max(square, 1)))
     for column in range(len(code)):
-        vector[column] *= scale
+        vector[column] = np.float32(code[column]) * scale
 
 
-@vectorised
+@compiled
 def _cosines(items: Ints, vector: Vectors, fitted: Codes, overlay: Codes, rows: Ints) -> Floats:
     cosines = np.full(len(items), np.nan)
     for at, item in enumerate(items):
-        if 0 <= item < len(rows) and rows[item]:
+        if 0 <= item < len(rows) and 0 < rows[item] <= len(overlay):
             cosines[at] = _cosine(overlay[rows[item] - 1], vector)
         elif 0 <= item < len(fitted):
             cosines[at] = _cosine(fitted[item], vector)
     return cosines
 
 
-@vectorised
+@compiled
 def _cosine(code: Codes, vector: Vectors) -> float:
     product = square = np.float32(0)
     for column in range(len(code)):

@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 from thawline.domain.log import Item
 from thawline.plugin import Ints, Vectors, compiled
 
+UNIT = 1 << 16
 MAX_TERMS = 192
 _TEXT_LENGTH = 1_500
+_LABELS = 40
 _STEM = 5
 _SPREAD = 8  # coordinates that a term touches, so that no single collision matters
 
@@ -31,7 +33,9 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
 
 Bag = dict[int, float]
-"""Terms and their weights."""
+"""Terms and their squared weights."""
+Entries = NDArray[np.int32]
+"""Rows of a term and its weight, in parts of `UNIT`."""
 _Terms = tuple[tuple[int, float], ...]
 
 
@@ -39,39 +43,42 @@ class Bags(NamedTuple):
     """Bags of unit length, laid end to end."""
 
     starts: Ints
-    terms: NDArray[np.uint32]
-    weights: Vectors
+    entries: Entries
 
     @classmethod
     def of(cls, bags: Iterable[Bag]) -> "Bags":
-        starts, terms, weights = [0], array("I"), array("f")
+        starts, terms, masses = [0], array("i"), array("f")
         for bag in bags:
             terms.extend(bag)
-            weights.extend(bag.values())
+            masses.extend(bag.values())
             starts.append(len(terms))
-        packed = cls(np.array(starts), np.array(terms, np.uint32), np.array(weights, np.float32))
-        _normalise(packed.starts, packed.weights)
-        return packed
+        offsets = np.array(starts)
+        return cls(offsets, _normalised(offsets, np.asarray(terms), np.asarray(masses)))
 
     def vectors(self, dimensions: int) -> Vectors:
         """A random projection, which keeps cosines up to noise and is the same everywhere."""
         return _project(*self, dimensions)
 
 
+def labels(item: Item) -> list[str]:
+    """The attributes that are words, such as tags, a brand or an author."""
+    found = [
+        label
+        for _, value in sorted(item.attributes.items())
+        for label in (value if isinstance(value, list) else [value])
+        if isinstance(label, str) and "://" not in label
+    ]
+    return found[:_LABELS]
+
+
 def of_item(item: Item) -> Bag:
     """Each field has a fixed share of the bag, so that a long text cannot drown a category."""
     if item.deleted:
         return {}
-    values = [
-        label
-        for value in item.attributes.values()
-        for label in (value if isinstance(value, list) else [value])
-        if isinstance(label, str) and "://" not in label
-    ]
     bag: Bag = {}
     _add(bag, (term for label in item.categories for term in _label_terms(label[:100])), 1.0)
     _add(bag, _text_terms(item.title), 1.0)
-    _add(bag, (term for label in values[:30] for term in _label_terms(label[:100])), 0.7)
+    _add(bag, (term for label in labels(item) for term in _label_terms(label[:100])), 0.7)
     _add(bag, _text_terms(item.text[:_TEXT_LENGTH]), 0.8)
     return bag if len(bag) <= MAX_TERMS else dict(islice(bag.items(), MAX_TERMS))
 
@@ -79,12 +86,12 @@ def of_item(item: Item) -> Bag:
 def of_text(text: str) -> Bag:
     """A stated interest or a search phrase."""
     bag: Bag = {}
-    _add(bag, _label_terms(text[:200]), 1.0)
+    # A text that names a label outweighs the rare titles that happen to share a word with it.
+    _add(bag, _label_terms(text[:200], clipped=16.0), 1.0)
     return bag
 
 
 def _add(bag: Bag, terms: Iterable[tuple[int, float]], share: float) -> None:
-    """Terms come with squared weights, so that one which repeats grows by its square root."""
     field: Bag = {}
     for term, mass in terms:
         field[term] = field.get(term, 0.0) + mass
@@ -105,14 +112,14 @@ def _text_terms(text: str) -> Iterator[tuple[int, float]]:
 
 
 @lru_cache(1 << 14)
-def _label_terms(label: str) -> _Terms:
+def _label_terms(label: str, clipped: float = 2.0) -> _Terms:
     """A label also meets its clipped forms: "tech" and "technology", "sci-fi" and its long name."""
     words = _words(label)
     spaced = [word for word in words if not _IS_UNSPACED(word)]
     terms = [term for word in words for term in _word_terms(word)]
     terms += [(_hash(word[:4]), 0.25) for word in spaced if len(word) > 4]
     if len(spaced) == 2:
-        terms.append((_hash(f"{spaced[0][:3]} {spaced[1][:2]}"), 1.0))
+        terms.append((_hash(f"{spaced[0][:3]} {spaced[1][:2]}"), clipped))
     total = sum(mass for _, mass in terms)
     return tuple((term, mass / total) for term, mass in terms)
 
@@ -131,30 +138,32 @@ def _word_terms(word: str) -> _Terms:
 
 
 def _hash(term: str) -> int:
-    return zlib.crc32(term.encode())
+    return zlib.crc32(term.encode()) >> 1
 
 
 @compiled
-def _normalise(starts: Ints, masses: Vectors) -> None:
+def _normalised(starts: Ints, terms: NDArray[np.int32], masses: Vectors) -> Entries:
+    entries = np.empty((len(terms), 2), np.int32)
     for row in range(len(starts) - 1):
-        bag = masses[starts[row] : starts[row + 1]]
-        total = bag.sum()
-        for at in range(len(bag)):
-            bag[at] = np.sqrt(bag[at] / total)
+        total = masses[starts[row] : starts[row + 1]].sum()
+        for at in range(starts[row], starts[row + 1]):
+            entries[at, 0], entries[at, 1] = terms[at], UNIT * np.sqrt(masses[at] / total)
+    return entries
 
 
 @compiled
-def _project(starts: Ints, terms: NDArray[np.uint32], weights: Vectors, width: int) -> Vectors:
+def _project(starts: Ints, entries: Entries, width: int) -> Vectors:
     vectors = np.zeros((len(starts) - 1, width), np.float32)
     for row in range(len(vectors)):
-        vector = vectors[row]
-        for entry in range(starts[row], starts[row + 1]):
-            seed = np.int64(terms[entry])
+        for at in range(starts[row], starts[row + 1]):
+            seed, weight = np.int64(entries[at, 0]), entries[at, 1]
             for _ in range(_SPREAD):
                 seed = (seed * 1_664_525 + 1_013_904_223) & 0xFFFFFFFF
                 seed ^= seed >> 15
-                vector[(seed * width) >> 32] += weights[entry] if seed & 256 else -weights[entry]
-        length = np.sqrt((vector * vector).sum())
-        if length:
-            vector /= length
+                vectors[row, (seed * width) >> 32] += weight if seed & 256 else -weight
+        square = 0.0
+        for value in vectors[row]:
+            square += value * value
+        for column in range(width):
+            vectors[row, column] /= np.sqrt(max(square, 1.0))
     return vectors
