@@ -82,6 +82,8 @@ class Postgresql(Database):
         connection.patience = self._timeout + 0.5  # a live server's own timeout comes first
         settings: dict[str, object] = {
             "statement_timeout": math.ceil(self._timeout * 1000),
+            # A plan kept from when the tables were tiny would scan them whole during an import.
+            "plan_cache_mode": "force_custom_plan",
             # A frozen client must not keep its turn for ever.
             "idle_in_transaction_session_timeout": math.ceil(self._timeout * 3000),
             **{f"tcp_{name}": value for name, value in _KEEPALIVES.items()},
