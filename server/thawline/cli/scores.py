@@ -1,0 +1,52 @@
+"""Quality figures as tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from thawline.cli.shared import console
+
+_METRICS = (
+    "ndcg",
+    "mrr",
+    "hit_rate",
+    "precision",
+    "recall",
+    "f1",
+    "coverage",
+    "diversity",
+    "novelty",
+)
+
+
+def print_metrics(strategies: Mapping[str, Any]) -> None:
+    rows = [
+        [name, *(_cell(groups["all"][metric]) for metric in _METRICS)]
+        for name, groups in strategies.items()
+    ]
+    print_table(["", *_METRICS], rows)
+
+
+def print_by_length(strategies: Mapping[str, Any]) -> None:
+    if groups := next(iter(strategies.values()), None):
+        rows = [
+            [name, *(_cell(group["ndcg"]) for group in own.values())]
+            for name, own in strategies.items()
+        ]
+        sizes = ["requests", *(f"{group['requests']:,}" for group in groups.values())]
+        print_table(["NDCG by history length", *groups], [sizes, *rows])
+
+
+def print_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Plain columns that are never cut to the terminal's width, since every digit matters."""
+    widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
+    for row in (head, *rows):
+        console.print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _cell(estimate: Mapping[str, Any] | None) -> str:
+    if estimate is None:
+        return "-"
+    value, high = estimate["value"], estimate["high"]
+    digits = 4 if value < 1 else 2
+    margin = "" if high is None else f"±{high - value:.{digits}f}".replace("±0.", "±.")
+    return f"{value:.{digits}f}{margin}"

@@ -1,0 +1,39 @@
+"""`thawline train`."""
+
+import os
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from thawline.cli.shared import ConfigPath, console, load_config
+from thawline.domain.errors import ThawlineError
+
+Budget = Annotated[
+    float | None,
+    Parameter(
+        help="Seconds for all of training; `training.budget` by default.",
+        validator=validators.Number(gt=0, lte=7 * 24 * 3600),
+    ),
+]
+_NICENESS = 10
+
+
+def train(*, budget: Budget = None, config: ConfigPath = None) -> None:
+    """Fit the strategies in use, check them on held-out events, and publish a model."""
+    os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
+    from thawline.cli.models import describe
+    from thawline.store import ModelStore, Store
+    from thawline.training import trainer
+
+    settings = load_config(config)
+    with Store.open(settings.storage) as store:
+        models = ModelStore(settings.storage, store)
+        version = trainer.train(settings, store, models, budget, console.print)
+        describe(version, models)
+    if failed := [name for name, fit in version.report["fits"].items() if fit["error"]]:
+        raise ThawlineError(f"could not fit {', '.join(failed)}")
+    if not version.live:
+        raise ThawlineError(
+            f"version {version.number} failed the held-out check; "
+            f"`thawline models pin {version.number}` would serve it all the same"
+        )

@@ -1,0 +1,119 @@
+"""The lists that a replay would have shown."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thawline.config import Config, Placement
+from thawline.domain.model import Part
+from thawline.evaluation import metrics
+from thawline.evaluation.replay import Moment, engine_for, narrowed, replay, slow_strategies
+from thawline.evaluation.splits import Split
+from thawline.plugin import Floats, Ints
+
+LENGTHS = {
+    "all": (0, math.inf),
+    "0": (0, 0),
+    "1-4": (1, 4),
+    "5-9": (5, 9),
+    "10-49": (10, 49),
+    "50+": (50, math.inf),
+    "0-9": (0, 9),
+    "10+": (10, math.inf),
+}
+"""The groups of a report, by the user's number of interactions."""
+
+
+@dataclass(frozen=True)
+class Lists:
+    """One entry for each request, and one table for each name that answered."""
+
+    rows: Ints
+    users: Ints
+    lengths: Ints
+    chosen: Ints
+    shown: Mapping[str, Ints]
+    """Requests × slots, with -1 in an empty slot."""
+    diversity: Mapping[str, Floats]
+    popularity: Ints
+    """By item: its interactions in the whole log."""
+    failures: Mapping[str, int]
+    """How often each plugin raised or timed out."""
+
+    def ndcg(self, name: str) -> Floats:
+        return metrics.accuracy(self.shown[name], self.chosen)["ndcg"]
+
+    def report(self) -> dict[str, Any]:
+        """Name, then group of `LENGTHS`, then metric. Empty groups are left out."""
+        return {name: self._report(name) for name in self.shown}
+
+    def _report(self, name: str) -> dict[str, Any]:
+        shown = self.shown[name]
+        values = metrics.accuracy(shown, self.chosen)
+        values["diversity"] = self.diversity[name]
+        values["novelty"] = metrics.novelty(shown, self.popularity)
+        report = {}
+        for group, (least, most) in LENGTHS.items():
+            if (rows := (least <= self.lengths) & (self.lengths <= most)).any():
+                users = self.users[rows]
+                report[group] = {
+                    "requests": int(rows.sum()),
+                    **{key: metrics.mean(each[rows], users) for key, each in values.items()},
+                    "coverage": metrics.coverage(shown[rows], users, len(self.popularity)),
+                }
+        return report
+
+
+def collect(
+    config: Config,
+    split: Split,
+    parts: Mapping[str, Part],
+    placements: Mapping[str, Placement],
+    rows: Ints,
+    *,
+    count: int = 10,
+    seconds: float = math.inf,
+    visit: Callable[[Moment], Awaitable[None]] | None = None,
+) -> Lists:
+    """Ask each placement before each of the rows, or as many of them as `seconds` allow."""
+    config, deadline = narrowed(config, placements.values()), time.monotonic() + seconds
+    slow = {
+        strategy: placement
+        for placement in placements.values()
+        for strategy in slow_strategies(config, placement.strategies)
+    }
+    shown = {name: np.full((len(rows), count), -1) for name in placements}
+
+    async def walk() -> int:
+        for number, moment in enumerate(replay(engine, split, rows, count)):
+            if time.monotonic() > deadline:
+                return number
+            for strategy, placement in slow.items():
+                await moment.prefetch(placement, strategy)
+            for name, placement in placements.items():
+                items = await moment.shown(placement)
+                shown[name][number, : len(items)] = items
+            if visit:
+                await visit(moment)
+        return len(rows)
+
+    with engine_for(config, split, parts) as engine:
+        rows = rows[: asyncio.run(walk())]
+    shown = {name: lists[: len(rows)] for name, lists in shown.items()}
+    counts = {name: node.plugin.host.counts["failures"] for name, node in engine.nodes.items()}
+    items = [log.events.items[log.interactions] for log in (split.past, split.future)]
+    return Lists(
+        rows,
+        split.future.events.users[rows],
+        split.lengths[rows],
+        split.future.events.items[rows],
+        shown,
+        {name: metrics.diversity(each, engine.catalogue.vectors) for name, each in shown.items()},
+        np.bincount(np.concatenate(items), minlength=len(split.past.items)),
+        {name: int(failures) for name, failures in counts.items() if failures},
+    )

@@ -1,0 +1,99 @@
+"""The whole log in memory, and the parts of it that a model may see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
+from thawline.domain.records import IMPRESSION, NOT_INTERACTIONS
+from thawline.plugin import Events, Flags, Floats, History, Ints
+from thawline.state import User
+
+_NO_EVENT = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Log:
+    events: Events
+    values: Floats
+    """Each event's `value`, or NaN."""
+    positions: Ints
+    """Each event's position in the store, which need not follow time."""
+    items: Sequence[Item]
+    profiles: Mapping[str, StoredUser]
+    served: Sequence[Served]
+    position: int
+    """What a model fitted on this has learnt up to. A replay numbers events by time, from 1."""
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    @property
+    def interactions(self) -> Flags:
+        return ~self.events.of_type(*NOT_INTERACTIONS)
+
+    def only(self, rows: Flags) -> "Log":
+        """The log as it would be with these events alone. Nothing in it tells of the others."""
+        events = self.events.take(rows)
+        firsts = np.full(len(self.items), _NO_EVENT)
+        np.minimum.at(firsts, events.items, events.times)
+        # The log does not say when an item was hidden or deleted, so that may lie in the future.
+        items = [
+            item._replace(
+                first_event_time=None if first == _NO_EVENT else first,
+                hidden=False,
+                deleted=False,
+                position=0,
+            )
+            for item, first in zip(self.items, firsts.tolist(), strict=True)
+        ]
+        end = events.times.max(initial=0)
+        served = [count._replace(position=0) for count in self.served if count.time <= end]
+        values, positions = self.values[rows], self.positions[rows]
+        return Log(events, values, positions, items, self.profiles, served, len(events))
+
+    def timeless(self) -> "Log":
+        """Every item is on offer from the start and for good, as the papers have it."""
+        start = int(self.events.times[0]) if len(self) else 0
+        always = {"publish_time": None, "expire_time": None, "added_time": start}
+        return replace(self, items=[item._replace(**always) for item in self.items])  # type: ignore[arg-type]
+
+    def logged(self, rows: slice, after: int) -> list[LoggedEvent]:
+        """These rows as the engine takes them, numbered on from `after`."""
+        events = self.events
+        columns = events.users, events.items, events.types, events.times, self.values
+        cells = zip(*(column[rows].tolist() for column in (*columns, events.contexts)), strict=True)
+        return [
+            LoggedEvent(
+                position,
+                events.user_ids[user],
+                item,
+                events.type_names[kind],
+                time,
+                None if value != value else value,
+                context=events.context_values[context],
+            )
+            for position, (user, item, kind, time, value, context) in enumerate(cells, after + 1)
+        ]
+
+
+class Users:
+    """Users as they stood after the first `end` events of a log."""
+
+    def __init__(self, log: Log, end: int) -> None:
+        self._log = log
+        self._interactions = log.interactions
+        self._remembered = ~log.events.of_type(IMPRESSION)
+        self._remembered[end:] = False
+
+    def __getitem__(self, user: int) -> User:
+        events = self._log.events
+        rows, starts = events.by_user
+        rows = rows[starts[user] : starts[user + 1]]
+        rows = rows[self._remembered[rows]]
+        columns = events.items, events.times, events.weights, events.ratings, self._interactions
+        history = History.of(zip(*(column[rows].tolist() for column in columns), strict=True))
+        user_id = events.user_ids[user]
+        stored = self._log.profiles.get(user_id) or StoredUser(user_id, user_id)
+        return User(user_id, stored.unit, stored.profile, stored.interests, history)

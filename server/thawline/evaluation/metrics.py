@@ -1,0 +1,88 @@
+"""Measures of lists, each judged by the one item that its user chose next.
+
+`shown` is requests × slots, with -1 in an empty slot.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import stdtrit
+
+from thawline.plugin import Floats, Ints, Vectors
+
+_CHUNK = 1_000
+_CONFIDENCE = 0.975
+_NORMAL = 1.96
+
+
+class Estimate(TypedDict):
+    """A figure with its 95% confidence interval, whose ends are None if one user made it."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+def accuracy(shown: Ints, chosen: Ints) -> dict[str, Floats]:
+    matches, slots = shown == chosen[:, None], shown.shape[1]
+    hits, places = matches.any(axis=1).astype(np.float64), matches.argmax(axis=1) + 1
+    return {
+        "precision": hits / slots,
+        "recall": hits,
+        "f1": 2 * hits / (slots + 1),
+        "hit_rate": hits,
+        "ndcg": hits / np.log2(places + 1),
+        "mrr": hits / places,
+    }
+
+
+def novelty(shown: Ints, popularity: Ints) -> Floats:
+    """The mean of -log2 of each item's share of all interactions, with one added to each count."""
+    bits = -np.log2((popularity + 1) / (popularity + 1).sum())
+    return _ratio((bits[shown] * (shown >= 0)).sum(axis=1), (shown >= 0).sum(axis=1))
+
+
+def diversity(shown: Ints, vectors: Callable[[Ints], Vectors]) -> Floats:
+    """One minus the mean cosine between a list's items. NaN unless two of them have content."""
+    result = np.empty(len(shown))
+    for first in range(0, len(shown), _CHUNK):
+        lists = shown[first : first + _CHUNK]
+        flat = vectors(np.maximum(lists, 0).ravel())
+        each = flat.reshape(*lists.shape, flat.shape[1]) * (lists >= 0)[:, :, None]
+        own = np.square(each).sum(axis=2, dtype=np.float64)
+        cosines = np.square(each.sum(axis=1, dtype=np.float64)).sum(axis=1) - own.sum(axis=1)
+        described = (own > 0).sum(axis=1)
+        result[first : first + _CHUNK] = 1 - _ratio(cosines, described * (described - 1))
+    return result
+
+
+def coverage(shown: Ints, users: Ints, catalogue: int) -> Estimate:
+    """The share of the catalogue that was shown to anybody."""
+    pairs = np.unique((users[:, None] * catalogue + shown)[shown >= 0])
+    _, viewers = np.unique(pairs % catalogue, return_counts=True)
+    missed = np.exp(-viewers)  # the chance that a resample of the users loses the item
+    value = len(viewers) / catalogue
+    margin = _NORMAL * math.sqrt((missed * (1 - missed)).sum()) / catalogue
+    return Estimate(value=value, low=max(value - margin, 0.0), high=min(value + margin, 1.0))
+
+
+def mean(values: Floats, users: Ints) -> Estimate | None:
+    """The mean over requests. One user's requests are alike, so users are the unit of chance."""
+    present = ~np.isnan(values)
+    if not present.any():
+        return None
+    values, (_, groups) = values[present], np.unique(users[present], return_inverse=True)
+    value = float(values.mean())
+    residuals = np.bincount(groups, values - value)
+    if (size := len(residuals)) < 2:
+        return Estimate(value=value, low=None, high=None)
+    error = math.sqrt(np.square(residuals).sum() * size / (size - 1)) / len(values)
+    margin = float(stdtrit(size - 1, _CONFIDENCE)) * error
+    floor = 0.0 if values.min() >= 0 else -math.inf
+    return Estimate(value=value, low=max(value - margin, floor), high=value + margin)
+
+
+def _ratio(totals: Floats, counts: Ints) -> Floats:
+    return np.divide(totals, counts, out=np.full(len(totals), np.nan), where=counts > 0)

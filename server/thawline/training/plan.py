@@ -1,0 +1,92 @@
+"""Which held-out requests teach the parents, and which check the model."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from thawline.config import Config, Placement
+from thawline.evaluation.log import Log
+from thawline.evaluation.replay import slow_strategies
+from thawline.evaluation.splits import Protocol, Split, sample
+from thawline.plugin import Flags, Ints
+
+FEWEST_REQUESTS = 60
+"""With fewer, nothing could be learnt or checked, so nothing is held out."""
+
+_TEACHING_SHARE = 2 / 3
+_EVENTS_PER_REQUEST = 5
+"""More events are held out than asked about, so that rare kinds of user are found among them."""
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Where a strategy serves."""
+
+    placement: Placement
+    """The first that reaches it, whose rules it is replayed under."""
+    rows: Flags
+    """The held-out events whose users the routes send to it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    split: Split
+    teaching: Ints
+    checking: Ints
+    audiences: dict[str, Audience]
+    """For each strategy that is replayed, which excludes an LLM and all that rests on it."""
+
+    def unchecked(self) -> "Plan":
+        """Every request teaches."""
+        rows = np.concatenate((self.teaching, self.checking))
+        return replace(self, teaching=rows, checking=rows[:0])
+
+
+def plan(
+    config: Config,
+    log: Log,
+    protocol: Protocol,
+    newest: int | None = None,
+    routed: Config | None = None,
+) -> Plan | None:
+    """`newest` caps the events held out. `routed` has the real routes, if `config` is narrowed."""
+    most, routed = _EVENTS_PER_REQUEST * config.training.held_out, routed or config
+    split = protocol.split(log, min(most, newest or most))
+    real = _audiences(routed, split)
+    audiences = {name: real.get(name, own) for name, own in _audiences(config, split).items()}
+    rows = split.asked(any(audience.placement.repeats for audience in audiences.values()))
+    rows = _balanced(rows, split.lengths[rows], routed)
+    if len(rows) < FEWEST_REQUESTS or not len(split.past) or not audiences:
+        return None
+    cut = round(_TEACHING_SHARE * len(rows))
+    return Plan(split, rows[:cut], rows[cut:], audiences)
+
+
+def _audiences(config: Config, split: Split) -> dict[str, Audience]:
+    audiences: dict[str, Audience] = {}
+    for _, placement in config.all_placements():
+        reached = dict.fromkeys(placement.fallback, np.ones(len(split.future), np.bool_))
+        least = 0
+        for route in placement.routes:
+            rows = (least <= split.lengths) & (split.lengths < (route.below or np.inf))
+            # The papers' protocols send every user through every strategy.
+            reached[route.use] = reached.get(route.use, not split.online) | rows
+            least = route.below or 0
+        for top, rows in reached.items():
+            for name in config.with_sources([top]):
+                known = audiences.get(name, Audience(placement, rows))
+                audiences[name] = Audience(known.placement, known.rows | rows)
+    return {name: each for name, each in audiences.items() if not slow_strategies(config, [name])}
+
+
+def _balanced(rows: Ints, lengths: Ints, config: Config) -> Ints:
+    """A capped sample, shared evenly between the routes' bands of history length."""
+    bounds = {route.below for _, each in config.all_placements() for route in each.routes}
+    edges = [0, *sorted(bound for bound in bounds if bound), np.inf]
+    bands = sorted((rows[(a <= lengths) & (lengths < b)] for a, b in pairwise(edges)), key=len)
+    chosen, left = [], config.training.held_out
+    for done, band in enumerate(bands):
+        chosen.append(sample(band, left // (len(bands) - done)))
+        left -= len(chosen[-1])
+    return np.sort(np.concatenate(chosen))

@@ -1,0 +1,98 @@
+"""An object that works in another process, so that a crash or a hang costs one call only."""
+
+import copyreg
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from types import MappingProxyType
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+# Records hold read-only mappings, which Python cannot otherwise send between processes.
+copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))  # type: ignore[arg-type,return-value]
+
+
+class Failure(Exception):
+    """A call raised, hung or took its process down."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(f"{type(error).__name__}: {error}".splitlines()[0][:300])
+
+
+class Process:
+    """Calls methods on a copy of `subject`. After a crash or a hang, it copies it afresh."""
+
+    def __init__(self, subject: object) -> None:
+        self._subject = subject
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def call(self, seconds: float, method: str, *arguments: Any) -> Any:
+        try:
+            _, pipe = self._running or self._start()
+            pipe.send((method, arguments))
+            if not pipe.poll(seconds):
+                self.close()
+                raise Failure(f"stopped after {seconds:.0f} s without an answer")
+            result = pipe.recv()
+        except (EOFError, ConnectionError):
+            raise Failure(f"its process died ({self.close()})") from None
+        if isinstance(result, Failure):
+            raise result
+        return result
+
+    def tell(self, method: str, *arguments: Any) -> None:
+        """Change the subject, and its copy too."""
+        getattr(self._subject, method)(*arguments)
+        if self._running:
+            try:
+                self.call(60, method, *arguments)
+            except Failure:
+                self.close()
+
+    def close(self) -> str:
+        """Says how the process ended."""
+        if not self._running:
+            return ""
+        (process, pipe), self._running = self._running, None
+        process.kill()
+        process.join()
+        pipe.close()
+        code = process.exitcode or 0
+        return signal.Signals(-code).name if code < 0 else f"exit status {code}"
+
+    def _start(self) -> tuple[BaseProcess, Connection]:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs,), name="thawline fit")
+        process.start()
+        theirs.close()
+        self._running = process, ours
+        ours.send(self._subject)
+        return self._running
+
+
+def _serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when this ends
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a plugin's prints must not spoil --json
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    subject = pipe.recv()
+    while True:
+        method, arguments = pipe.recv()
+        try:
+            pipe.send(getattr(subject, method)(*arguments))
+        except Exception as error:
+            log.exception("a step of the training failed")
+            pipe.send(Failure.of(error))
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,165 @@
+"""One training, from reading the log to publishing a version."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from thawline.config import Config
+from thawline.domain import clock
+from thawline.domain.errors import ThawlineError
+from thawline.evaluation.log import Log
+from thawline.evaluation.splits import HELD_SHARE, Protocol
+from thawline.pipeline import registry
+from thawline.plugin import State
+from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
+from thawline.training import forgetting, schedule
+from thawline.training.check import Live, check
+from thawline.training.fitting import Fitted, Fitter, Tell
+from thawline.training.plan import Plan, plan
+from thawline.training.reading import read_log
+
+_FEWEST_NEW_EVENTS = 2_000
+"""A warm start needs this many events to hold out that the last model has not seen."""
+
+
+class Busy(ThawlineError):
+    pass
+
+
+def train(
+    config: Config,
+    store: Store,
+    models: ModelStore,
+    budget: float | None = None,
+    tell: Tell = lambda _: None,
+) -> Version:
+    registry.check(config)
+    with store.lease(schedule.LEASE) as held:
+        if not held:
+            raise Busy("another training is running on this database")
+        schedule.note_start(store, clock.now())
+        version = _Training(config, store, models, tell).run(budget or config.training.budget)
+        schedule.note_finish(store)
+        return version
+
+
+class _Training:
+    def __init__(self, config: Config, store: Store, models: ModelStore, tell: Tell) -> None:
+        self._config, self._store, self._models, self._tell = config, store, models, tell
+        self._digests = schedule.digests(config)
+        self._started, self._read_time = time.monotonic(), clock.now()
+        self._erasure = store.last_erasure_position().position
+
+    def run(self, budget: float) -> Version:
+        config, models, period = self._config, self._models, self._config.training.forget_within
+        # Trainings that keep failing must not keep an erased user: the period nearly up, they go.
+        forgetting.retire(models, self._expired(period * 3 // 4))
+        doomed = self._expired(period // 2)
+        live = self._live(doomed)
+        self._tell("Reading the log")
+        log = read_log(self._store, config.events)
+        held, previous = self._plan(log, live)
+        with Fitter(config, log, held, budget - self._elapsed(), self._tell) as fitter:
+            fitter.before_cut(previous)
+            verdict = check(config, held, fitter, live if live and self._covers(live) else None)
+            fitted = fitter.catch_up()
+        with models.staging() as staging:
+            parts, carried = self._stage(staging, fitted, doomed)
+            report = {
+                "events": len(log),
+                "seconds": self._elapsed(),
+                "read_time": min([self._read_time, *map(forgetting.read_time, carried.values())]),
+                "warm_start": bool(previous),
+                "passed": verdict.passed,
+                "reason": verdict.reason,
+                "scores": verdict.scores,
+                "fits": {name: self._fit_report(name, fitted, carried) for name in self._digests},
+                **verdict.held_out,
+            }
+            version = models.publish(staging, parts, report, live=verdict.passed)
+        forgetting.retire(models, doomed)
+        models.prune(config.training.keep)
+        return version
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _expired(self, age: int) -> list[Version]:
+        versions = schedule.own_versions(self._store, self._models)
+        return forgetting.expired(versions, self._erasure, self._read_time - age)
+
+    def _live(self, doomed: list[Version]) -> Live | None:
+        while (version := self._models.current()) and version not in doomed:
+            with suppress(UnusableModel):  # the store then passes over it
+                return Live(version, self._models.load(version))
+        return None
+
+    def _covers(self, live: Live) -> bool:
+        """Whether the live model could go on serving this config."""
+        fits = (live.version.report or {}).get("fits", {})
+        tried = {name: part.digest for name, part in live.parts.items()}
+        failed = {name: fit["digest"] for name, fit in fits.items() if fit["error"]}
+        return self._digests.items() <= (failed | tried).items()
+
+    def _plan(self, log: Log, live: Live | None) -> tuple[Plan | None, Mapping[str, State]]:
+        """What to hold out, and the states to start from, which must have seen none of it."""
+        if not live or forgetting.oldest_position(live.version) < self._erasure:
+            return plan(self._config, log, Protocol()), {}
+        position = live.version.position
+        new = len(log) - int(log.events.times.searchsorted(
+            log.events.times[log.positions <= position].max(initial=0), side="right"
+        ))  # fmt: skip
+        enough = new >= min(_FEWEST_NEW_EVENTS, HELD_SHARE * len(log))
+        held = plan(self._config, log, Protocol(), new if enough else None)
+        if held and (held.split.future.positions <= position).any():
+            return held, {}
+        parts = live.parts.items()
+        return held, {name: p.state for name, p in parts if p.digest == self._digests.get(name)}
+
+    def _stage(
+        self, staging: Path, fitted: Fitted, doomed: list[Version]
+    ) -> tuple[dict[str, PartInfo], dict[str, Version]]:
+        """Saves each new part, or else carries the last good one over."""
+        parts, carried = {}, {}
+        for name, part in fitted.parts.items():
+            try:
+                self._models.save_part(staging, name, part.state)
+                parts[name] = PartInfo(part.position, part.digest)
+            except (TypeError, ValueError) as error:
+                fitted.errors[name] = f"its state cannot be stored: {error}"
+        # A parent that was taught without one of its sources would not know how to weigh it.
+        untaught = [
+            name
+            for name, spec in self._config.plugins_in_use().items()
+            if fitted.errors.keys() & spec.sources and name in parts
+        ]
+        for name in (*fitted.errors, *untaught):
+            if found := self._last_good(name, doomed):
+                carried[name], state = found
+                self._models.save_part(staging, name, state)
+                parts[name] = carried[name].parts[name]
+        return parts, carried
+
+    def _last_good(self, name: str, doomed: list[Version]) -> tuple[Version, State] | None:
+        for version in reversed(self._models.versions()):
+            part = version.parts.get(name)
+            if (
+                version.live
+                and version not in doomed
+                and part
+                and part.digest == self._digests[name]
+            ):
+                with suppress(UnusableModel):
+                    return version, self._models.load(version)[name].state
+        return None
+
+    def _fit_report(
+        self, name: str, fitted: Fitted, carried: Mapping[str, Version]
+    ) -> dict[str, object]:
+        return {
+            "digest": self._digests[name],
+            "seconds": fitted.seconds.get(name, 0.0),
+            "error": fitted.errors.get(name),
+            "carried_from": carried[name].number if name in carried else None,
+        }

@@ -1,0 +1,114 @@
+"""A training on the past alone, judged on what followed. Nothing is published."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from thawline.config import Config, Placement
+from thawline.domain.errors import InvalidInput, ThawlineError, quoted
+from thawline.evaluation.lists import Lists, collect
+from thawline.evaluation.log import Log
+from thawline.evaluation.replay import alone, narrowed, slow_strategies
+from thawline.evaluation.splits import Protocol, Split, sample
+from thawline.plugin import Ints
+from thawline.training.fitting import Fitted, Fitter, Tell
+from thawline.training.plan import plan
+from thawline.training.workshop import depth
+
+
+@dataclass(frozen=True)
+class Result:
+    protocol: Protocol
+    count: int
+    fitted: Fitted
+    lists: Lists
+    training_seconds: float
+    replay_seconds: float
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "split": self.protocol.kind,
+            "same_time": self.protocol.same_time,
+            "validation": self.protocol.validation,
+            "count": self.count,
+            "seconds": {"training": self.training_seconds, "replay": self.replay_seconds},
+            "fits": {name: {"seconds": spent} for name, spent in self.fitted.seconds.items()},
+            "failures": self.lists.failures,
+            "requests": len(self.lists.rows),
+            "strategies": self.lists.report(),
+        }
+
+
+def run(
+    config: Config,
+    log: Log,
+    protocol: Protocol,
+    placements: Mapping[str, Placement],
+    budget: float | None = None,
+    most: int | None = None,
+    count: int = 10,
+    tell: Tell = lambda _: None,
+) -> Result:
+    """`most` caps the requests that are scored."""
+    started, split = time.monotonic(), protocol.test(log)
+    rows = requests(split, placements, most)
+    fitted = fit_past(config, split, protocol, placements, budget or config.training.budget, tell)
+    trained = time.monotonic()
+    tell(f"Replaying {len(rows):,} held-out events")
+    lists = collect(config, split, fitted.parts, placements, rows, count=count)
+    return Result(protocol, count, fitted, lists, trained - started, time.monotonic() - trained)
+
+
+def requests(split: Split, placements: Mapping[str, Placement], most: int | None) -> Ints:
+    rows = split.asked(any(placement.repeats for placement in placements.values()))
+    if not len(split.future):
+        raise InvalidInput("there are too few events to hold any out: import more first")
+    if not len(split.past):
+        raise InvalidInput("most events have one and the same time: try --same-time")
+    if not len(rows):
+        raise InvalidInput("no held-out event shows interest in an item that is new to its user")
+    return sample(rows, most)
+
+
+def contestants(
+    config: Config, placement: str, strategies: Sequence[str], rerank: bool, slow: bool
+) -> dict[str, Placement]:
+    """The named strategies; by default the placement as it serves, and each one that it reaches."""
+    _require("--placement", [placement], config.placements)
+    _require("--strategy", strategies, config.strategies)
+    whole = config.placements[placement]
+    if not slow and (waiting := slow_strategies(config, strategies)):
+        raise InvalidInput(f"{waiting[0]} calls a service for each request: cap them with --sample")
+    names = strategies or config.with_sources(whole.strategies)
+    found = {name: alone(whole, name, rerank) for name in names}
+    if not strategies:
+        found[f"placement:{placement}"] = whole
+    return {n: p for n, p in found.items() if slow or not slow_strategies(config, p.strategies)}
+
+
+def fit_past(
+    config: Config,
+    split: Split,
+    protocol: Protocol,
+    placements: Mapping[str, Placement],
+    budget: float,
+    tell: Tell = lambda _: None,
+) -> Fitted:
+    """Fit what these placements reach, as `train` would have on the past."""
+    needed = narrowed(config, placements.values())
+    held = None
+    if any(depth(config, name) for name in needed.plugins_in_use()):
+        held = plan(needed, split.past, protocol, routed=config)
+    with Fitter(needed, split.past, held and held.unchecked(), budget, tell) as fitter:
+        fitter.before_cut({})
+        fitted = fitter.catch_up()
+    for name, error in fitted.errors.items():
+        raise ThawlineError(f"the fit of {name} failed: {error}")
+    return fitted
+
+
+def _require(flag: str, names: Sequence[str], known: Mapping[str, object]) -> None:
+    for name in names:
+        if name not in known:
+            raise InvalidInput(f"{flag}: {quoted(name)} is not one of {', '.join(known)}")
