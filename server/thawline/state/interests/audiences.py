@@ -1,0 +1,40 @@
+"""Vectors that are alike for items with the same audience. They tell tastes apart within a topic."""
+
+import numpy as np
+
+from thawline.plugin import Ints, Vectors, compiled
+
+WIDTH = 32
+_SPARE = 8
+_PASSES = 3
+_EVENTS = 2_000_000
+
+
+def fit(users: Ints, items: Ints, size: int) -> Vectors:
+    """A randomised SVD of items × users, with rows of unit length or, without events, of zeros."""
+    from scipy.sparse import csr_array
+
+    vectors = np.zeros((size, WIDTH), np.float32)
+    known, rows = np.unique(items[-_EVENTS:], return_inverse=True)
+    _, columns, counts = np.unique(users[-_EVENTS:], return_inverse=True, return_counts=True)
+    if min(len(known), len(counts)) < 2 * WIDTH:
+        return vectors
+    matrix = csr_array(((counts[columns] ** -0.5).astype(np.float32), (rows, columns)))
+    basis = np.random.default_rng(0).standard_normal((len(counts), WIDTH + _SPARE), np.float32)
+    for _ in range(_PASSES):
+        basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
+    projected = matrix @ basis
+    power, axes = np.linalg.eigh(projected.T @ projected)
+    found = projected @ axes[:, -WIDTH:] / np.maximum(power[-WIDTH:], 1e-6) ** 0.25
+    vectors[known] = found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)
+    return vectors
+
+
+@compiled
+def gather(vectors: Vectors, items: Ints) -> Vectors:
+    rows = np.zeros((len(items), vectors.shape[1]), np.float32)
+    for row, item in enumerate(items):
+        if item < len(vectors):
+            for column in range(vectors.shape[1]):
+                rows[row, column] = vectors[item, column]
+    return rows

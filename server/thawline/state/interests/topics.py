@@ -1,0 +1,147 @@
+"""An item's topics: its categories or, where it has none, its cluster of content."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thawline.plugin import Catalogue, Ints, Vectors, compiled
+
+PER_ITEM = 8
+"""An item's further categories are ignored."""
+
+_UNREAD, _END = 0, -1
+_CLUSTERS, _SAMPLE, _ROUNDS = 24, 1_000, 8
+_NAME_LENGTH = 60
+
+
+class Topics:
+    """Items are read on first use. Topic numbers mean nothing outside this object."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._reset()
+
+    def update(self, numbers: Sequence[int]) -> None:
+        # Deleted and renamed categories would otherwise pile up.
+        if len(self.names) > 1_000 + 2 * PER_ITEM * len(self._catalogue):
+            self._reset()
+        changed = [number for number in numbers if number < len(self._table)]
+        self._table[changed, 0] = _UNREAD
+        if self._clusters and self._clusters.outdated(numbers):
+            self._reset()
+
+    def of(self, items: Ints) -> tuple[Vectors, Ints]:
+        """Items × the topics that they have, in rows of unit length, and those topics' numbers."""
+        if len(self._table) < len(self._catalogue):
+            room = len(self._catalogue) * 9 // 8 - len(self._table)
+            self._table = np.pad(self._table, ((0, room), (0, 0)))
+        matrix, topics, unread = _spread(self._table, items)
+        if len(unread):
+            self._read(unread)
+            matrix, topics, _ = _spread(self._table, items)
+        return matrix, topics
+
+    def _reset(self) -> None:
+        self.names = [""]
+        self._numbers: dict[str, int] = {}
+        self._table = np.zeros((0, PER_ITEM), np.int32)
+        self._clusters: Clusters | None = None
+
+    def _read(self, items: Ints) -> None:
+        named = {item: self._catalogue[item].categories for item in items.tolist()}
+        if unnamed := [item for item, names in named.items() if not names]:
+            self._clusters = self._clusters or Clusters(self._catalogue)
+            named |= zip(unnamed, self._clusters.of(np.array(unnamed)), strict=True)
+        for item, names in named.items():
+            numbers = [self._number(name) for name in dict.fromkeys(names[:PER_ITEM])]
+            self._table[item] = numbers + [_END] * (PER_ITEM - len(numbers))
+
+    def _number(self, name: str) -> int:
+        if name not in self._numbers:
+            self._numbers[name] = len(self.names)
+            self.names.append(name)
+        return self._numbers[name]
+
+
+class Clusters:
+    """Spherical k-means on a sample that depends on the catalogue alone, so workers agree."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._span = _rounded(len(catalogue))
+        sample = range(0, self._span, -(-self._span // _SAMPLE))
+        self._sample = {number: _content(catalogue, number) for number in sample}
+        items = np.array(sample)
+        vectors = catalogue.vectors(items)
+        described = vectors.any(axis=1)
+        items, vectors = items[described], vectors[described]
+        self._centres = _centres(vectors) if len(items) else vectors
+        typical = [catalogue[items[(vectors @ centre).argmax()]] for centre in self._centres]
+        self._names = [f"like {(item.title or item.item_id)[:_NAME_LENGTH]}" for item in typical]
+
+    def outdated(self, changed: Sequence[int]) -> bool:
+        return _rounded(len(self._catalogue)) != self._span or any(
+            number in self._sample and self._sample[number] != _content(self._catalogue, number)
+            for number in changed
+        )
+
+    def of(self, items: Ints) -> list[tuple[str, ...]]:
+        cosines = self._catalogue.vectors(items) @ self._centres.T
+        return [(self._names[row.argmax()],) if row.any() else () for row in cosines]
+
+
+def _content(catalogue: Catalogue, number: int) -> tuple[object, ...]:
+    item = catalogue[number]
+    return item.title, item.text, item.categories, item.embedding, item.deleted
+
+
+def _rounded(size: int) -> int:
+    """Down to four binary digits, so that clusters are renewed after about a tenth of growth."""
+    spare = max(size.bit_length() - 4, 0)
+    return size >> spare << spare
+
+
+def _centres(vectors: Vectors) -> Vectors:
+    count = min(_CLUSTERS, max(round((len(vectors) / 4) ** 0.5), 2))
+    centres, closeness = [vectors[0]], vectors @ vectors[0]
+    while len(centres) < count and closeness.min() < 0.5:
+        centres.append(vectors[closeness.argmin()])
+        closeness = np.maximum(closeness, vectors @ centres[-1])
+    found = np.array(centres)
+    for _ in range(_ROUNDS):
+        nearest = (vectors @ found.T).argmax(axis=1)
+        found = (nearest == np.unique(nearest)[:, None]).astype(np.float32) @ vectors
+        found /= np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)
+    return found
+
+
+@compiled
+def _spread(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, Ints]:
+    """Columns come in order of first appearance, found through an open hash table."""
+    buckets = 64
+    while buckets < 2 * PER_ITEM * len(items):
+        buckets *= 2
+    columns, topics = np.full(buckets, -1, np.int32), np.empty(PER_ITEM * len(items), np.int64)
+    cells, sizes = np.empty((len(items), PER_ITEM), np.int32), np.zeros(len(items), np.int64)
+    unread, missing, width = np.empty_like(items), 0, 0
+    for row, item in enumerate(items):
+        if table[item, 0] == _UNREAD:
+            unread[missing] = item
+            missing += 1
+        for topic in table[item]:
+            if topic <= 0:
+                break
+            bucket = topic & (buckets - 1)
+            while columns[bucket] >= 0 and topics[columns[bucket]] != topic:
+                bucket = (bucket + 1) & (buckets - 1)
+            if columns[bucket] < 0:
+                columns[bucket], topics[width] = width, topic
+                width += 1
+            cells[row, sizes[row]] = columns[bucket]
+            sizes[row] += 1
+    matrix = np.zeros((len(items), width), np.float32)
+    for row in range(len(items)):
+        for slot in range(sizes[row]):
+            matrix[row, cells[row, slot]] = 1 / np.sqrt(sizes[row])
+    return matrix, topics[:width], unread[:missing]
