@@ -10,6 +10,7 @@ from thawline.domain.writes import DeleteUser
 from thawline.pipeline import Engine
 from thawline.store import ModelStore
 from thawline.training import trainer
+from thawline.training.check import CHECK_PART
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -19,7 +20,13 @@ def test_a_version_holds_every_part_and_knows_the_whole_log(site):
     version = site.train()
     head = site.store.head()
     positions = {name: part.position for name, part in version.parts.items()}
-    assert positions == {CONTENT_PART: head, "next": head, "latest": head, "online": 0}
+    assert positions == {
+        CONTENT_PART: head,
+        CHECK_PART: head,
+        "next": head,
+        "latest": head,
+        "online": 0,
+    }
     assert len(site.state(version, "latest")["items"]) == 1_800
     assert site.models.current() == version
     assert Engine(site.config, site.store.items(), site.models.load(version)).is_trained("next")
@@ -58,7 +65,7 @@ def test_a_harder_day_is_not_held_against_a_new_model(site):
     rows = walks(1_200, first=1_800)
     fill(site.store, [(f"visitor{n % 600}", *row[1:]) for n, row in enumerate(rows[::-1])])
     version = site.train()
-    assert version.report["scores"]["next"]["value"] < 0.5
+    assert version.report["strategies"]["next"]["all"]["ndcg"]["value"] < 0.5
     assert version.live
 
 

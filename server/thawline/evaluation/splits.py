@@ -72,11 +72,17 @@ class Protocol:
         return Split(log.only(~held), log.only(held), *columns, self.online)
 
 
-def sample(rows: Ints, most: int | None) -> Ints:
-    """At most `most` of the rows, in their order, and the same ones each time."""
+def sample(rows: Ints, most: int | None, keys: Ints | None = None) -> Ints:
+    """At most `most` of the rows, in their order, by a hash of their keys or else of themselves.
+
+    So two trainings on nearly the same log pick nearly the same events.
+    """
     if most is None or len(rows) <= most:
         return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    hashes = (rows if keys is None else keys[rows]).astype(np.uint64)
+    for _ in range(2):
+        hashes = (hashes ^ hashes >> 31) * np.uint64(0x9E3779B97F4A7C15)
+    return np.sort(rows[np.argsort(hashes)[:most]])
 
 
 def _histories(log: Log, visible: Ints) -> tuple[Ints, Flags]:

@@ -1,7 +1,11 @@
-"""The held-out check that a new model must pass to go live."""
+"""The held-out check that a new model must pass to go live.
 
-import math
+Both models are scored on the same requests, so that a hard day counts against neither. The live
+model would know the answers to those that it has learnt from, so for them its own check stands in.
+"""
+
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,15 +15,17 @@ from thawline.config import Config, Placement
 from thawline.domain.model import Part
 from thawline.evaluation import metrics
 from thawline.evaluation.lists import Lists
-from thawline.evaluation.metrics import Estimate
 from thawline.evaluation.replay import alone
-from thawline.plugin import Floats
+from thawline.plugin import Floats, State
 from thawline.store import Version
 from thawline.training.fitting import Fitter
 from thawline.training.plan import Plan
 from thawline.training.process import Failure
 
-_FEWEST_UNSEEN = 100
+CHECK_PART = "_check"
+"""The positions of the events that a version was checked on, and each strategy's NDCG on them."""
+
+_POSITIONS = "_positions"
 _LONGEST_CATCH_UP = 20_000
 
 
@@ -34,9 +40,8 @@ class Live(NamedTuple):
 class Verdict:
     passed: bool
     reason: str
-    scores: dict[str, Estimate | None] = field(default_factory=dict)
-    """NDCG of each strategy that a route or fallback names, on the users whom it serves."""
     held_out: dict[str, Any] = field(default_factory=lambda: {"requests": 0, "strategies": {}})
+    record: State = field(default_factory=dict)
 
 
 def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) -> Verdict:
@@ -54,43 +59,54 @@ def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) 
         return Verdict(live is None, f"the held-out check did not finish: {failure}")
     serving = {name for _, each in config.all_placements() for name in each.strategies}
     judged = {name: placement for name, placement in placements.items() if name in serving}
-    scores = {name: metrics.mean(_served(lists, plan, name), lists.users) for name in judged}
+    ours = {name: _served(lists, plan, name) for name in judged}
+    passed, reason = True, "there is no usable model to compare it with"
+    if live:
+        theirs = _live_scores(plan, fitter, lists, live, judged)
+        passed, reason = _compare(ours, theirs, lists, 1 - config.training.tolerance, live)
     held_out = {"requests": len(lists.rows), "strategies": lists.report()}
-    if live is None:
-        return Verdict(True, "there is no usable model to compare it with", scores, held_out)
-    keep = 1 - config.training.tolerance
-    losses = _paired(plan, fitter, lists, live, judged, keep)
-    if losses is None:
-        losses = _recorded(scores, (live.version.report or {}).get("scores", {}), keep)
-    rival = f"version {live.version.number}"
+    record = {_POSITIONS: plan.split.future.positions[lists.rows], **ours}
+    return Verdict(passed, reason, held_out, record)
+
+
+def _compare(
+    ours: Mapping[str, Floats], theirs: Mapping[str, Floats], lists: Lists, keep: float, live: Live
+) -> tuple[bool, str]:
+    rival, losses, compared = f"version {live.version.number}", [], False
+    for name in ours:
+        margins = ours[name] - keep * theirs[name]
+        margin, both = metrics.mean(margins, lists.users), ~np.isnan(margins)
+        if margin and margin["high"] is not None:
+            compared = True
+            if margin["high"] < 0:
+                new, old = ours[name][both].mean(), theirs[name][both].mean()
+                losses.append(f"{name} scores {new:.4f} against {old:.4f}")
     if losses:
-        return Verdict(False, f"NDCG is below {rival}'s: {'; '.join(losses)}", scores, held_out)
-    return Verdict(True, f"it holds up against {rival}", scores, held_out)
+        return False, f"its NDCG is below {rival}'s: {'; '.join(losses)}"
+    return True, f"it holds up against {rival}" if compared else f"{rival} could not be compared"
 
 
 def _served(lists: Lists, plan: Plan, name: str) -> Floats:
+    """NDCG, or NaN for a user whom the routes send elsewhere."""
     return np.where(plan.audiences[name].rows[lists.rows], lists.ndcg(name), np.nan)
 
 
-def _paired(
-    plan: Plan, fitter: Fitter, new: Lists, live: Live, judged: Mapping[str, Placement], keep: float
-) -> list[str] | None:
-    """Both models answer the same requests. None if the live one has learnt from nearly all."""
-    unseen = np.flatnonzero(plan.split.future.positions[new.rows] > live.version.position)
-    if len(unseen) < _FEWEST_UNSEEN:
-        return None
-    parts = {name: _renumbered(part, plan) for name, part in live.parts.items()}
-    try:
-        old = fitter.challenge(parts, judged, new.rows[unseen])
-    except Failure:
-        return None
-    losses = []
-    for name in judged:
-        ours, theirs = _served(new, plan, name)[unseen[: len(old.rows)]], _served(old, plan, name)
-        margin = metrics.mean(ours - keep * theirs, old.users)
-        if margin and margin["high"] is not None and margin["high"] < 0:
-            losses.append(f"{name} {np.nanmean(ours):.4f} against {np.nanmean(theirs):.4f}")
-    return losses
+def _live_scores(
+    plan: Plan, fitter: Fitter, lists: Lists, live: Live, judged: Mapping[str, Placement]
+) -> dict[str, Floats]:
+    positions = plan.split.future.positions[lists.rows]
+    scores = {name: np.full(len(positions), np.nan) for name in judged}
+    record = live.parts[CHECK_PART].state if CHECK_PART in live.parts else {}
+    for name in scores.keys() & record.keys():
+        _, now, then = np.intersect1d(positions, record[_POSITIONS], return_indices=True)
+        scores[name][now] = record[name][then]
+    if len(unseen := np.flatnonzero(positions > live.version.position)):
+        parts = {name: _renumbered(part, plan) for name, part in live.parts.items()}
+        with suppress(Failure):  # a live model that cannot answer is no bar to a new one
+            answered = fitter.challenge(parts, judged, lists.rows[unseen])
+            for name in judged:
+                scores[name][unseen[: len(answered.rows)]] = _served(answered, plan, name)
+    return scores
 
 
 def _renumbered(part: Part, plan: Plan) -> Part:
@@ -98,20 +114,3 @@ def _renumbered(part: Part, plan: Plan) -> Part:
     logs = plan.split.past, plan.split.future
     learnt = sum(int((log.positions <= part.position).sum()) for log in logs)
     return part._replace(position=max(learnt, len(plan.split.past) - _LONGEST_CATCH_UP))
-
-
-def _recorded(
-    new: Mapping[str, Estimate | None], old: Mapping[str, Estimate | None], keep: float
-) -> list[str]:
-    """Compares with what the live model scored before it had seen these events."""
-    losses = []
-    for name, ours in new.items():
-        if ours and (theirs := old.get(name)):
-            margin = math.hypot(_margin(ours), keep * _margin(theirs))
-            if ours["value"] + margin < keep * theirs["value"]:
-                losses.append(f"{name} {ours['value']:.4f} against {theirs['value']:.4f}")
-    return losses
-
-
-def _margin(estimate: Estimate) -> float:
-    return math.inf if estimate["high"] is None else estimate["high"] - estimate["value"]

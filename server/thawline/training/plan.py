@@ -56,7 +56,7 @@ def plan(
     real = _audiences(routed, split)
     audiences = {name: real.get(name, own) for name, own in _audiences(config, split).items()}
     rows = split.asked(any(audience.placement.repeats for audience in audiences.values()))
-    rows = _balanced(rows, split.lengths[rows], routed)
+    rows = _balanced(rows, split, routed)
     if len(rows) < FEWEST_REQUESTS or not len(split.past) or not audiences:
         return None
     cut = round(_TEACHING_SHARE * len(rows))
@@ -80,13 +80,14 @@ def _audiences(config: Config, split: Split) -> dict[str, Audience]:
     return {name: each for name, each in audiences.items() if not slow_strategies(config, [name])}
 
 
-def _balanced(rows: Ints, lengths: Ints, config: Config) -> Ints:
+def _balanced(rows: Ints, split: Split, config: Config) -> Ints:
     """A capped sample, shared evenly between the routes' bands of history length."""
     bounds = {route.below for _, each in config.all_placements() for route in each.routes}
     edges = [0, *sorted(bound for bound in bounds if bound), np.inf]
+    lengths = split.lengths[rows]
     bands = sorted((rows[(a <= lengths) & (lengths < b)] for a, b in pairwise(edges)), key=len)
     chosen, left = [], config.training.held_out
     for done, band in enumerate(bands):
-        chosen.append(sample(band, left // (len(bands) - done)))
+        chosen.append(sample(band, left // (len(bands) - done), split.future.positions))
         left -= len(chosen[-1])
     return np.sort(np.concatenate(chosen))

@@ -8,13 +8,14 @@ from pathlib import Path
 from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
+from thawline.domain.model import Part
 from thawline.evaluation.log import Log
 from thawline.evaluation.splits import HELD_SHARE, Protocol
 from thawline.pipeline import registry
 from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
 from thawline.training import forgetting, schedule
-from thawline.training.check import Live, check
+from thawline.training.check import CHECK_PART, Live, check
 from thawline.training.fitting import Fitted, Fitter, Tell
 from thawline.training.plan import Plan, plan
 from thawline.training.reading import read_log
@@ -64,6 +65,7 @@ class _Training:
             fitter.before_cut(previous)
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
             fitted = fitter.catch_up()
+        fitted.parts[CHECK_PART] = Part(verdict.record, log.position, "")
         with models.staging() as staging:
             parts, carried = self._stage(staging, fitted, doomed)
             report = {
@@ -73,7 +75,6 @@ class _Training:
                 "warm_start": bool(previous),
                 "passed": verdict.passed,
                 "reason": verdict.reason,
-                "scores": verdict.scores,
                 "fits": {name: self._fit_report(name, fitted, carried) for name in self._digests},
                 **verdict.held_out,
             }
@@ -107,9 +108,8 @@ class _Training:
         if not live or forgetting.oldest_position(live.version) < self._erasure:
             return plan(self._config, log, Protocol()), {}
         position = live.version.position
-        new = len(log) - int(log.events.times.searchsorted(
-            log.events.times[log.positions <= position].max(initial=0), side="right"
-        ))  # fmt: skip
+        learnt = log.events.times[log.positions <= position].max(initial=0)
+        new = int((log.events.times > learnt).sum())
         enough = new >= min(_FEWEST_NEW_EVENTS, HELD_SHARE * len(log))
         held = plan(self._config, log, Protocol(), new if enough else None)
         if held and (held.split.future.positions <= position).any():
