@@ -5,7 +5,17 @@ import math
 import numpy as np
 from pydantic import Field
 
-from thawline.plugin import Changes, Floats, Ints, Options, Query, Ranking, Reranker, Vectors, compiled
+from thawline.plugin import (
+    Changes,
+    Floats,
+    Ints,
+    Options,
+    Query,
+    Ranking,
+    Reranker,
+    Vectors,
+    compiled,
+)
 
 
 class DiversityOptions(Options):

@@ -10,7 +10,7 @@ EXACT_ITEMS = 30_000
 """Up to this many vectors, the search is exact."""
 
 _RECALL = 0.97  # on the sample, to leave a margin for other queries
-_SAMPLE, _SAMPLE_COUNT = 64, 50
+_SAMPLE, _SAMPLE_COUNT = 100, 50
 
 
 class Likeness(Protocol):
@@ -39,13 +39,16 @@ class VectorIndex:
         """Index `vectors`, in the trainer. Every key of the state starts with `index_`.
 
         A large index is tuned to find 95% of the exact answer for `queries`, a sample of what
-        will be searched for. Without one, it is tuned on the vectors themselves.
+        will be searched for. Without one, it is tuned on sums of two vectors.
         """
         vectors = np.ascontiguousarray(vectors, np.float32)
         if len(vectors) <= EXACT_ITEMS:
             return {"index_vectors": vectors}
-        packed = _approximate(vectors, vectors if queries is None else queries)
-        return {"index_vectors": vectors[:0], "index_faiss": packed}
+        rng = np.random.default_rng(0)
+        if queries is None:
+            queries = vectors[rng.integers(len(vectors), size=(2, _SAMPLE))].sum(axis=0)
+        sample = queries[rng.permutation(len(queries))[:_SAMPLE]]
+        return {"index_vectors": vectors[:0], "index_faiss": _approximate(vectors, sample)}
 
     def search(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
         """The `count` best rows, in any order, and their inner products with `vector`."""
@@ -84,18 +87,21 @@ def _approximate(vectors: Vectors, queries: Vectors) -> Any:
     clusters, width = int(size**0.5), vectors.shape[1]
     recipe = f"IVF{clusters},PQ{width // 2}x4fs,Refine(SQfp16)"
     index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
-    coarse = faiss.extract_index_ivf(index)
-    coarse.cp.niter = 8
+    faiss.extract_index_ivf(index).cp.niter = 8
     index.train(vectors[rng.choice(size, min(size, 50 * clusters), replace=False)])
     index.add(vectors)
-    index.k_factor = 4
-
-    sample = _padded(np.asarray(queries[rng.choice(len(queries), _SAMPLE)], np.float32))
-    bar = faiss.knn(sample, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
-    coarse.nprobe = 8
-    while coarse.nprobe < clusters:
-        scores, _ = index.search(sample, _SAMPLE_COUNT)
-        if (scores >= bar - 1e-3 * abs(bar)).mean() >= _RECALL:
-            break
-        coarse.nprobe = coarse.nprobe * 3 // 2
+    _tune(index, vectors, _padded(np.asarray(queries, np.float32)))
     return faiss.serialize_index(index)
+
+
+def _tune(index: Any, vectors: Vectors, queries: Vectors) -> None:
+    """Search ever more clusters, and order ever longer shortlists, until recall is enough."""
+    import faiss
+
+    coarse = faiss.extract_index_ivf(index)
+    bar = faiss.knn(queries, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
+    for step in range(16):
+        coarse.nprobe, index.k_factor = min(int(8 * 1.4**step), coarse.nlist), 4 + step
+        scores, _ = index.search(queries, _SAMPLE_COUNT)
+        if (scores >= bar - 1e-4 * abs(bar)).mean() >= _RECALL:
+            break

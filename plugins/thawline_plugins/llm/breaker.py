@@ -1,0 +1,32 @@
+import math
+import time
+
+
+class Breaker:
+    """After several failures in a row, lets one call through for each pause, until one works."""
+
+    def __init__(self, failures: int, pause: float) -> None:
+        self._limit, self._pause = failures, pause
+        self._failures = 0
+        self._until = -math.inf
+
+    @property
+    def open(self) -> bool:
+        return time.monotonic() < self._until
+
+    def admit(self) -> bool:
+        if self.open:
+            return False
+        self._pause_if_failing()
+        return True
+
+    def failed(self) -> None:
+        self._failures += 1
+        self._pause_if_failing()
+
+    def succeeded(self) -> None:
+        self._failures, self._until = 0, -math.inf
+
+    def _pause_if_failing(self) -> None:
+        if self._failures >= self._limit:
+            self._until = time.monotonic() + self._pause

@@ -1,0 +1,178 @@
+import asyncio
+import hashlib
+import logging
+import random
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cachetools import TTLCache
+
+from thawline.plugin import Changes, Floats, Item, Label, Query, Ranking, Strategy
+from thawline_plugins.llm import prompts
+from thawline_plugins.llm.memory import Call, Memory, Verdict, picks_of
+from thawline_plugins.llm.model import Model, NoAnswer
+from thawline_plugins.llm.options import LlmOptions
+
+log = logging.getLogger(__name__)
+
+_DAMPING = 10  # of reciprocal ranks
+_QUEUE = 8  # calls that may wait, for each that may run
+_MARGIN = 0.05  # seconds of a deadline that are left for the rest of the request
+_INTERESTS = 10
+
+
+class Llm(Strategy):
+    """Has a model rank its sources' best items, in the background, and fuses the two orders."""
+
+    options: LlmOptions
+    needs_sources = True
+    prefetches = True
+
+    def setup(self) -> None:
+        size, seconds = self.options.cache_size, self.options.cache_seconds
+        self.timeout = self.options.wait + 1
+        self._template = prompts.load(self.options.template)
+        self._model = Model(self.options, self.host)
+        self._memory = Memory(size, seconds)
+        self._phrases: TTLCache[bytes, list[str]] = TTLCache(size, seconds)
+        self._calls: set[Call] = set()
+
+    def update(self, changes: Changes) -> None:
+        for user_id in changes.erased_users:
+            self._memory.forget(user_id)
+
+    async def recommend(self, query: Query) -> Ranking:
+        if not len(query.table.items):
+            return Ranking.empty()
+        prior = (1 / (_DAMPING + query.table.ranks)).mean(axis=1)
+        verdict = await self._verdict(query, prior)
+        if query.prefetch:
+            return Ranking.empty()
+        self.host.count("lists")
+        if verdict.picks:
+            self.host.count("ranked_lists")
+        else:
+            query.degrade(f"{self.name} {verdict.trouble}")
+        return self._fuse(query, prior, verdict.picks)
+
+    async def _verdict(self, query: Query, prior: Floats) -> Verdict:
+        """Eligible picks: from this prompt's answer, else the user's last, else after a wait."""
+        best = query.table.items[np.argsort(-prior, kind="stable")].tolist()
+        shortlist = [item for item in best if _has_text(self.catalogue[item])]
+        call, trouble = self._consult(query, shortlist[: self.options.shortlist])
+        picks = _eligible(query, picks_of(call) if call else ())
+        picks = picks or _eligible(query, self._memory.latest(query.user_id))
+        if picks or call is None or query.prefetch:
+            return Verdict(picks, trouble)
+        wait = min(self.options.wait, query.deadline - time.monotonic() - _MARGIN)
+        if wait > 0:
+            await asyncio.wait([call], timeout=wait)
+        if not call.done() or call.cancelled():
+            return Verdict(trouble="has not answered yet")
+        picks, trouble = call.result()
+        return Verdict(_eligible(query, picks), trouble or "picked nothing that is still eligible")
+
+    def _consult(self, query: Query, shortlist: list[int]) -> tuple[Call | None, str]:
+        """Join or start the call for this request, or say why not."""
+        if not shortlist:
+            return None, "has no titles to rank"
+        user = self._describe_user(query)
+        about = _digest(user)
+        if (call := self._memory.find(about, shortlist)) is None:
+            busy = len(self._calls) >= _QUEUE * self.options.concurrency
+            if trouble := self._model.obstacle or ("is too busy" if busy else ""):
+                self.host.count("skipped_calls")
+                return None, trouble
+            call = asyncio.ensure_future(self.host.spawn(self._ask(query, user, shortlist)))
+            self._calls.add(call)
+            call.add_done_callback(self._calls.discard)
+            self._memory.share(about, shortlist, call)
+        if query.user_id:
+            self._memory.follow(query.user_id, about, call)
+        return call, ""
+
+    def _describe_user(self, query: Query) -> dict[str, Any]:
+        """All that the model ever learns about a user."""
+        latest = query.history.items[::-1][: self.options.history][::-1].tolist()
+        return {
+            "profile": prompts.allowed(query.profile, self.options.profile_fields),
+            "context": prompts.allowed(query.context, self.options.context_fields),
+            "interests": [prompts.quote(text) for text in query.interests[:_INTERESTS]],
+            "history": [text for text in self._describe(latest) if text],
+        }
+
+    def _describe(self, items: Sequence[int]) -> list[str]:
+        return [prompts.describe(self.catalogue[item]) for item in items]
+
+    async def _ask(self, query: Query, user: dict[str, Any], shortlist: list[int]) -> Verdict:
+        try:
+            if self.options.search and user["interests"]:
+                found = await self._search(query, user["interests"], shortlist)
+                shortlist = list(dict.fromkeys(found + shortlist))[: self.options.shortlist]
+            # Models favour the top of a list. The seed makes equal requests equal prompts.
+            items = random.Random(_digest(user)).sample(sorted(shortlist), size := len(shortlist))
+            count = min(prompts.PICKS, size)
+            prompt = self._template.render(user, candidates=self._describe(items), count=count)
+            rows = await self._model.ask(
+                prompt, prompts.ranking_schema(size), lambda text: prompts.read_ranking(text, size)
+            )
+        except NoAnswer as error:
+            return Verdict(trouble=str(error))
+        except Exception as error:
+            log.exception("%s could not ask its model", self.name)
+            self.host.count("failures")
+            return Verdict(trouble=f"raised {type(error).__name__}")
+        return Verdict([items[row] for row in rows])
+
+    async def _search(self, query: Query, interests: list[str], examples: list[int]) -> list[int]:
+        """Up to half a shortlist, shared among the phrases that the model thinks of."""
+        if (phrases := self._phrases.get(key := _digest(interests))) is None:
+            prompt = prompts.search_prompt(interests, self._describe(examples[:5]))
+            try:
+                phrases = await self._model.ask(
+                    prompt, prompts.phrases_schema(), prompts.read_phrases
+                )
+            except NoAnswer:
+                return []
+            self._phrases[key] = phrases
+        half, found = self.options.shortlist // 2, list[int]()
+        for phrase in phrases:
+            likeness = self.catalogue.likeness(np.zeros(0, np.int64), np.ones(1), [phrase])
+            matches = query.top(*likeness.nearest(query.limit)).items
+            found += matches[: max(half // len(phrases), 1)].tolist()
+        return found[:half]
+
+    def _fuse(self, query: Query, prior: Floats, picks: Sequence[int]) -> Ranking:
+        table, weight = query.table, self.options.weight if picks else 0.0
+        # Even at a weight of 1, the sources order what the model left out.
+        scores = dict(zip(table.items.tolist(), max(1 - weight, 1e-6) * prior, strict=True))
+        for rank, item in enumerate(picks):
+            scores[item] = scores.get(item, 0.0) + weight / (_DAMPING + rank)
+        ranking = table.credit(query.top(list(scores), list(scores.values())))
+        ranking.source = _except(picks, self.name, ranking.source)
+        ranking.reason = _except(picks, _reason(query), ranking.reason)
+        return ranking
+
+
+def _except(items: Sequence[int], text: str, rest: Label) -> Label:
+    return lambda item: text if item in items else rest if isinstance(rest, str) else rest(item)
+
+
+def _reason(query: Query) -> str:
+    if len(query.history.items):
+        return "Picked from what you chose so far"
+    return "Picked for your interests" if query.interests else "Picked for you"
+
+
+def _has_text(item: Item) -> bool:
+    return bool(item.title or item.text or item.categories)
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(repr(value).encode(), digest_size=16).digest()
+
+
+def _eligible(query: Query, items: Sequence[int]) -> list[int]:
+    return [item for item, allowed in zip(items, query.allows(items), strict=True) if allowed]

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from thawline.plugin import VectorIndex, vectors
+
+
+def best(table, query, count):
+    return set(np.argsort(-table @ query)[:count].tolist())
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 50, 99])
+def test_a_small_index_is_exact(count):
+    table = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
+    rows, scores = VectorIndex(VectorIndex.build(table)).search(table[3], count)
+    assert set(rows.tolist()) == best(table, table[3], count)
+    assert scores == pytest.approx(table[rows] @ table[3], abs=1e-5)
+
+
+def test_an_empty_index():
+    index = VectorIndex(VectorIndex.build(np.zeros((0, 8), np.float32)))
+    assert len(index.search(np.ones(8, np.float32), 5)[0]) == 0
+
+
+def test_a_large_index_is_mapped_and_recalls_enough(tmp_path, monkeypatch):
+    monkeypatch.setattr(vectors, "EXACT_ITEMS", 1_000)
+    rng = np.random.default_rng(0)
+    table = (rng.normal(size=(5_000, 18)) * rng.lognormal(0, 0.3, (5_000, 1))).astype(np.float32)
+    state = VectorIndex.build(table)
+    assert "index_faiss" in state
+    for key, array in state.items():
+        np.save(tmp_path / key, array)
+    index = VectorIndex({key: np.load(tmp_path / f"{key}.npy", mmap_mode="r") for key in state})
+    found = 0
+    for query in rng.normal(size=(50, 18)).astype(np.float32):
+        rows, scores = index.search(query, 50)
+        assert scores == pytest.approx(table[rows] @ query, abs=0.02)
+        found += len(best(table, query, 50).intersection(rows.tolist()))
+    assert found >= 0.95 * 50 * 50
