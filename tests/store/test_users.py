@@ -70,6 +70,14 @@ def test_a_new_account_takes_over_the_visitors_unit(store):
     assert user(store, "new").unit == "visitor"
 
 
+def test_restored_units_reach_workers_and_revive_nobody(store):
+    head = store.write([MergeUsers("visitor", "ann"), DeleteUser("gone")])[0].position
+    for _ in range(2):
+        store.set_units({"ann": "first device", "visitor": "x", "gone": "y"})
+    assert store.profiles() == {"ann": StoredUser("ann", "first device")}
+    assert store.read(head, head, 9).changed_users == ["ann", "visitor"]
+
+
 def test_an_erased_user_stays_out_until_they_really_return(store):
     buffered = [exposure(name, experiment="x", variant="A") for name in ("ann", "anon", "bob")]
     history = [

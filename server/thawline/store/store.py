@@ -1,7 +1,7 @@
 """The store's front: synchronous and safe to share between threads."""
 
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from itertools import chain
 from pathlib import Path
@@ -24,6 +24,7 @@ from thawline.store.schema import events, fingerprints, items, log
 from thawline.store.sqlite import Sqlite, sqlite_url
 from thawline.store.stats import Stats, gather_stats
 from thawline.store.writing.commit import Commit
+from thawline.store.writing.users import set_units
 
 _DATABASE_ID = select(log.c.database_id)
 _NEWEST = select(log.c.newest_event_time)
@@ -89,6 +90,13 @@ class Store:
         if erasures:
             self._scrub()
         return outcomes
+
+    def set_units(self, units: Mapping[str, str]) -> None:
+        """Restores what experiments hash for each user. Aliases and erased ids are passed over."""
+        with self.database.writing() as session:
+            commit = Commit(session, clock.now())
+            set_units(commit, units)
+            commit.finish()
 
     def head(self) -> int:
         with self.database.reading() as session:

@@ -1,6 +1,6 @@
 """Upserting, merging and erasing users."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import bindparam, select
 
@@ -53,6 +53,18 @@ def upsert(commit: Commit, patches: Sequence[UserPatch]) -> Tally:
     session.replace(users, [rows.from_user(user) for user in changed.values()])
     commit.notify(identity.with_aliases(session, changed))
     return tally
+
+
+def set_units(commit: Commit, units: Mapping[str, str]) -> None:
+    session = commit.session
+    skipped = _gone(commit, units).union(identity.owners(session, units))
+    changed = {
+        user_id: user._replace(unit=units[user_id])
+        for user_id, user in identity.profiles(session, units).items()
+        if user.unit != units[user_id] and user_id not in skipped
+    }
+    session.replace(users, [rows.from_user(user) for user in changed.values()])
+    commit.notify(identity.with_aliases(session, changed))
 
 
 def merge(commit: Commit, anonymous_id: str, user_id: str) -> Tally:
