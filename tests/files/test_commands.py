@@ -46,3 +46,11 @@ def test_an_export_without_users_is_restored_whole(thawline, save, monkeypatch):
     code, output = thawline("import", "all", "out")
     assert not code
     assert "2 accepted" in output
+
+
+def test_the_list_of_rejects_replaces_no_other_file(thawline, save):
+    path = save("user,item\nu,a\n")
+    for _ in range(2):
+        assert not thawline("import", "events", path, "--rejects", "list.csv")[0]
+    assert "File exists" in thawline("import", "events", path, "--rejects", path)[0]
+    assert path.read_text() == "user,item\nu,a\n"

@@ -40,7 +40,7 @@ def contents(store):
     items = {i.item_id: i._replace(number=0, added_time=0, position=0) for i in store.iter_items()}
     del items["never seen"]  # compared apart: it comes back deleted, but no longer as bare
     assert store.item("never seen").deleted
-    users = [user._replace(unit="") for user in store.iter_users()]
+    users = list(store.iter_users())
     return items, users, list(store.iter_events()), list(store.iter_aliases())
 
 

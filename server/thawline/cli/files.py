@@ -22,10 +22,11 @@ Files = Annotated[
     Parameter(name="FILE", help="CSV, TSV, JSON Lines or Parquet files, gzipped or not."),
 ]
 Rejects = Annotated[
-    Path | None, Parameter(help="A new CSV file for the line and cause of every rejected row.")
+    Path | None, Parameter(help="A CSV file for the line and cause of every rejected row.")
 ]
 _FLAGS = Parameter(name="*")
 _CAUSES_SHOWN = 10
+_LIST_HEADER = "file,line,cause,value\r\n"
 
 import_app = App(name="import", default_parameter=Parameter(negative=()))
 
@@ -162,10 +163,12 @@ def _watching(rejects: Path | None) -> Iterator[Watcher]:
 @contextmanager
 def _listing(path: Path) -> Iterator[Callable[[Rejection], object]]:
     try:
-        file = path.open("x", encoding="utf-8", errors="replace", newline="")
+        # An earlier list is replaced. Any other file, such as the one to import, is not.
+        is_list = path.is_file() and path.read_bytes().startswith(_LIST_HEADER.encode())
+        file = path.open("w" if is_list else "x", encoding="utf-8", errors="replace", newline="")
     except OSError as error:
         raise InvalidInput(f"--rejects: cannot create {path}: {error.strerror}") from error
     with file:
+        file.write(_LIST_HEADER)
         writer = csv.writer(file)
-        writer.writerow(["file", "line", "cause", "value"])
         yield lambda row: writer.writerow(map(to_cell, (str(row.path), *row[1:])))

@@ -84,7 +84,9 @@ TITLE = Role(
     "--title-col",
     ("title", "name headline itemname itemtitle productname producttitle movietitle booktitle"),
 )
-TEXT = Role("text", "--text-col", ("text", "description", "body", "summary", "abstract overview"))
+TEXT = Role(
+    "text", "--text-col", ("text", "description", "body", "content", "summary", "abstract overview")
+)
 CATEGORIES = Role(
     "categories", "--category-col", ("categories", "category", "genres genre", "section")
 )

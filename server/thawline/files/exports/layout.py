@@ -33,7 +33,13 @@ COLUMNS: dict[Kind, dict[str, str]] = {
         "image_uri": _TEXT,
         "deleted": "BOOLEAN",
     },
-    "users": {"user_id": _TEXT, "profile": "JSON", "interests": "VARCHAR[]", "alias": _TEXT},
+    "users": {
+        "user_id": _TEXT,
+        "profile": "JSON",
+        "interests": "VARCHAR[]",
+        "alias": _TEXT,
+        "unit": _TEXT,
+    },
     "events": {
         "event_id": _TEXT,
         "user_id": _TEXT,

@@ -1,11 +1,11 @@
 """An export's rows as the writes that restore them, in their order and without interpretation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import TypeAdapter
 
@@ -28,10 +28,17 @@ _EVENT, _ITEM, _USER = TypeAdapter(Event), TypeAdapter(ItemPatch), TypeAdapter(U
 
 
 class _DeletedItem(ItemPatch):
-    pass
+    """Upserted and then deleted, which keeps its title for the histories that hold it."""
 
 
-Restored = Event | ItemPatch | UserPatch | ops.MergeUsers
+class _Alias(NamedTuple):
+    alias: str
+    user_id: str
+    unit: str
+    """What experiments hash. A merge alone could change it, and so the user's variants."""
+
+
+Restored = Event | ItemPatch | UserPatch | _Alias
 
 
 def are_exports(tables: Sequence[Table], kind: Kind) -> bool:
@@ -64,7 +71,8 @@ def import_export(store: Store, folder: Path | str, watcher: Watcher | None = No
 
 
 def restore(job: Job, tables: Sequence[Table], kind: Kind, until: int | None = None) -> None:
-    parse = {"events": partial(_event, until=until), "items": _item, "users": _user}[kind]
+    parsers: dict[Kind, Callable[[Record], Restored]] = {"items": _item, "users": _user}
+    parse = parsers.get(kind, partial(_event, until=until))
     size = scratch.ROW_BATCH if kind == "events" else scratch.RECORD_BATCH
     for file, table in enumerate(tables):
         job.watcher.mapped(table.path, {"(every column)": "restored as exported"})
@@ -89,9 +97,14 @@ def _write(job: Job, records: Sequence[Any], places: list[tuple[int, int]]) -> N
             job.write(ops.UpsertItems(records), places)
         case UserPatch():
             job.write(ops.UpsertUsers(records), places)
-        case ops.MergeUsers():
-            for outcome, place in zip(job.store.write(records), places, strict=True):
+        case _Alias():
+            outcomes = job.store.write([ops.MergeUsers(*alias[:2]) for alias in records])
+            units = {}
+            for alias, outcome, place in zip(records, outcomes, places, strict=True):
                 job.count(outcome, [place])
+                if not outcome.rejected:
+                    units[alias.user_id] = alias.unit
+            job.store.set_units(units)
 
 
 def _is_deleted(job: Job, item_id: str) -> bool:
@@ -99,14 +112,13 @@ def _is_deleted(job: Job, item_id: str) -> bool:
     return item is not None and item.deleted
 
 
-def _checked(parse: Any, row: Record) -> Restored:
+def _checked(parse: Callable[[Record], Restored], row: Record) -> Restored:
     try:
-        restored: Restored = parse(row)
+        return parse(row)
     except KeyError as error:
         raise BadCell(f"{error.args[0]} is missing") from None
     except (ValueError, TypeError):
         raise BadCell("a field is not of the type that the export wrote") from None
-    return restored
 
 
 def _event(row: Record, until: int | None) -> Event:
@@ -127,14 +139,15 @@ def _item(row: Record) -> ItemPatch:
     return _DeletedItem(*item) if row["deleted"] else item
 
 
-def _user(row: Record) -> UserPatch | ops.MergeUsers:
+def _user(row: Record) -> UserPatch | _Alias:
     fields = row["profile"] or {}, row["interests"], UserPatch._fields[1:-1]
     user = _USER.validate_python((row["user_id"], *fields))
     validation.check_user(user)
     if not row["alias"]:
         return user
-    validation.check_id("alias", str(row["alias"]))
-    return ops.MergeUsers(str(row["alias"]), user.user_id)
+    for name in "alias", "unit":
+        validation.check_id(name, str(row[name] or ""))
+    return _Alias(str(row["alias"]), user.user_id, str(row["unit"]))
 
 
 def _time(text: str | None) -> int | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from thawline.domain import clock, limits
 from thawline.domain.errors import InvalidInput
+from thawline.files import scratch
 from thawline.files.exports import layout
 from thawline.files.exports.layout import Format, Kind
 from thawline.files.report import Watcher
@@ -69,9 +70,11 @@ def _items(store: Store) -> Rows:
 def _users(store: Store) -> Rows:
     for user in store.iter_users():
         if user.profile or user.interests:
-            yield user.user_id, dict(user.profile), user.interests, ""
-    for alias, user_id in store.iter_aliases():
-        yield user_id, None, None, alias
+            yield user.user_id, dict(user.profile), user.interests, "", ""
+    for aliases in scratch.batches(store.iter_aliases(), scratch.RECORD_BATCH):
+        owners = store.users({user_id for _, user_id in aliases}, position=0)
+        for alias, user_id in aliases:
+            yield user_id, None, None, alias, owners[user_id].unit
 
 
 def _events(store: Store) -> Rows:
