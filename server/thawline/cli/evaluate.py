@@ -13,13 +13,14 @@ from thawline.cli.train import Budget
 from thawline.domain import limits
 
 Switch = Annotated[bool, Parameter(negative=())]
+Strategies = Annotated[tuple[str, ...], Parameter(negative=())]
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
 
 
 def evaluate(
     *,
     split: Literal["replay", "last", "users"] = "replay",
-    strategy: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    strategy: Strategies = (),
     placement: str = "default",
     count: Annotated[int, Parameter(validator=validators.Number(gt=0, lte=limits.COUNT))] = 10,
     same_time: Switch = False,
@@ -58,7 +59,7 @@ def evaluate(
     with Store.open(settings.storage) as store:
         log = read_log(store, settings.events)
     protocol = Protocol(split, same_time, validation)
-    result = trial.run(settings, log, protocol, placements, budget, sample, count, _tell)
+    result = trial.run(settings, log, protocol, placements, budget, sample, count, tell)
     report = result.report()
     if json:
         print(jsonlib.dumps(report, indent=2))
@@ -74,5 +75,5 @@ def evaluate(
         console.print(f"\nwarning: {name} raised or timed out {failures:,} times")
 
 
-def _tell(step: str) -> None:
+def tell(step: str) -> None:
     print(step, file=sys.stderr)

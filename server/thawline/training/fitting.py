@@ -1,7 +1,8 @@
 """The order of a training's fits, and each one's share of the time."""
 
+import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,8 +12,9 @@ from thawline.evaluation.lists import Lists
 from thawline.evaluation.log import Log
 from thawline.pipeline import registry
 from thawline.plugin import Ints, State
+from thawline.training.cluster import Cluster
 from thawline.training.plan import Plan
-from thawline.training.process import Failure, Process
+from thawline.training.process import Failure, Outcome, Process
 from thawline.training.schedule import digests
 from thawline.training.workshop import Job, Workshop, depth
 
@@ -47,6 +49,7 @@ class Fitter:
         replay_seconds = max(_REPLAY_SHARE * seconds, self._grace / 2)
         self._workshop = Workshop(config, log, plan, replay_seconds)
         self._process = Process(self._workshop)
+        self._cluster = Cluster(address) if (address := config.training.ray_address) else None
         # More time than this would only let a model learn a small log by heart.
         useful = _LEAST_SECONDS + _SECONDS_PER_EVENT * len(log)
         self._seconds = max(min(seconds, useful), 0.0)
@@ -64,8 +67,8 @@ class Fitter:
 
     def before_cut(self, previous: Mapping[str, State]) -> None:
         """Fit leaves on the past, and parents on the requests that teach."""
-        self._run([Job(CONTENT_PART, True, self._deadline - time.monotonic(), None)])
         self._previous = dict(previous)
+        self._run(self._jobs([CONTENT_PART], True, (self._deadline - time.monotonic()) / 2))
         if self._plan:
             requests = len(self._plan.teaching) + len(self._plan.checking)
             reserve = min(_SECONDS_PER_REQUEST * requests, 2 * self._workshop.replay_seconds)
@@ -98,31 +101,43 @@ class Fitter:
                 (slow if plugin.needs_fit else quick).append(name)
         parents.sort(key=lambda name: depth(self._config, name))
         brief = max(_QUICK_SHARE * self._seconds, 1.0)
-        self._run(self._jobs(quick, final, brief))
+        self._run(self._jobs(quick, final, brief), leaves=True)
         # Parents come last before the cut, as they need their sources. Afterwards they have
         # their examples, and going first leaves the slow fits all the time that remains.
         self._run(self._jobs(parents if final else (), final, brief))
         seconds = share * min(self._left, self._deadline - time.monotonic() - reserve)
         self._left -= max(seconds, 0.0)
         started = time.monotonic()
-        self._run(self._jobs(slow, final, max(seconds / max(len(slow), 1), 0.5)))
+        rounds = math.ceil(len(slow) / (self._cluster.width if self._cluster else 1))
+        self._run(self._jobs(slow, final, max(seconds / max(rounds, 1), 0.5)), leaves=True)
         self._overrun = max(time.monotonic() - started - seconds, 0.0) / 2
         self._run(self._jobs(() if final else parents, final, brief))
 
     def _jobs(self, names: Sequence[str], final: bool, seconds: float) -> list[Job]:
         return [Job(name, final, seconds, self._previous.get(name)) for name in names]
 
-    def _run(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            stage = "the whole log" if job.final else "the events before the cut"
-            self._tell(f"Fitting {job.name.strip('_')} on {stage}")
-            started = time.monotonic()
-            try:
-                self._keep(job.name, self._process.call(self._limit(job), "fit", job), job.final)
-            except Failure as failure:
-                self.fitted.errors[job.name] = str(failure)
-            spent = time.monotonic() - started
-            self.fitted.seconds[job.name] = self.fitted.seconds.get(job.name, 0.0) + spent
+    def _run(self, jobs: Sequence[Job], leaves: bool = False) -> None:
+        """Leaves need only the log, so they can go to a cluster. Parents need the replay."""
+        outcomes: Iterable[Outcome] = map(self._fit, jobs)
+        if self._cluster and leaves and jobs:
+            self._tell(f"Fitting {', '.join(job.name for job in jobs)} on the Ray cluster")
+            outcomes = self._cluster.map(self._workshop, "fit", jobs, self._limit(jobs[0]))
+        for job, (state, seconds, error) in zip(jobs, outcomes, strict=True):
+            self.fitted.seconds[job.name] = self.fitted.seconds.get(job.name, 0.0) + seconds
+            if error:
+                self.fitted.errors[job.name] = error
+            else:
+                self._keep(job.name, state, job.final)
+
+    def _fit(self, job: Job) -> Outcome:
+        stage = "the whole log" if job.final else "the events before the cut"
+        self._tell(f"Fitting {job.name.strip('_')} on {stage}")
+        started, state, error = time.monotonic(), None, ""
+        try:
+            state = self._process.call(self._limit(job), "fit", job)
+        except Failure as failure:
+            error = str(failure)
+        return Outcome(state, time.monotonic() - started, error)
 
     def _limit(self, job: Job) -> float:
         replays = self._plan is not None and depth(self._config, job.name) > 0

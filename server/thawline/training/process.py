@@ -10,7 +10,7 @@ import threading
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,16 @@ class Failure(Exception):
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         return cls(f"{type(error).__name__}: {error}".splitlines()[0][:300])
+
+    @classmethod
+    def late(cls, seconds: float) -> "Failure":
+        return cls(f"stopped after {seconds:.0f} s without an answer")
+
+
+class Outcome(NamedTuple):
+    result: Any
+    seconds: float
+    error: str
 
 
 class Process:
@@ -39,7 +49,7 @@ class Process:
             pipe.send((method, arguments))
             if not pipe.poll(seconds):
                 self.close()
-                raise Failure(f"stopped after {seconds:.0f} s without an answer")
+                raise Failure.late(seconds)
             result = pipe.recv()
         except (EOFError, ConnectionError):
             raise Failure(f"its process died ({self.close()})") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
-from thawline.domain.model import Part
+from thawline.domain.model import CONTENT_PART, Part
 from thawline.evaluation.log import Log
 from thawline.evaluation.splits import HELD_SHARE, Protocol
 from thawline.pipeline import registry
@@ -60,9 +60,9 @@ class _Training:
         live = self._live(doomed)
         self._tell("Reading the log")
         log = read_log(self._store, config.events)
-        held, previous = self._plan(log, live)
+        held, warm = self._plan(log, live)
         with Fitter(config, log, held, budget - self._elapsed(), self._tell) as fitter:
-            fitter.before_cut(previous)
+            fitter.before_cut(self._previous(live, warm))
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
             fitted = fitter.catch_up()
         fitted.parts[CHECK_PART] = Part(verdict.record, log.position, "")
@@ -72,7 +72,7 @@ class _Training:
                 "events": len(log),
                 "seconds": self._elapsed(),
                 "read_time": min([self._read_time, *map(forgetting.read_time, carried.values())]),
-                "warm_start": bool(previous),
+                "warm_start": warm,
                 "passed": verdict.passed,
                 "reason": verdict.reason,
                 "fits": {name: self._fit_report(name, fitted, carried) for name in self._digests},
@@ -103,19 +103,24 @@ class _Training:
         failed = {name: fit["digest"] for name, fit in fits.items() if fit["error"]}
         return self._digests.items() <= (failed | tried).items()
 
-    def _plan(self, log: Log, live: Live | None) -> tuple[Plan | None, Mapping[str, State]]:
-        """What to hold out, and the states to start from, which must have seen none of it."""
+    def _plan(self, log: Log, live: Live | None) -> tuple[Plan | None, bool]:
+        """What to hold out, and whether the live model may be started from."""
         if not live or forgetting.oldest_position(live.version) < self._erasure:
-            return plan(self._config, log, Protocol()), {}
+            return plan(self._config, log, Protocol()), False
         position = live.version.position
         learnt = log.events.times[log.positions <= position].max(initial=0)
         new = int((log.events.times > learnt).sum())
         enough = new >= min(_FEWEST_NEW_EVENTS, HELD_SHARE * len(log))
         held = plan(self._config, log, Protocol(), new if enough else None)
-        if held and (held.split.future.positions <= position).any():
-            return held, {}
-        parts = live.parts.items()
-        return held, {name: p.state for name, p in parts if p.digest == self._digests.get(name)}
+        return held, held is None or bool((held.split.future.positions > position).all())
+
+    def _previous(self, live: Live | None, warm: bool) -> dict[str, State]:
+        # Content vectors owe nothing to events, so they can always be reused.
+        return {
+            name: part.state
+            for name, part in (live.parts.items() if live else ())
+            if part.digest == self._digests.get(name) and (warm or name == CONTENT_PART)
+        }
 
     def _stage(
         self, staging: Path, fitted: Fitted, doomed: list[Version]

@@ -45,7 +45,7 @@ class Workshop:
 
     def fit(self, job: Job) -> State:
         if job.name == CONTENT_PART:
-            return ContentIndex.fit(self.config.content, self.log.items)
+            return ContentIndex.fit(self.config.content, self.log.items, job.previous, job.seconds)
         log = self.plan.split.past if self.plan and not job.final else self.log
         if job.final not in self._catalogues:
             content = self.parts[CONTENT_PART].state if CONTENT_PART in self.parts else None

@@ -1,0 +1,1 @@
+"""`thawline tune`: better options, and whether the routes divide users at the right place."""
