@@ -7,6 +7,7 @@ import time
 from contextlib import AsyncExitStack, contextmanager
 
 from thawline import config as configs
+from thawline import experiments
 from thawline.client import Client, Event, Item
 from thawline.rpc.server import listening
 from thawline.runtime.child import THAWLINE, ChildServer, environment
@@ -42,6 +43,7 @@ def worker(database_url, config=""):
 
     try:
         service = run(stack.enter_async_context(Service(parsed)))
+        experiments.register(parsed, service.store)
         settings = parsed.server.model_copy(update={"port": 0})
         address = settings.address(run(stack.enter_async_context(listening(service, settings))))
         with Client(address, timeout=30) as client:

@@ -20,8 +20,8 @@ COMMANDS = {
     "experiments": ("experiments:experiments_app", "Read the results of A/B tests."),
     "plugins": ("plugins:plugins_app", "List plugins, or start a new one."),
     "export": ("files:export", "Write everything stored to files."),
-    "backup": ("storage:backup", "Copy a SQLite database while it is in use."),
-    "copy": ("storage:copy", "Copy everything stored into another database."),
+    "backup": ("storage:backup", "Copy the database and the current model while in use."),
+    "copy": ("storage:copy", "Copy the database into an empty one, such as PostgreSQL."),
 }
 
 app = App(name="thawline", help="A recommendation server that routes by user maturity.")

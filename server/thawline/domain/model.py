@@ -1,10 +1,11 @@
-"""A model is a set of named parts: one for each plugin in use, and one for content vectors."""
+"""A model is a set of named parts: one for each plugin in use, and the host's own."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 CONTENT_PART = "_content"
-"""No strategy can have this name."""
+INTERESTS_PART = "_interests"
+"""No strategy can have these names."""
 
 
 class Part(NamedTuple):

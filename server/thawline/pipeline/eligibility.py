@@ -174,7 +174,8 @@ def _repeats(item: int, others: Ints, groups: Ints) -> bool:
         if other == item:
             return True
     for column in range(groups.shape[1]):
-        if key := groups[item, column]:
+        key = groups[item, column]
+        if key:
             for other in others:
                 if other < len(groups) and groups[other, column] == key:
                     return True

@@ -9,7 +9,7 @@ from thawline.config import Config, Placement
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import InvalidInput, NotFound, quoted
 from thawline.domain.log import Entries, Item
-from thawline.domain.model import CONTENT_PART, Part
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.domain.records import EMPTY
 from thawline.pipeline import paging, registry, stages
 from thawline.pipeline.assignment import Assigner
@@ -24,6 +24,7 @@ from thawline.plugin import Changes, History, Host, Query, Taste
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import Catalogue, State, User
+from thawline.state.interests import Interests
 
 SHORTLIST = 40
 """How many more items than it will show a request has ranked."""
@@ -53,6 +54,8 @@ class Engine:
         self.catalogue = Catalogue(
             items, config.content, content.state if content and fits else None
         )
+        tastes = parts.get(INTERESTS_PART)
+        self.interests = Interests(config.interests, self.catalogue, tastes.state if tastes else None)
         self.nodes = {
             name: self._node(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()
@@ -73,6 +76,7 @@ class Engine:
 
     def apply(self, entries: Entries, users: Mapping[str, User]) -> None:
         changes = self.state.apply(entries, users)
+        self.interests.update(changes.items)
         for node in self._learners:
             node.update(changes, entries.position)
         for user_id in entries.erased_users:
@@ -83,7 +87,7 @@ class Engine:
     ) -> Answer:
         placement = self.placement(request.placement)
         if request.recent_item_ids:
-            user = user._replace(history=self._with_recent(user.history, request, now))
+            user = user._replace(history=self.with_recent(user.history, request, now))
         assigned = self.assigner.assign(request, user, now)
         if assigned:
             placement = assigned.placement
@@ -167,7 +171,7 @@ class Engine:
             raise InvalidInput(f"placement {quoted(name)} is not one of {known}") from None
 
     def taste(self, history: History) -> Taste:
-        return Taste.of(history, self.catalogue, self.config.interests)
+        return self.interests.taste(history)
 
     def close(self) -> None:
         for node in self.nodes.values():
@@ -189,7 +193,7 @@ class Engine:
             node.update(Changes(items=items), node.position)
         return node
 
-    def _with_recent(self, history: History, request: Request, now: int) -> History:
+    def with_recent(self, history: History, request: Request, now: int) -> History:
         """The session's items that the log does not hold yet, as clicks just made."""
         items = self.catalogue.numbers(request.recent_item_ids)
         items = items[~np.isin(items, history.seen)]

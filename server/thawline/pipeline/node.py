@@ -49,7 +49,9 @@ class Node:
         parts = [part for part in (fitted, snapshot) if part and part.digest == self.digest]
         if not parts:
             return -1
-        self.plugin.load({key: value for part in parts for key, value in part.state.items()})
+        state = {key: value for part in parts for key, value in part.state.items()}
+        if state or self.plugin.defines("fit"):
+            self.plugin.load(state)
         known = parts[-1].position
         self.position = known if self.plugin.defines("snapshot") else max(known, self.position)
         return known

@@ -16,7 +16,7 @@ from thawline.plugin.history import History
 from thawline.plugin.query import Query
 from thawline.plugin.ranking import Label, Ranking
 from thawline.plugin.table import Table
-from thawline.plugin.taste import Taste
+from thawline.plugin.taste import Shift, Taste
 from thawline.plugin.training import Events, Example, TrainingData
 from thawline.plugin.vectors import Likeness, VectorIndex
 
@@ -46,6 +46,7 @@ __all__ = [
     "Ranking",
     "Reranker",
     "Served",
+    "Shift",
     "Signal",
     "State",
     "Strategy",

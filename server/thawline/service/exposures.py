@@ -25,16 +25,21 @@ class ExposureLog:
         self._buffer: deque[Exposure] = deque(maxlen=_BUFFER)
         self._flushing = asyncio.Lock()
         self._read_through = 0
+        self._uncounted: deque[Exposure] = deque(maxlen=_BUFFER)
         self.add = self._buffer.append
 
-    async def flush(self) -> list[Exposure]:
+    async def flush(self) -> None:
         async with self._flushing:
             served = list(self._buffer)
             self._buffer.clear()
             if served:
                 _count(served)
+                self._uncounted += served
                 await asyncio.to_thread(self._store.exposures.append, served, self._writer)
-            return served
+
+    def take_counts(self, engine: Engine) -> list[Served]:
+        served, self._uncounted = list(self._uncounted), deque(maxlen=_BUFFER)
+        return _served_counts(served, engine)
 
     async def share(self, engine: Engine) -> None:
         """Learn what other workers have shown, so that it is demoted here too."""
@@ -46,7 +51,7 @@ class ExposureLog:
             engine.ignored.add(exposure)
 
 
-def served_counts(served: Sequence[Exposure], engine: Engine) -> list[Served]:
+def _served_counts(served: Sequence[Exposure], engine: Engine) -> list[Served]:
     """Summed views, for the strategies that learn from them. Lower slots are seen less."""
     lists = defaultdict(list)
     for exposure in served:

@@ -32,6 +32,8 @@ class Keeper:
 
     async def start(self, config: Config, catch_up: float) -> None:
         await asyncio.to_thread(self._loader.check, config)
+        if self._file:  # only a server's config is binding; a command may be trying a draft
+            await self._loader.register(config)
         self._serve(await self._loader.load(config, catch_up))
 
     async def refresh(self) -> None:
@@ -46,6 +48,7 @@ class Keeper:
         try:
             if edited := file.edit(self.follower.engine.config):
                 await asyncio.to_thread(self._loader.check, edited)
+                await self._loader.register(edited)
                 await self._swap(edited)
                 file.accept(self._worker)
                 self._config_problem = ""

@@ -47,14 +47,17 @@ class Loader:
         return follower
 
     def check(self, config: Config) -> None:
-        """Refuse a config that cannot serve, and record its experiments."""
+        """Refuse a config that cannot serve."""
         registry.check(config)
         for key, placement in config.all_placements():
             try:
                 filters.check(placement.filter)
             except InvalidInput as error:
                 raise InvalidInput(f"{key}.{error}") from None
-        experiments.register(config, self._store)
+
+    async def register(self, config: Config) -> None:
+        """Record a config's experiments, or refuse an edit that would move their users."""
+        await asyncio.to_thread(experiments.register, config, self._store)
 
     async def is_outdated(self) -> bool:
         current = await asyncio.to_thread(self._models.current)

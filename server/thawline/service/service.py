@@ -23,7 +23,7 @@ from thawline.service import metrics, prefetch
 from thawline.service.batcher import Batcher
 from thawline.service.chores import repeat
 from thawline.service.config_file import ConfigFile
-from thawline.service.exposures import ExposureLog, served_counts
+from thawline.service.exposures import ExposureLog
 from thawline.service.follower import PATIENCE, Follower
 from thawline.service.keeper import Keeper
 from thawline.service.loader import Loader
@@ -70,6 +70,7 @@ class Service:
             on_failure.pop_all()
         self._spawn(repeat(0.05, self._follow))
         self._spawn(repeat(0.5, self.flush))
+        self._spawn(repeat(5.0, self._count_served))
         self._spawn(repeat(0.5, self.keeper.refresh))
         return self
 
@@ -78,6 +79,7 @@ class Service:
             task.cancel()
         with suppress(ThawlineError):
             await self.flush()
+            await self._count_served()
         self.engine.close()
         self._threads.shutdown()
         self.store.close()
@@ -188,9 +190,12 @@ class Service:
 
     async def flush(self) -> None:
         """Write this worker's exposures, and read the other workers'."""
-        if counts := served_counts(await self._exposures.flush(), self.engine):
-            await self._commits.submit(CountServed(counts))
+        await self._exposures.flush()
         await self._exposures.share(self.engine)
+
+    async def _count_served(self) -> None:
+        if counts := self._exposures.take_counts(self.engine):
+            await self._commits.submit(CountServed(counts))
 
     def _prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
         async def each() -> None:

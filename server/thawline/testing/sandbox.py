@@ -11,13 +11,14 @@ import numpy as np
 from thawline import config as configs
 from thawline.domain.clock import DAY, MINUTE
 from thawline.domain.log import Entries, Item, LoggedEvent
-from thawline.domain.model import CONTENT_PART, Part
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.domain.records import CLICK, EMPTY
 from thawline.pipeline import Answer, Engine, Request, registry
 from thawline.pipeline.host import LocalHost
 from thawline.plugin import Events, Example, State, TrainingData
 from thawline.state import Catalogue, User
 from thawline.state.content import ContentIndex
+from thawline.state.interests import Interests
 from thawline.state.users import step
 
 START = 20_000 * DAY
@@ -98,6 +99,8 @@ class Sandbox:
         vectors = _stored(ContentIndex.fit(content, items))
         self.parts[CONTENT_PART] = Part(vectors, self._position, registry.digest(content))
         catalogue = Catalogue(items, content, vectors)
+        tastes = _stored(Interests.fit(self._columns(), catalogue))
+        self.parts[INTERESTS_PART] = Part(tastes, self._position, "")
         for name, spec in self.config.plugins_in_use().items():
             data = TrainingData(
                 self._columns(),
