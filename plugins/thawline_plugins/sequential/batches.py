@@ -1,0 +1,145 @@
+"""Windows of events, with what to predict in them and from among which items."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thawline.plugin import Flags, Ints, Vectors, compiled
+from thawline_plugins.sequential.options import SequentialOptions
+from thawline_plugins.sequential.recipe import Recipe
+from thawline_plugins.sequential.stream import Stream
+
+_RANDOM_ITEMS = 256
+_GRAIN = 32  # sizes are multiples of this, as torch compiles and keeps a kernel for each shape
+_HIDDEN_SHARE = 0.3
+_LOOKAHEAD = 0.7 ** np.arange(3)
+_RULED_OUT = -1e4
+
+
+class Batch(NamedTuple):
+    items: Ints
+    """The distinct items in play. `inputs` and `targets` are indices into these."""
+    inputs: Ints
+    gaps: Ints
+    users: Ints
+    asked: Flags
+    """Where in the windows a prediction is made. What follows has a row for each of those."""
+    targets: Ints
+    weights: Vectors
+    offsets: Vectors
+    """Added to the logits, these make a softmax over `items` estimate one over all unseen items."""
+
+
+class Batches:
+    def __init__(
+        self, stream: Stream, recipe: Recipe, options: SequentialOptions, rng: np.random.Generator
+    ) -> None:
+        self._stream, self._rng, self._masked = stream, rng, options.masked
+        self._windows, self._length = recipe.windows, options.window
+        self._tiles = stream.tiles(options.window, rng)
+        self._weights = np.trim_zeros(np.float32([1, *recipe.lookahead * _LOOKAHEAD]))
+        self.events = recipe.windows * options.window
+        """In each batch."""
+
+        size = len(stream.counts)
+        missed = (1 - stream.counts / len(stream)) ** self.events * (1 - 1 / size) ** _RANDOM_ITEMS
+        self._rarity = -np.log1p(-missed).astype(np.float32)
+        self._columns = np.full(size, -1)
+
+    def draw(self, favoured: Ints, share: float) -> Batch:
+        """About `share` of the windows are placed over one of the `favoured` events."""
+        rng, placed = self._rng, self._rng.binomial(self._windows, share)
+        firsts = [next(self._tiles) for _ in range(self._windows - placed)]
+        firsts.extend(rng.choice(favoured, placed) - rng.integers(self._length, size=placed) - 1)
+        return self._cut(
+            (np.array(firsts)[:, None] + np.arange(self._length + 1)) % len(self._stream)
+        )
+
+    def _cut(self, events: Ints) -> Batch:
+        stream, columns = self._stream, self._columns
+        items = self._items(events)
+        columns[items] = np.arange(len(items))
+
+        later = events[:, 1:]
+        read = later if self._masked else events[:, :-1]
+        asked = self._asked(later)
+        targets, weights = self._targets(events, asked)
+        batch = Batch(
+            items,
+            columns[stream.items[read]],
+            stream.gaps[later],
+            stream.starts[read],
+            asked,
+            columns[stream.items[targets]],
+            weights,
+            _offsets(events, asked, stream.items, stream.starts, columns, self._rarity[items]),
+        )
+        columns[items] = -1
+        return batch
+
+    def _items(self, events: Ints) -> Ints:
+        present = np.unique(self._stream.items[events])
+        drawn = self._rng.integers(len(self._columns), size=_RANDOM_ITEMS + _GRAIN // 2)
+        others = self._rng.permutation(np.setdiff1d(drawn, present))
+        spare = (len(present) + len(others)) % _GRAIN
+        return np.concatenate((present, others[spare if spare < len(others) else 0 :]))
+
+    def _asked(self, events: Ints) -> Flags:
+        asked = self._stream.novel[events] & self._stream.follows[events]
+        if self._masked:
+            # The last step is always hidden, as it is in a request.
+            asked[:, :-1] &= self._rng.random(asked[:, :-1].shape) < _HIDDEN_SHARE
+        places = np.flatnonzero(asked)
+        spare = len(places) % _GRAIN if len(places) > 4 * _GRAIN else 0
+        asked.flat[self._rng.choice(places, spare, replace=False)] = False
+        return asked
+
+    def _targets(self, events: Ints, asked: Flags) -> tuple[Ints, Vectors]:
+        """The next few events all count, which gives rare items more to learn from."""
+        stream, (windows, steps) = self._stream, np.nonzero(asked)
+        ahead = steps[:, None] + 1 + np.arange(len(self._weights))
+        targets = events[windows[:, None], np.minimum(ahead, self._length)]
+        own = (stream.starts[targets] == stream.starts[targets[:, :1]]) & (
+            targets >= targets[:, :1]
+        )
+        weights = self._weights * (own & (ahead <= self._length) & stream.novel[targets])
+        return targets, weights / weights.sum(axis=1, keepdims=True)
+
+
+@compiled
+def _offsets(
+    events: Ints, asked: Flags, items: Ints, starts: Ints, columns: Ints, rarity: Vectors
+) -> Vectors:
+    """An item stands for all that were as likely to be drawn, unless it is the user's own.
+
+    The user's coming items were sure to be in the batch. Earlier ones are ruled out, so that
+    the network spends nothing on learning what the host enforces anyway.
+    """
+    offsets, row, filled = np.empty((asked.sum(), len(rarity)), np.float32), rarity.copy(), 0
+    for window, run in enumerate(events):
+        for step in range(1, len(run)):
+            event = run[step]
+            if step == 1 or event == starts[event]:
+                _begin(row, rarity, event, run[step:], items, starts, columns)
+            if asked[window, step - 1]:
+                for column in range(len(row)):
+                    offsets[filled, column] = row[column]
+                filled += 1
+            row[columns[items[event]]] = _RULED_OUT
+    return offsets
+
+
+@compiled
+def _begin(
+    row: Vectors, rarity: Vectors, event: int, rest: Ints, items: Ints, starts: Ints, columns: Ints
+) -> None:
+    for column in range(len(row)):
+        row[column] = rarity[column]
+    for coming in rest:
+        if starts[coming] != starts[event]:
+            break
+        row[columns[items[coming]]] = 0
+    # The cap keeps a crawler's endless history from slowing every batch.
+    for earlier in range(max(starts[event], event - 5_000), event):
+        if columns[items[earlier]] >= 0:
+            row[columns[items[earlier]]] = _RULED_OUT
