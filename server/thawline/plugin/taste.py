@@ -1,11 +1,8 @@
 """A user's interests."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
-from thawline.config.interests import InterestSettings
-from thawline.plugin.catalogue import Catalogue
-from thawline.plugin.history import History
+from thawline.plugin.arrays import Floats, Ints, Vectors
 
 
 class Shift(NamedTuple):
@@ -22,18 +19,30 @@ class Shift(NamedTuple):
     """Jensen-Shannon divergence between the old and the new topics, from 0 to 1."""
 
 
-@dataclass(frozen=True)
-class Taste:
-    recent: dict[str, float]
-    long_term: dict[str, float]
-    shift: None = None
+class Taste(Protocol):
+    """A topic is a category or, for an item without any, a cluster of similar items.
 
-    @classmethod
-    def of(cls, history: History, catalogue: Catalogue, settings: InterestSettings) -> "Taste":
-        totals: dict[str, float] = {}
-        for item in history.items.tolist():
-            for category in catalogue[item].categories:
-                totals[category] = totals.get(category, 0) + 1
-        total = sum(totals.values())
-        shares = {name: count / total for name, count in totals.items()}
-        return cls(shares, shares)
+    Everything here is worked out when first read, from the user's events and their times.
+    """
+
+    @property
+    def recent(self) -> dict[str, float]:
+        """Topics and their shares of the latest events, largest first."""
+
+    @property
+    def long_term(self) -> dict[str, float]:
+        """Topics and their shares of the whole history, largest first."""
+
+    @property
+    def shift(self) -> Shift | None:
+        """The change that the user is going through, if any."""
+
+    @property
+    def since_shift(self) -> int:
+        """How many of `history.items` follow a fresh sudden shift; 0 without one."""
+
+    def compare(self, items: Ints, now: int) -> tuple[Floats, Vectors]:
+        """The user's topics as shares, for this time of day, and items × the same topics.
+
+        An item's row sums to 1, or to 0 if it has no topic.
+        """

@@ -45,8 +45,6 @@ _EXPECTED = {
     "IN": "IN",
     "COMMA": "a comma or the end of the list",
     "RPAR": "AND, OR or )",
-    "AND": "AND or OR",
-    "$END": "AND or OR",
 }
 _ORDERINGS = ("<", "<=", ">", ">=")
 
@@ -87,7 +85,7 @@ def parse(expression: str) -> Condition:
         raise fault(error.pos_in_stream, cause) from None
     except UnexpectedToken as error:
         accepted = error.accepts or error.expected
-        wanted = next(words for name, words in _EXPECTED.items() if name in accepted)
+        wanted = next((words for name, words in _EXPECTED.items() if name in accepted), "AND or OR")
         if error.token.type == "$END":
             raise fault(len(expression), f"expected {wanted}, but the filter ends") from None
         cause = f"expected {wanted}, not {quoted(str(error.token))}"

@@ -1,12 +1,12 @@
-"""Vectors that are alike for items with the same audience. They tell tastes apart within a topic."""
+"""Vectors that are alike for items with the same audience, to tell tastes apart within a topic."""
 
 import numpy as np
 
 from thawline.plugin import Ints, Vectors, compiled
 
-WIDTH = 32
+WIDTH = 16
 _SPARE = 8
-_PASSES = 3
+_PASSES = 6
 _EVENTS = 2_000_000
 
 
@@ -15,11 +15,12 @@ def fit(users: Ints, items: Ints, size: int) -> Vectors:
     from scipy.sparse import csr_array
 
     vectors = np.zeros((size, WIDTH), np.float32)
-    known, rows = np.unique(items[-_EVENTS:], return_inverse=True)
+    known, rows, fans = np.unique(items[-_EVENTS:], return_inverse=True, return_counts=True)
     _, columns, counts = np.unique(users[-_EVENTS:], return_inverse=True, return_counts=True)
     if min(len(known), len(counts)) < 2 * WIDTH:
         return vectors
-    matrix = csr_array(((counts[columns] ** -0.5).astype(np.float32), (rows, columns)))
+    cells = (counts[columns] ** -0.5 * fans[rows] ** -0.3).astype(np.float32)
+    matrix = csr_array((cells, (rows, columns)))
     basis = np.random.default_rng(0).standard_normal((len(counts), WIDTH + _SPARE), np.float32)
     for _ in range(_PASSES):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]

@@ -21,6 +21,8 @@ CLEAR = 2.2
 """A gap in topics, times the root of the events since, that is a shift without any training."""
 
 _GAP, _MEASURES = 0, 7
+_DOUBT = 0.35
+"""Log odds lost for each event more or fewer than `SETTLED`: every try risks a false alarm."""
 _DECAY = 0.5 ** (1 / 20)
 _QUANTILES = np.linspace(0, 1, 1_001)
 
@@ -56,7 +58,8 @@ class Detector:
     def since(self, views: Views) -> int:
         """How many events follow the turn; 0 if there is none."""
         since, evidence, clear_since = _strongest(*views, self._weights)
-        return clear_since or (since if evidence > self._threshold else 0)
+        since = clear_since or (since if evidence > self._threshold else 0)
+        return since if since < LONGEST else 0  # the turn lies further back, and is old news
 
     def evidence(self, views: Views) -> float:
         """The log odds of a turn."""
@@ -78,15 +81,16 @@ def _logistic(measures: Floats, turned: np.ndarray) -> Floats:
 def _strongest(
     topics: Vectors, content: Vectors, audience: Vectors, weights: Floats
 ) -> tuple[int, float, int]:
-    """The likeliest turn with its log odds, and the turn that the topics alone make clear."""
+    """The likeliest turn, the evidence for any, and the turn that the topics alone make clear."""
     measures = _measures(topics, content, audience, LONGEST)
-    best, evidence, clearest, clarity = 0, -np.inf, 0, CLEAR
+    best, best_odds, evidence, clearest, clarity = 0, -np.inf, -np.inf, 0, CLEAR
     for since in range(SHORTEST, len(measures)):
         odds = 0.0
         for column in range(measures.shape[1]):
             odds += measures[since, column] * weights[min(since, SETTLED), column]
-        if odds > evidence:
-            best, evidence = since, odds
+        if odds > best_odds:
+            best, best_odds = since, odds
+        evidence = max(evidence, odds - _DOUBT * abs(since - SETTLED))
         gap = measures[since, _GAP]
         if gap * np.sqrt(min(since, SETTLED)) > CLEAR and gap * np.sqrt(since) > clarity:
             clearest, clarity = since, gap * np.sqrt(since)

@@ -11,7 +11,8 @@ from thawline.state.interests.detector import SETTLED, SHORTEST
 _SAME_HOURS = 3 * HOUR
 _LEAST_PART = 8
 _DISTINCT = 1.6  # a gap times the root of the smaller side's events; chance gives about 1 in 100
-_GRADUAL = 0.2
+_GRADUAL = 0.25
+_STEP = 1.2
 
 
 class Change(NamedTuple):
@@ -33,12 +34,10 @@ class Change(NamedTuple):
 
 def classify(topics: Vectors, times: Ints, since: int) -> Change | None:
     """`since` is how many events follow a sudden turn, where the detector found one."""
-    if rhythm := _rhythm(topics, times):
-        return rhythm
-    trend, turn = _trend(topics), len(topics) - since
-    if since and not (trend and trend.kind == "drift"):
-        return Change("sudden", topics[:turn], topics[turn:], turn)
-    return trend or _excursion(topics)
+    if change := _rhythm(topics, times) or _trend(topics, since):
+        return change
+    turn = len(topics) - since
+    return Change("sudden", topics[:turn], topics[turn:], turn) if since else _excursion(topics)
 
 
 def apart(times: Ints, time: int) -> Ints:
@@ -69,7 +68,7 @@ def _rhythm(topics: Vectors, times: Ints) -> Change | None:
     return Change("fluctuation", topics[others], topics[usual], row)
 
 
-def _trend(topics: Vectors) -> Change | None:
+def _trend(topics: Vectors, since: int) -> Change | None:
     """A change between the first and the last third, which came in one step or bit by bit."""
     size, third = len(topics), len(topics) // 3
     if third < _LEAST_PART or not _distinct(old := topics[:third], new := topics[-third:]):
@@ -80,9 +79,14 @@ def _trend(topics: Vectors) -> Change | None:
     rises = -(progress - progress.mean()).cumsum()[:-1] / np.sqrt(steps * (size - steps))
     turn = int(rises[SHORTEST - 1 : 1 - SHORTEST].argmax()) + SHORTEST
     # Around one step both sides are level. In a drift, they climb too.
-    if _climb(progress[:turn]) + _climb(progress[turn:]) > _GRADUAL:
+    turns = {turn, size - since} if since else {turn}
+    if min(_climb(progress[:at]) + _climb(progress[at:]) for at in turns) > _GRADUAL:
         return Change("drift", old, new, turn)
-    return Change("sudden", topics[:turn], topics[turn:], turn)
+    if since:
+        return None
+    if _gap(topics[:turn], topics[turn:])[0] > _STEP:
+        return Change("sudden", topics[:turn], topics[turn:], turn)
+    return Change("drift", old, new, turn)
 
 
 def _climb(progress: Floats) -> float:
@@ -104,11 +108,16 @@ def _excursion(topics: Vectors) -> Change | None:
 
 
 def _distinct(old: Vectors, new: Vectors) -> bool:
+    gap, fewest = _gap(old, new)
+    return bool(gap * fewest**0.5 > _DISTINCT)
+
+
+def _gap(old: Vectors, new: Vectors) -> tuple[float, int]:
+    """The squared maximum mean discrepancy, from 0 to 2, and the smaller side's size."""
     old, new = old[old.any(axis=1)], new[new.any(axis=1)]
     if (fewest := min(len(old), len(new))) < SHORTEST:
-        return False
-    gap = _within(old) + _within(new) - 2 * float(old.mean(axis=0) @ new.mean(axis=0))
-    return bool(gap * fewest**0.5 > _DISTINCT)
+        return 0.0, 0
+    return _within(old) + _within(new) - 2 * float(old.mean(axis=0) @ new.mean(axis=0)), fewest
 
 
 def _within(rows: Vectors) -> float:

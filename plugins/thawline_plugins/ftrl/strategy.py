@@ -1,0 +1,145 @@
+"""Ranks candidates by their chance of a click."""
+
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import Field
+
+from thawline.plugin import (
+    IMPRESSION,
+    Attribute,
+    Changes,
+    Floats,
+    Ints,
+    Options,
+    Query,
+    Ranking,
+    State,
+    Strategy,
+    TrainingData,
+    Vectors,
+)
+from thawline_plugins.ftrl import keys, learner
+
+_RECENT = 500
+_EVENTS_PER_SECOND = 30_000
+_REASON = "Often chosen by people like you"
+
+
+class FtrlOptions(Options):
+    alpha: float = Field(0.1, gt=0, description="The learning rate.")
+    beta: float = Field(1.0, gt=0, description="Damps a feature's first steps.")
+    l1: float = Field(0.0, ge=0, description="Keeps the weights of weak features at 0.")
+    l2: float = Field(1.0, ge=0, description="Shrinks all weights.")
+    bits: int = Field(20, ge=10, le=26, description="The model has 2^bits weights of 8 bytes.")
+    negatives: int = Field(
+        2, ge=0, le=20, description="Where no impressions arrive: items drawn against each click."
+    )
+    rank_weight: float = Field(
+        1.0, ge=0, description="How much the sources' order counts beside the log odds of a click."
+    )
+
+
+class Ftrl(Strategy):
+    """Candidates come from its `sources` or, without any, from the latest clicks of all users."""
+
+    options: FtrlOptions
+    inline = True
+
+    def setup(self) -> None:
+        options = self.options
+        self._rates = options.alpha, options.beta, options.l1, options.l2
+        self._table: Vectors = np.zeros((2**options.bits, 2), np.float32)
+        self._recent: Ints = np.zeros((_RECENT, keys.ITEM_KEYS), np.int64)
+        self._clicks = 0
+        self._shown_at = -_RECENT
+        """The number of clicks when the latest impression came."""
+
+    def fit(self, data: TrainingData) -> State:
+        events = data.events.take(slice(-max(int(data.seconds * _EVENTS_PER_SECOND), 1), None))
+        columns = events.users, events.items, events.weights, events.contexts
+        rows = zip(
+            *(column.tolist() for column in (*columns, events.of_type(IMPRESSION))), strict=True
+        )
+        last: dict[int, int] = {}
+        for user, item, weight, context, shown in rows:
+            user_id = events.user_ids[user]
+            known = events.context_values[context], data.profiles.get(user_id, {})
+            self._learn(user_id, last.get(user, -1), *known, item, weight, shown)
+            if weight > 0:
+                last[user] = item
+        return self.snapshot()
+
+    def load(self, state: State) -> None:
+        self._table, self._recent = np.array(state["table"]), np.array(state["recent"])
+        self._clicks, self._shown_at = state["counts"]
+
+    def snapshot(self) -> State:
+        counts = [self._clicks, self._shown_at]
+        return {"table": self._table.copy(), "recent": self._recent.copy(), "counts": counts}
+
+    def update(self, changes: Changes) -> None:
+        for event in changes.events:
+            known = _last(event.history.items), event.context, event.profile
+            self._learn(event.user_id, *known, event.item, event.weight, event.type == IMPRESSION)
+        for user_id in changes.erased_users:
+            first = learner.first_slot(len(self._table), keys.of_user(user_id))
+            self._table[first : first + learner.USER_SLOTS] = 0
+
+    def recommend(self, query: Query) -> Ranking:
+        try:
+            table = query.table
+        except LookupError:
+            items, clicks = np.unique(self._recent[: self._clicks, keys.NUMBER], return_counts=True)
+            return query.top(items, self._scores(query, items, clicks), _REASON)
+        fused = (1 / (table.ranks + 2)).sum(axis=1)
+        return table.credit(query.top(table.items, self._scores(query, table.items, fused)))
+
+    def score(self, query: Query, items: Ints) -> Floats:
+        last = _last(query.history.items)
+        request = keys.of_request(self.catalogue, last, query.context, query.profile)
+        rows = np.array([keys.of_item(self.catalogue, item) for item in items.tolist()], np.int64)
+        user, rows = keys.of_user(query.user_id), rows.reshape(-1, keys.ITEM_KEYS)
+        return learner.predict_each(self._table, self._rates, user, request, rows)
+
+    def _scores(self, query: Query, items: Ints, prior: Floats | Ints) -> Floats:
+        return self.score(query, items) + self.options.rank_weight * np.log(prior)
+
+    def _learn(
+        self,
+        user_id: str,
+        last: int,
+        context: Mapping[str, str],
+        profile: Mapping[str, Attribute],
+        item: int,
+        weight: float,
+        shown: bool,
+    ) -> None:
+        if not (weight or shown):
+            return
+        user, request = (
+            keys.of_user(user_id),
+            keys.of_request(self.catalogue, last, context, profile),
+        )
+        own = np.array(keys.of_item(self.catalogue, item))
+        for row, clicked in (own, weight > 0), *((row, False) for row in self._drawn(item, weight)):
+            slots = learner.features(len(self._table), user, request, row)
+            learner.learn(self._table, self._rates, slots, clicked)
+        if shown:
+            self._shown_at = self._clicks
+        elif weight > 0:
+            self._recent[self._clicks % _RECENT] = own
+            self._clicks += 1
+
+    def _drawn(self, item: int, weight: float) -> list[Ints]:
+        """Others' latest clicks stand in for what was shown and not chosen."""
+        if weight <= 0 or not self._clicks or self._clicks - self._shown_at < _RECENT:
+            return []
+        seeds = (b"%d %d" % (self._clicks, draw) for draw in range(self.options.negatives))
+        rows = [self._recent[zlib.crc32(seed) % min(self._clicks, _RECENT)] for seed in seeds]
+        return [row for row in rows if row[keys.NUMBER] != item]
+
+
+def _last(items: Ints) -> int:
+    return items.item(-1) if len(items) else -1

@@ -1,0 +1,185 @@
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from thawline.domain import limits
+from thawline.domain.clock import DAY
+from thawline.domain.errors import InvalidInput
+from thawline.domain.log import Item
+from thawline.state.filters import Filters, check, selections
+from thawline.testing import Sandbox
+
+SHOP = {
+    "cable": (("tech", "sale"), {"price": 5.0, "stock": True, "tags": ["usb", "red"]}),
+    "laptop": (("tech",), {"price": 900.0, "stock": False, "unit size": "L", "tags": []}),
+    "ball": (("sport",), {"price": 15.0, "since": "2024-05-01", "title": 'the "best"'}),
+    "gift": ((), {"price": "free", "颜色": "红"}),
+}
+
+
+@pytest.fixture
+def shop():
+    return [
+        Item(number, name, name.title(), "", *fields, publish_time=number * DAY)
+        for number, (name, fields) in enumerate(SHOP.items())
+    ]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ('category = "tech" AND price < 20', "cable"),
+        ("category == 'sale' or price >= 9e2", "cable laptop"),
+        ('price = 15 OR category = "tech" AND stock = true', "cable ball"),
+        ('(price = 15 OR category = "tech") AND stock = TRUE', "cable"),
+        ('category != "tech"', "ball gift"),
+        ("NOT price < 20", "laptop"),
+        ("stock <> true", "laptop"),
+        ("NOT (stock = true AND price < 10)", "laptop ball"),
+        ("NOT NOT stock = false", "laptop"),
+        ("stock = 1", ""),
+        ('price IN (5, "free")', "cable gift"),
+        ("price NOT IN [1, 2, 3, 4, 5, 6, 7, 8]", "laptop ball"),
+        ('tags IN ("a", "b", "c", "d", "e", "f", "red")', "cable"),
+        ('tags != "red"', "laptop"),
+        ('"unit size" = "L" AND `unit size` = "L"', "laptop"),
+        ('颜色 = "红"', "gift"),
+        ('item_id IN ("ball", "Gift") OR title = "Cable"', "cable ball"),
+        (r'attributes.title = "the \"best\""', "ball"),
+        ('publish_time >= "1970-01-03"', "ball gift"),
+        ('publish_time = "1970-01-02T02:00:00+02:00"', "laptop"),
+        ('since < "2024-05-01T00:00:01Z"', "ball"),
+        (" ", "cable laptop ball gift"),
+    ],
+)
+def test_meaning(shop, expression, expected):
+    selection = Filters(shop).select("", expression)
+    assert [shop[item].item_id for item in selection.items] == expected.split()
+    assert np.flatnonzero(selection.mask).tolist() == selection.items.tolist()
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("price < 5 AND prise > 1", "position 15: unknown field 'prise'; did you mean 'price'"),
+        ("price <", "position 8: expected a number"),
+        ("category = tech", "position 12: .* text in quotes"),
+        ('category = "tech', "position 12: this quote is never closed"),
+        ("price = 1)", "position 10: expected AND or OR"),
+        ("price = 1 order = 2", "position 11"),
+        ("price = 1; DROP TABLE items", "position 10: unexpected ';'"),
+        ("item_id = 7", "position 11: item_id takes"),
+        ('price < "20"', "position 9: < takes a number"),
+        ("publish_time > 1700000000", "position 16: publish_time takes a time"),
+        ("(" * 21 + "price = 1" + ")" * 21, "nested more than 20"),
+        ("NOT " * 900 + "price = 1", "nested more than 20"),
+        ("price = 1" + " " * limits.FILTER_LENGTH, "longer than"),
+    ],
+)
+def test_refusals(shop, expression, message):
+    with pytest.raises(InvalidInput, match=f"^filter.*{message}"):
+        Filters(shop).select("", expression)
+
+
+def test_a_request_only_narrows_the_standing_filter(shop):
+    selection = Filters(shop).select('category = "tech"', "price > 10 OR price = 15")
+    assert selection.items.tolist() == [1]
+
+
+def test_a_standing_filter_waits_for_its_field():
+    check("NOT adult = true")
+    filters = Filters(items := [])
+    assert not len(filters.select("NOT adult = true", "").items)
+    with pytest.raises(InvalidInput):
+        filters.select("", "adult = false")
+    items += [Item(0, "a"), Item(1, "b", attributes={"adult": False})]
+    filters.update([0, 1])
+    assert filters.select("NOT adult = true", "").items.tolist() == [1]
+    assert filters.select("", "adult = false").items.tolist() == [1]
+
+
+def test_answers_survive_full_caches_and_bulk_changes(shop, monkeypatch):
+    monkeypatch.setattr(selections, "SELECTION_BYTES", 30_000)
+    monkeypatch.setattr(selections, "COLUMN_BYTES", 10)
+    filters = Filters(shop)
+    for changes in 1, 200, 20_000:
+        assert [len(filters.select("", f"price > {n}").items) for n in (0, 9, 99)] == [3, 2, 1]
+        shop[3] = shop[3]._replace(categories=(str(changes),))
+        filters.update([3] * changes)
+        assert filters.select("", f'category = "{changes}"').items.tolist() == [3]
+
+
+def test_the_rarest_items_still_fill_a_list():
+    with Sandbox() as sandbox:
+        for number in range(60):
+            sandbox.item(f"i{number}", attributes={"rank": float(number)})
+            sandbox.event(f"u{number % 5}", f"i{number % 20}")
+        item_ids = sandbox.recommend("u1", filter="rank >= 48").item_ids
+    assert len(item_ids) == 10
+    assert all(int(item_id[1:]) >= 48 for item_id in item_ids)
+
+
+TOKENS = [*"()[],=<\"'`\\", "a", "1", '"x"', "AND", "OR", "NOT", "IN", "true", "publish_time"]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(TOKENS) | st.text(max_size=2), max_size=9))
+def test_any_text_is_parsed_or_refused(tokens):
+    try:
+        check(" ".join(tokens))
+    except InvalidInput as error:
+        assert str(error).startswith("filter")
+
+
+ORDERINGS = {"<": operator.lt, ">=": operator.ge}
+WORDS = st.sampled_from("pqr")
+NUMBERS = st.sampled_from([-0.0, 0.0, 1.0, 2.5])
+FIELDS = st.sampled_from("ab")
+ATTRIBUTES = st.dictionaries(FIELDS, WORDS | NUMBERS | st.lists(WORDS, max_size=3))
+CONDITIONS = st.recursive(
+    st.tuples(st.just("IN"), FIELDS, st.lists(WORDS | NUMBERS, min_size=1, max_size=16))
+    | st.tuples(st.sampled_from(list(ORDERINGS)), FIELDS, NUMBERS),
+    lambda inner: st.tuples(st.sampled_from(["AND", "OR", "NOT"]), inner, inner),
+    max_leaves=5,
+)
+
+
+def _text(kind, left, right):
+    if kind == "NOT":
+        return f"NOT ({_text(*left)})"
+    if kind in ("AND", "OR"):
+        return f"({_text(*left)}) {kind} ({_text(*right)})"
+    return f"{left} {kind} {right}"
+
+
+def _truth(attributes, kind, left, right):
+    """SQL's three values, with a half for unknown."""
+    if kind == "NOT":
+        return 1 - _truth(attributes, *left)
+    if kind in ("AND", "OR"):
+        return (min if kind == "AND" else max)(_truth(attributes, *each) for each in (left, right))
+    value = attributes.get(left)
+    if kind in ORDERINGS:
+        return ORDERINGS[kind](value, right) if isinstance(value, float) else 0.5
+    if (str if isinstance(value, list) else type(value)) not in map(type, right):
+        return 0.5
+    return any(each in right for each in (value if isinstance(value, list) else [value]))
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 5), ATTRIBUTES, CONDITIONS), max_size=8))
+def test_patched_answers_equal_a_plain_reading(writes):
+    filters, asked = Filters(items := []), []
+    for number, attributes, condition in writes:
+        number = min(number, len(items))
+        items[number : number + 1] = [Item(number, str(number), attributes=attributes)]
+        filters.update([number])
+        asked.append(condition)
+        for each in asked[::-2]:
+            expected = [item.number for item in items if _truth(item.attributes, *each) == 1]
+            selection = filters.select(_text(*each), "")
+            assert selection.items.tolist() == expected
+            assert len(selection.mask) >= len(items)
