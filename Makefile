@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
 GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
 
-.PHONY: demo test test-slow test-faults test-llm lint stubs bench
+.PHONY: demo test test-slow test-faults test-llm lint stubs docs
 
 demo: .venv/.runtime
 	$(BIN)/thawline demo
@@ -34,8 +34,8 @@ lint: .venv/.dev .tools/.protoc
 stubs: .tools/.protoc
 	$(call GENERATE,server)
 
-bench: .venv/.dev
-	$(BIN)/python benchmarks/serving.py $(DATA)
+docs: .venv/.dev
+	$(BIN)/python docs/generate.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

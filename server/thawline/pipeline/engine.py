@@ -55,7 +55,9 @@ class Engine:
             items, config.content, content.state if content and fits else None
         )
         tastes = parts.get(INTERESTS_PART)
-        self.interests = Interests(config.interests, self.catalogue, tastes.state if tastes else None)
+        self.interests = Interests(
+            config.interests, self.catalogue, tastes.state if tastes else None
+        )
         self.nodes = {
             name: self._node(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()

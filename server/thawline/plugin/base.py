@@ -17,7 +17,9 @@ from thawline.plugin.training import TrainingData
 class Options(BaseModel):
     """A plugin's settings. Subclass it, and annotate the plugin's `options` with the subclass."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
 
 class Host(Protocol):

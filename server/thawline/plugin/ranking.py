@@ -42,7 +42,7 @@ class Ranking:
     def then(self, other: "Ranking") -> "Ranking":
         """This ranking, followed by the items of `other` that it lacks."""
         if not len(self):
-            return other
+            return other.take(slice(None))
         own = set(self.items.tolist())
         rest = other.take(np.array([item not in own for item in other.items.tolist()], np.bool_))
         if not len(rest):

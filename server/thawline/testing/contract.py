@@ -48,7 +48,7 @@ class _Contract:
     def _spec(self) -> str:
         # The timeout is long because these tests are about answers, never about speed.
         spec = {"plugin": self.plugin, "timeout": 60, **self.options}
-        return "\n".join(f"{key} = {json.dumps(value)}" for key, value in spec.items())
+        return "\n".join(f"{key} = {_toml(value)}" for key, value in spec.items())
 
     @pytest.fixture
     def empty(self) -> Iterator[Sandbox]:
@@ -141,6 +141,14 @@ class RerankerContract(_Contract):
             [placements]
             default = {{ routes = [{{ name = "all", use = "popular" }}], rerank = ["{SUBJECT}"] }}
         """
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _ask(sandbox: Sandbox, user_id: str, **fields: Any) -> Answer:

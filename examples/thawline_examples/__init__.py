@@ -1,0 +1,1 @@
+"""Three plugins to copy from."""
