@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from thawline.plugin import Flags, Ints, Vectors, compiled
+from thawline_plugins.neural.stream import Stream
+from thawline_plugins.sequential import gaps
 from thawline_plugins.sequential.options import SequentialOptions
 from thawline_plugins.sequential.recipe import Recipe
-from thawline_plugins.sequential.stream import Stream
 
 _RANDOM_ITEMS = 256
 _GRAIN = 32  # sizes are multiples of this, as torch compiles and keeps a kernel for each shape
@@ -67,7 +68,7 @@ class Batches:
         batch = Batch(
             items,
             columns[stream.items[read]],
-            stream.gaps[later],
+            gaps.bucket(stream.gaps[later]),
             stream.starts[read],
             asked,
             columns[stream.items[targets]],

@@ -42,6 +42,7 @@ def export(network: Network, stand_ins: Ints) -> bytes:
             example,
             file,  # type: ignore[arg-type]
             input_names=["vectors", "gaps"],
+            output_names=["user"],
             dynamic_axes={"vectors": {0: "steps"}, "gaps": {0: "steps"}},
             opset_version=17,
             dynamo=False,  # the newer exporter takes longer than a small log's whole training

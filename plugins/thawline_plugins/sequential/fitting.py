@@ -1,29 +1,23 @@
 """Training to a deadline."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from thawline.plugin import Catalogue, Ints, State, TrainingData, VectorIndex, Vectors
+from thawline.plugin import Catalogue, Ints, State, TrainingData
+from thawline_plugins.neural.items import ItemTable
+from thawline_plugins.neural.optimisers import Adam, Muon
+from thawline_plugins.neural.running import Hardware, schedule, seeded
+from thawline_plugins.neural.stream import Stream
 from thawline_plugins.sequential import gaps
 from thawline_plugins.sequential.batches import Batch, Batches
 from thawline_plugins.sequential.export import export
 from thawline_plugins.sequential.network import Dropout, Network
-from thawline_plugins.sequential.optimisers import NetworkOptimiser, RowOptimiser
 from thawline_plugins.sequential.options import SequentialOptions
 from thawline_plugins.sequential.recipe import Recipe
-from thawline_plugins.sequential.stream import Stream
 
-_WARM_UP_STEPS = 20
-_FEWEST_STEPS = 40  # taken even if the time is up: fewer leave no model at all
-_FINISHING_SECONDS, _INDEXING_SECONDS_PER_ITEM = 0.3, 4e-5
-_CHUNK = 50_000
+_SLICE = 256
 
 
 def fit(
@@ -31,18 +25,15 @@ def fit(
 ) -> State:
     stream = Stream(data.events.liked, len(catalogue))
     recipe = Recipe.of(stream, options)
-    finishing = _FINISHING_SECONDS + _INDEXING_SECONDS_PER_ITEM * len(catalogue)
-    with _torch_for(recipe.windows * options.window, data.seed):
+    with seeded(data.seed, recipe.windows * options.window):
         training = Training(stream, catalogue, options, recipe, data.seed)
         if data.previous:
             training.resume(data.previous)
-        training.run(deadline - min(finishing, data.seconds / 2))
-        return training.state()
+        training.run(deadline)
+        return training.finish()
 
 
 class Training:
-    """An item's vector is a row of its own, plus its content's share, plus a popularity prior."""
-
     def __init__(
         self,
         stream: Stream,
@@ -51,132 +42,88 @@ class Training:
         recipe: Recipe,
         seed: int,
     ) -> None:
-        self._stream, self._catalogue, self._recipe = stream, catalogue, recipe
-        self._device, self._precision = _hardware()
+        self._stream, self._recipe = stream, recipe
+        self._hardware = hardware = Hardware.best()
         self._batches = Batches(stream, recipe, options, np.random.default_rng(seed))
-        content_width = catalogue.vectors(stream.items[:1]).shape[1]
-        self._network = Network(options, content_width).to(self._device)
-        self._own = 0.05 * torch.randn(len(catalogue), options.width + 1, device=self._device)
-        self._own[self._tensor(stream.counts == 0)] = 0
-        self._prior = self._tensor(0.5 * np.log1p(stream.counts, dtype=np.float32))
-        like = self._own.new_empty(0, dtype=self._precision)
-        self._drop = Dropout(recipe.dropout, self._batches.events * options.width, like)
-        self._optimiser = NetworkOptimiser(self._network, recipe, self._precision)
-        self._row_optimiser = RowOptimiser(self._own, recipe)
-        self._users = np.zeros((1, options.width + 1), np.float32)
-        """Some user vectors, to tune the approximate search on."""
+        self._items = ItemTable(
+            catalogue, stream.counts, options.width, recipe.item_decay, hardware
+        )
+        self._network = Network(options).to(hardware.device)
+        self._drop = Dropout(recipe.dropout, self._batches.events * options.width, hardware)
+        stacks = [weight for weight in self._network.parameters() if weight.ndim == 3]
+        others = [weight for weight in self._network.parameters() if weight.ndim < 3]
+        self._optimisers = (
+            Muon(stacks, recipe.matrix_rate, recipe.matrix_decay, hardware.precision),
+            Adam(others, recipe.vector_rate),
+            self._items,
+        )
+        self._users = torch.ones(1, options.width + 1)
+        """From the latest batch, to tune the approximate search on."""
         self._news: Ints = np.empty(0, np.int64)
-        self._epochs, self._pace, self._trained = recipe.epochs, 1.0, 0.0
+        self._epochs, self._pace, self._trained = recipe.epochs, 1.0, 0
 
-    @torch.no_grad()
     def resume(self, previous: State) -> None:
-        """Start from the scores of `previous`, even where content or popularity has changed."""
-        if previous["weights_from_content"].shape != self._network.from_content.shape:
-            return
-        for name, weight in self._network.named_parameters():
-            weight.copy_(torch.tensor(previous[f"weights_{name}"]))
-        for items in _chunks(min(len(previous["vectors"]), len(self._own))):
-            vectors = self._tensor(previous["vectors"][items])
-            self._own[self._tensor(items)] = vectors - self._given(items, torch.float32)
-        self._news = np.flatnonzero(self._stream.times > previous["newest"])
+        """The more that `previous` knows of this log, the shorter and gentler the training."""
+        stream, recipe = self._stream, self._recipe
+        names = self._network.state_dict()
+        self._network.load_state_dict({n: torch.tensor(previous[f"weights_{n}"]) for n in names})
+        self._items.resume(previous)
+        self._news = np.flatnonzero(stream.times > previous["newest"])
         self._trained = previous["trained"]
-        settled = min(self._trained / len(self._stream), 1 - len(self._news) / len(self._stream))
-        self._pace = 1 - settled * (1 - self._recipe.warm_rate)
-        self._epochs *= 1 - settled * (1 - self._recipe.warm_epochs)
+        settled = min(self._trained / len(stream), 1 - len(self._news) / len(stream))
+        self._pace = 1 - settled * (1 - recipe.warm_rate)
+        self._epochs *= 1 - settled * (1 - recipe.warm_epochs)
 
     def run(self, deadline: float) -> None:
-        """The rates fall to zero at the deadline or the last epoch, whichever comes first."""
-        stream, recipe, batches = self._stream, self._recipe, self._batches
-        # New events get as many passes as old ones have had, and no more.
-        share = min(recipe.news_share, 3 * len(self._news) / len(stream))
-        steps = max(self._epochs * len(stream) / batches.events, _FEWEST_STEPS)
-        for pace in _schedule(steps, deadline):
-            self._step(batches.draw(self._news, share), self._pace * pace)
+        stream, batches = self._stream, self._batches
+        # A handful of new events would be learnt by heart if they filled their whole share.
+        share = min(self._recipe.news_share, 3 * len(self._news) / len(stream))
+        steps = self._epochs * len(stream) / batches.events
+        for pace in schedule(steps, deadline, len(stream.counts)):
+            batch = batches.draw(self._news, share)
+            if len(batch.targets):
+                self._differentiate(batch)
+                for optimiser in self._optimisers:
+                    optimiser.step(self._pace * pace)
             self._trained += batches.events
 
-    @torch.no_grad()
-    def state(self) -> State:
-        stream, own = self._stream, self._own.cpu().numpy()
-        rare = stream.counts <= np.quantile(stream.counts[stream.counts > 0], 0.1)
-        stranger = own[rare].mean(axis=0)
-        for items in _chunks(len(own)):
-            own[items] += self._given(items, torch.float32).cpu().numpy()
-        weights = self._network.named_parameters()
+    def finish(self) -> State:
+        stream, weights = self._stream, self._network.state_dict()
+        stand_ins = gaps.stand_ins(gaps.bucket(stream.gaps[stream.follows]))
         return {
-            "graph": export(self._network, gaps.stand_ins(stream.gaps[stream.follows])),
-            "vectors": own,
-            "stranger": stranger,
+            "graph": export(self._network, stand_ins),
             "repeat_share": stream.repeat_share,
             "newest": int(stream.times.max()),
             "trained": self._trained,
-            **{f"weights_{name}": weight.detach().cpu().numpy() for name, weight in weights},
-            **VectorIndex.build(own, self._users),
+            **{f"weights_{name}": weight.cpu().numpy() for name, weight in weights.items()},
+            **self._items.finish(self._users.float().cpu().numpy()),
         }
 
-    def _step(self, batch: Batch, pace: float) -> None:
-        if not len(batch.targets):
-            return
-        network, rows, asked = self._network, self._tensor(batch.items), self._tensor(batch.asked)
-        own = self._own[rows].requires_grad_()
-        items = own + self._given(batch.items, self._precision)
-        read = functional.embedding(self._tensor(batch.inputs), items)
+    def _differentiate(self, batch: Batch) -> None:
+        items = self._items.take(batch.items)
+        users = self._predict(batch, items)
+        by_user, by_item = self._gradients(batch, users, items.to(users.dtype))
+        torch.autograd.backward((users * by_user).sum() + (items * by_item).sum())
+        self._users = users.detach()
+
+    @torch.no_grad()
+    def _gradients(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Of cross-entropy, by hand and in slices, so that the logits never leave the cache."""
+        tensors = users, *map(self._hardware.tensor, (batch.offsets, batch.targets, batch.weights))
+        by_user, by_item = [], torch.zeros_like(items, dtype=torch.float32)
+        slices = (tensor.split(_SLICE) for tensor in tensors)
+        for some, offsets, targets, weights in zip(*slices, strict=True):
+            chances = offsets.add_((some @ items.T).float()).softmax(1)
+            errors = chances.scatter_add_(1, targets, -weights).to(items.dtype)
+            by_user.append(errors @ items)
+            by_item += errors.T @ some
+        return torch.cat(by_user), by_item
+
+    def _predict(self, batch: Batch, items: Tensor) -> Tensor:
+        network, tensor = self._network, self._hardware.tensor
+        read, asked = functional.embedding(tensor(batch.inputs), items), tensor(batch.asked)
         if network.options.masked:
             read = torch.where(asked[..., None], network.hidden_item, read)
-        inputs = read.to(self._precision), self._tensor(batch.gaps), self._tensor(batch.users)
-        users = network(*inputs, self._drop).flatten(0, 1)
-        users = users.index_select(0, asked.flatten().nonzero()[:, 0])
-        self._backward(users, items.to(self._precision), batch)
-        self._optimiser.step(pace)
-        self._row_optimiser.step(rows, own, pace)
-        self._users = users[::8].detach().float().cpu().numpy()
-
-    def _backward(self, users: Tensor, items: Tensor, batch: Batch) -> None:
-        """Cross-entropy's gradient is the softmax less the targets, which spares autograd a pass."""
-        with torch.no_grad():
-            errors = self._tensor(batch.offsets).add_((users @ items.T).float()).softmax(1)
-            errors.scatter_add_(1, self._tensor(batch.targets), -self._tensor(batch.weights))
-            errors = errors.to(self._precision)
-            gradients = errors @ items, errors.T @ users
-        torch.autograd.backward((users, items), gradients)
-
-    def _given(self, items: Ints, precision: torch.dtype) -> Tensor:
-        content = self._tensor(self._catalogue.vectors(items)).to(precision)
-        prior = functional.pad(self._prior[self._tensor(items), None], (self._own.shape[1] - 1, 0))
-        return (content @ self._network.from_content.to(precision)).float() + prior
-
-    def _tensor(self, array: NDArray[np.generic] | Vectors) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
-
-
-def _schedule(steps: float, deadline: float) -> Iterator[float]:
-    started, step, progress = time.monotonic(), 0, 0.0
-    while progress < 1:
-        step += 1
-        yield min(step / _WARM_UP_STEPS, 1) * (1 - progress)
-        late = (time.monotonic() - started) / max(deadline - started, 1e-9)
-        progress = max(step / steps, min(late, step / _FEWEST_STEPS))
-
-
-def _chunks(size: int) -> Iterator[Ints]:
-    return (np.arange(first, min(first + _CHUNK, size)) for first in range(0, size, _CHUNK))
-
-
-def _hardware() -> tuple[torch.device, torch.dtype]:
-    """bfloat16 where the hardware has it: emulated, it is slower than float32."""
-    if torch.cuda.is_available():
-        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        device, native = "cpu", torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.device(device), torch.bfloat16 if native else torch.float32
-
-
-@contextmanager
-def _torch_for(batch_events: int, seed: int) -> Iterator[None]:
-    """Seeded, and on no more threads than a batch can keep busy."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(min(threads, max(batch_events // 256, 1)))
-    torch.manual_seed(seed)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+        read = read.to(self._hardware.precision)
+        users: Tensor = network(read, tensor(batch.gaps), tensor(batch.users), self._drop)
+        return users.flatten(0, 1).index_select(0, asked.flatten().nonzero()[:, 0])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from thawline_plugins.neural.running import Hardware
 from thawline_plugins.sequential.gaps import BUCKETS
 from thawline_plugins.sequential.options import SequentialOptions
 
@@ -18,8 +19,8 @@ _DISTANCE_SCALE = 4  # lets attention's preference for distances be learnt faste
 class Dropout:
     """Cuts masks from one that is drawn once: on a CPU, drawing costs more than the layers do."""
 
-    def __init__(self, rate: float, size: int, like: Tensor) -> None:
-        self._pool = ((torch.rand(16 * size) >= rate) / (1 - rate)).to(like)
+    def __init__(self, rate: float, size: int, hardware: Hardware) -> None:
+        self._pool = ((torch.rand(16 * size) >= rate) / (1 - rate)).to(*hardware)
 
     def __call__(self, x: Tensor) -> Tensor:
         start = int(torch.randint(len(self._pool) - x.numel(), ()))
@@ -60,13 +61,12 @@ class Block(nn.Module):
 class Network(nn.Module):
     """Item vectors have one more number than `width`: the item's bias."""
 
-    def __init__(self, options: SequentialOptions, content_width: int) -> None:
+    def __init__(self, options: SequentialOptions) -> None:
         super().__init__()
         self.options = options
         self.blocks = [Block(options) for _ in range(options.blocks)]
         for number, block in enumerate(self.blocks):
             self.add_module(f"block{number}", block)
-        self.from_content = nn.Parameter(0.03 * torch.randn(content_width, options.width + 1))
         self.by_gap = nn.Parameter(torch.zeros(BUCKETS, options.width))
         self.hidden_item = nn.Parameter(torch.randn(options.width + 1))
         self.gain = nn.Parameter(torch.ones(options.width))

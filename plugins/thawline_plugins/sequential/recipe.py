@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from thawline_plugins.neural.stream import Stream
 from thawline_plugins.sequential.options import SequentialOptions
-from thawline_plugins.sequential.stream import Stream
 
 _SPARSE, _DENSE = 15, 300  # events per item, at which the settings below were chosen
 
@@ -22,7 +22,6 @@ class Recipe:
     """The weight of the event after next as a target, where the next has 1."""
     matrix_rate: float = 0.02
     vector_rate: float = 0.005
-    item_rate: float = 0.03
     matrix_decay: float = 0.05
     warm_rate: float = 0.5
     """The share of these rates that a warm start uses."""
@@ -32,7 +31,7 @@ class Recipe:
 
     @classmethod
     def of(cls, stream: Stream, options: SequentialOptions) -> "Recipe":
-        density = np.log(len(stream) / np.count_nonzero(stream.counts))
+        density = np.log(stream.density)
 
         def between(sparse: float, dense: float) -> float:
             return float(

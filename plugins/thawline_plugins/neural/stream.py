@@ -5,25 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from thawline.plugin import Events, Ints
-from thawline_plugins.sequential import gaps
 
 
 class Stream:
     def __init__(self, events: Events, catalogue_size: int) -> None:
         rows, starts = events.by_user
-        users = events.users[rows]
+        self.users: Ints = events.users[rows]
         self.items: Ints = events.items[rows]
         self.times: Ints = events.times[rows]
-        self.starts: Ints = starts[users]
+        self.starts: Ints = starts[self.users]
         """By event: where its user's history starts, which also tells users apart."""
         self.counts: Ints = np.bincount(self.items, minlength=catalogue_size)
 
         self.follows = self.starts != np.arange(len(rows))
-        self.gaps: Ints = gaps.bucket(np.diff(self.times, prepend=0)) * self.follows
+        self.gaps: Ints = np.diff(self.times, prepend=0) * self.follows
         """By event: the time since its user's previous one."""
         self.novel = np.zeros(len(rows), np.bool_)
         """By event: it is its user's first on that item."""
-        self.novel[np.unique(users * catalogue_size + self.items, return_index=True)[1]] = True
+        self.novel[np.unique(self.users * catalogue_size + self.items, return_index=True)[1]] = True
 
     def __len__(self) -> int:
         return len(self.items)
@@ -32,6 +31,11 @@ class Stream:
     def repeat_share(self) -> float:
         """How often a user's next event is on an item that they had before."""
         return float((np.count_nonzero(~self.novel) + 0.5) / (self.follows.sum() + 1))
+
+    @property
+    def density(self) -> float:
+        """Events per item."""
+        return len(self) / int(np.count_nonzero(self.counts))
 
     def tiles(self, length: int, rng: np.random.Generator) -> Iterator[int]:
         """Starts of windows that cover the stream once an epoch, cut afresh each time."""

@@ -1,0 +1,33 @@
+"""A meta-learnt model that adapts to a new user in a few gradient steps, after MeLU."""
+
+import numpy as np
+
+from thawline.plugin import Query, State, TrainingData, Vectors
+from thawline_plugins.maml.adaptation import Learner, traits
+from thawline_plugins.maml.options import MamlOptions
+from thawline_plugins.neural.serving import Items, VectorStrategy
+
+
+class Maml(VectorStrategy):
+    """Starts from the user's profile, and takes a few gradient steps on their latest events."""
+
+    options: MamlOptions
+    reason = "fits what you have chosen so far"
+
+    def train(self, data: TrainingData, deadline: float) -> State:
+        from thawline_plugins.maml.fitting import fit  # keeps torch out of serving workers
+
+        return fit(data, self.catalogue, self.options, deadline)
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        if state:
+            self._learner = Learner(*(np.asarray(state[name]) for name in Learner._fields))
+            self._crowd = np.asarray(state["vectors"])[state["crowd"], :-1]
+
+    def user_vector(self, query: Query, items: Items) -> Vectors:
+        learner = self._learner
+        chosen = items.embed(query.history.items[::-1][: self.options.shots])[:, :-1]
+        user = learner.start + learner.by_trait[traits(query.profile)].sum(axis=0)
+        user = learner.adapt(np, user, chosen, np.ones(len(chosen), np.float32), self._crowd)
+        return np.append(user, np.float32(1))

@@ -1,0 +1,1 @@
+"""What `sequential` and `maml` share. Only `serving` may be imported by a worker."""

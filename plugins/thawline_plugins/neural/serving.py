@@ -1,0 +1,165 @@
+"""From a user's vector to the chance of each item being next, without torch."""
+
+import math
+import time
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from thawline.plugin import (
+    Catalogue,
+    Floats,
+    History,
+    Ints,
+    Query,
+    Ranking,
+    State,
+    Strategy,
+    TrainingData,
+    VectorIndex,
+    Vectors,
+    compiled,
+)
+
+_ALL_ITEMS = 30_000  # up to here every item is scored, so that no filter leaves a list short
+_MOST_SEEN = 1_000  # that a search makes room for
+_NEWEST = 100  # of the items added since the fit, which are proposed as well
+_FORGETTING = 0.95  # per step, of the chance that an event is repeated
+
+
+class Forecast(NamedTuple):
+    """One user's likeliest next items, in order of number, with the log of each one's chance."""
+
+    items: Ints
+    scores: Floats
+    user: Vectors
+    offset: float
+    """Turns an unseen item's inner product with `user` into its score."""
+
+
+class Items:
+    """The fitted item vectors. An item added since is a typical rare one, plus its content."""
+
+    def __init__(self, state: State, catalogue: Catalogue) -> None:
+        self._catalogue, self._index = catalogue, VectorIndex(state)
+        self._vectors: Vectors = np.asarray(state["vectors"])
+        self._from_content: Vectors = np.asarray(state["from_content"])
+        self._stranger: Vectors = np.asarray(state["stranger"])
+        self._repeat_share: float = state["repeat_share"]
+
+    def embed(self, items: Ints) -> Vectors:
+        vectors = self._vectors.take(items, axis=0, mode="clip")
+        if len(self._catalogue) > len(self._vectors):
+            late = np.flatnonzero(items >= len(self._vectors))
+            content = self._catalogue.vectors(items[late])
+            vectors[late] = content @ self._from_content + self._stranger
+        return vectors
+
+    def forecast(self, user: Vectors, history: History, count: int) -> Forecast:
+        items, logits = self._search(user, 2 * count + min(len(history.seen), _MOST_SEEN))
+        again = _places(items, history.seen)
+        logits[again] = -np.inf
+        offset = math.log1p(-self._repeat_share) - _log_sum_exp(logits)
+        logits += offset
+        logits[again] = _repeats(items[again], history.items, self._repeat_share)
+        return Forecast(items, logits, user, offset)
+
+    def score(self, forecast: Forecast, history: History, items: Ints) -> Floats:
+        if len(forecast.items) == len(self._catalogue):
+            return forecast.scores[items]
+        items, order = np.unique(items, return_inverse=True)
+        scores = (self.embed(items) @ forecast.user).astype(np.float64) + forecast.offset
+        again = _places(items, history.seen)
+        scores[again] = _repeats(items[again], history.items, self._repeat_share)
+        return scores[order]
+
+    def _search(self, user: Vectors, count: int) -> tuple[Ints, Floats]:
+        fitted, size = len(self._vectors), len(self._catalogue)
+        items, logits = self._index.search(user, fitted if fitted <= _ALL_ITEMS else count)
+        if fitted > _ALL_ITEMS:
+            order = np.argsort(items)
+            items, logits = items[order], logits[order]
+        if size <= fitted:
+            return items, logits
+        late = np.arange(max(fitted, size - _NEWEST), size)
+        theirs = self._catalogue.vectors(late) @ (self._from_content @ user) + self._stranger @ user
+        return np.concatenate((items, late)), np.concatenate((logits, theirs))
+
+
+class VectorStrategy(Strategy):
+    """Ranks by the inner product of a user's vector and the items' vectors."""
+
+    inline = True
+    needs_fit = True
+    reason: ClassVar[str]
+
+    @abstractmethod
+    def train(self, data: TrainingData, deadline: float) -> State:
+        """The state has `repeat_share`, and the keys of `ItemTable.finish`."""
+
+    @abstractmethod
+    def user_vector(self, query: Query, items: Items) -> Vectors | None: ...
+
+    def setup(self) -> None:
+        self._items: Items | None = None
+
+    def fit(self, data: TrainingData) -> State:
+        deadline = time.monotonic() + data.seconds
+        has_steps = np.bincount(data.events.liked.users).max(initial=0) > 1
+        return self.train(data, deadline) if has_steps else {}
+
+    def load(self, state: State) -> None:
+        if state:
+            self._items = Items(state, self.catalogue)
+            history = History.of([(0, 0, 1.0, np.nan, True)])
+            self._items.forecast(state["stranger"], history, 1)  # loads the compiled code
+
+    def recommend(self, query: Query) -> Ranking:
+        forecast = self._forecast(query)
+        if forecast is None:
+            return Ranking.empty()
+        reason = self.reason if len(query.history.items) else "a common first choice"
+        return query.top(forecast.items, forecast.scores, reason)
+
+    def score(self, query: Query, items: Ints) -> Floats:
+        forecast = self._forecast(query)
+        if forecast is None or self._items is None:
+            return np.full(len(items), np.nan)
+        return self._items.score(forecast, query.history, items)
+
+    def _forecast(self, query: Query) -> Forecast | None:
+        if self._items and self.name not in query.memo:
+            user = self.user_vector(query, self._items)
+            if user is not None:
+                query.memo[self.name] = self._items.forecast(user, query.history, query.limit)
+        return query.memo.get(self.name)
+
+
+def _log_sum_exp(logits: Floats) -> float:
+    peak = float(logits.max(initial=-1e4))
+    return peak + math.log(np.exp(logits - peak, dtype=np.float32).sum() or 1)
+
+
+@compiled
+def _places(ordered: Ints, wanted: Ints) -> Ints:
+    """Where those of `wanted` that are among `ordered` stand. Both are sorted."""
+    places, found = np.searchsorted(ordered, wanted), 0
+    for at, place in enumerate(places):
+        if place < len(ordered) and ordered[place] == wanted[at]:
+            places[found] = place
+            found += 1
+    return places[:found]
+
+
+@compiled
+def _repeats(seen: Ints, history: Ints, share: float) -> Floats:
+    """The models know only what is new. Seen items (sorted) go by how often and how lately."""
+    chances, total, weight = np.full(len(seen), 1e-4), 1e-3, 1.0
+    for item in history[::-1][:100]:
+        place = np.searchsorted(seen, item)
+        if place < len(seen) and seen[place] == item:
+            chances[place] += weight
+        total += weight
+        weight *= _FORGETTING
+    return np.log(share * chances / total)
