@@ -8,7 +8,7 @@ from support.trials import T0, Trial
 from thawline import config, experiments
 from thawline.domain.clock import DAY, SECOND
 from thawline.domain.writes import DeleteUser, MergeUsers
-from thawline.experiments import tallies
+from thawline.experiments import attribution, tallies
 from thawline.store import outcomes
 
 A_DAY = DAY // SECOND
@@ -46,7 +46,9 @@ def test_a_request_id_holds_after_the_window_and_against_a_slow_clock(trial):
     assert trial.values("click_through", at=4 * A_DAY) == [2 / 4, None]
 
 
-def test_without_a_request_id_the_latest_list_in_the_window_gets_the_credit(trial):
+@pytest.mark.parametrize("scan_from", [0, 100])
+def test_without_a_request_id_the_latest_list_in_the_window_counts(trial, monkeypatch, scan_from):
+    monkeypatch.setattr(attribution, "_SCAN_FROM", scan_from)
     trial.serve("ann", "control", at=10)
     trial.serve("ann", "", at=20, items=[1], enrols=False, placement="similar")
     trial.act("ann", 0, at=30)

@@ -31,7 +31,7 @@ _TRAFFIC = (
     .group_by(*_KINDS)
 )
 _LATENCIES = select(_E.latency).where(*_IN_SPAN).order_by(_E.time.desc()).limit(20_000)
-_SPENDING = select(budgets).where(budgets.c.day >= bindparam("since")).order_by(budgets.c.name)
+_BUDGETS = select(budgets).where(budgets.c.day >= bindparam("since"))
 
 
 async def page(service: Service, request: Request) -> dict[str, Any]:
@@ -63,7 +63,8 @@ def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, A
         "totals": sum(routes.values(), Counter()),
         "routes": [(*key, _warmth(config, *key[:2]), routes[key]) for key in sorted(routes)],
         "latency": np.quantile(latencies, [0.5, 0.99]) if len(latencies) else (None, None),
-        "spending": _spending(store, now),
+        "spent_today": _spent(store, now),
+        "spent_in_week": _spent(store, now - 6 * DAY),
         "counters": _plugin_counters(),
     }
 
@@ -76,13 +77,13 @@ def _warmth(config: Config, placement: str, route: str) -> str:
     return "mature" if route == routes[-1].name else "cold"
 
 
-def _spending(store: Store, now: int) -> dict[str, Counter[str]]:
-    today, first = (clock.to_datetime(time).date().isoformat() for time in (now, now - 6 * DAY))
-    spending: dict[str, Counter[str]] = defaultdict(Counter)
+def _spent(store: Store, since: int) -> Counter[str]:
+    """By the kind of budget, such as tokens, over all plugins."""
+    totals: Counter[str] = Counter()
     with store.database.reading() as session:
-        for name, day, spent in session.rows(_SPENDING, since=first):
-            spending[name].update(today=round(spent) * (day == today), week=round(spent))
-    return spending
+        for name, _, spent in session.rows(_BUDGETS, since=f"{clock.to_datetime(since):%Y-%m-%d}"):
+            totals[name.partition(".")[2]] += round(spent)
+    return totals
 
 
 def _plugin_counters() -> list[tuple[str, str, float]]:

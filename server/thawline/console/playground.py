@@ -19,6 +19,7 @@ from thawline.store.schema import events
 
 _FIELDS = "user", "interests", "filter", "placement", "variant", "why_not"
 _HISTORY_SHOWN = 8
+_INTERESTS_SHOWN = 5
 _USERS_SUGGESTED = 6
 _PATIENCE = 10.0
 _LATEST = select(events.c.user_id).order_by(events.c.position.desc()).limit(500)
@@ -63,15 +64,19 @@ async def _dry_run(service: Service, request: Request) -> dict[str, Any]:
     user = await service.user(request.user_id, deadline) if request.user_id else None
     engine = service.engine
     answer = await service.recommend(request, deadline, record=False)
-    history = engine._with_recent(user.history if user else NO_HISTORY, request, clock.now())
+    history = engine.with_recent(user.history if user else NO_HISTORY, request, clock.now())
     latest = zip(history.items[::-1].tolist(), history.times[::-1].tolist(), strict=True)
-    catalogue = service.engine.catalogue
+    catalogue, taste = service.engine.catalogue, engine.taste(history)
+    interests = [
+        (name, share, taste.long_term.get(name, 0)) for name, share in taste.recent.items()
+    ]
     return {
         "answer": answer,
         "items": [catalogue[item] for item in answer.items.tolist()],
         "routes": _placement(engine.config, request, answer).routes,
         "history": [(catalogue[item], time) for item, time in latest][:_HISTORY_SHOWN],
-        "taste": engine.taste(history),
+        "interests": interests[:_INTERESTS_SHOWN],
+        "shift": taste.shift,
         "stated": [*request.interests, *(user.interests if user else ())],
     }
 

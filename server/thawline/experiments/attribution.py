@@ -3,9 +3,10 @@
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, exists, select
+from sqlalchemy import bindparam, exists, or_, select
 
 from thawline.config.events import EventSettings
 from thawline.domain.clock import DAY, SECOND
@@ -14,7 +15,7 @@ from thawline.experiments.registry import Record
 from thawline.experiments.roster import Roster
 from thawline.store import Store
 from thawline.store.database import Row, among
-from thawline.store.outcomes import credits
+from thawline.store.outcomes import NEVER, credits
 from thawline.store.schema import enrolments, events, exposures
 
 # Lists are written behind the response, so an event can be stored before its list is.
@@ -23,7 +24,8 @@ PATIENCE = 30 * SECOND
 
 _PROGRESS = "experiments.events"
 _STRIDE = 250_000
-_STRAGGLERS = 7 * DAY
+_SCAN_FROM = 20_000  # with this many users, reading all lists in order beats the index
+_STRAGGLERS = 7 * DAY  # how long after an experiment's end its events may still arrive
 
 
 class _Event(NamedTuple):
@@ -38,15 +40,10 @@ class _Event(NamedTuple):
 
 class _List(NamedTuple):
     request_id: str
-    user_id: str
     time: int
-    items: bytes
     placement: str
     experiment: str
     variant: str
-
-    def shows(self, item: int) -> bool:
-        return (item,) in struct.iter_unpack("<i", self.items)
 
 
 _EVENTS = select(*events.c[_Event._fields]).where(
@@ -55,9 +52,11 @@ _EVENTS = select(*events.c[_Event._fields]).where(
     events.c.type != IMPRESSION,
     exists().where(enrolments.c.user_id == events.c.user_id, among(enrolments.c.experiment)),
 )
-_OF_USERS = select(*exposures.c[_List._fields]).where(among(exposures.c.user_id))
-_NAMED = _OF_USERS.where(among(exposures.c.request_id, "requests"))
-_SINCE = _OF_USERS.where(exposures.c.time >= bindparam("since"))
+_ALL_LISTS = select(*exposures.c[("user_id", "items", *_List._fields)])
+_SOME_LISTS = _ALL_LISTS.where(
+    among(exposures.c.user_id),
+    or_(among(exposures.c.request_id, "requests"), exposures.c.time >= bindparam("since")),
+)
 
 
 def credit_events(
@@ -81,13 +80,11 @@ def _credits(
     store: Store, records: Mapping[str, Record], weights: EventSettings, batch: Sequence[_Event]
 ) -> Iterator[Row]:
     window = max(record.experiment.window for record in records.values())
-    pairs = [*_by_request(store, batch), *_by_item(store, batch, window)]
+    pairs = [pair for pair in _sources(store, batch, window) if pair[1].variant]
     roster = Roster(store, records)
-    roster.load({each.user_id for _, each in pairs if each.variant and not each.experiment})
+    roster.load({event.user_id for event, source in pairs if not source.experiment})
     for event, source in pairs:
-        if not source.variant:
-            continue
-        name = source.experiment or roster.experiment(source.user_id, source.placement, source.time)
+        name = source.experiment or roster.experiment(event.user_id, source.placement, source.time)
         if name in records and (
             event.request_id or event.time - source.time <= records[name].experiment.window
         ):
@@ -96,33 +93,40 @@ def _credits(
             yield event.position, name, source.variant, clicked
 
 
-def _by_request(store: Store, batch: Sequence[_Event]) -> Iterator[tuple[_Event, _List]]:
-    """An id that is unknown, or is not of a list that showed this user this item, gives nothing."""
-    if not (batch := [event for event in batch if event.request_id]):
-        return
-    with store.exposures.database.snapshot(patient=True) as session:
-        user_ids, requests = {e.user_id for e in batch}, {e.request_id for e in batch}
-        found = session.rows(_NAMED, ids=user_ids, requests=requests)
-    lists = {row[:2]: _List._make(row) for row in found}
+def _sources(store: Store, batch: Sequence[_Event], window: int) -> list[tuple[_Event, _List]]:
+    """Of the lists that showed an event's user its item: the one it names, or else the latest."""
+    named: dict[str, dict[int, list[_Event]]] = defaultdict(dict)
+    unnamed: dict[str, dict[int, list[_Event]]] = defaultdict(dict)
     for event in batch:
-        if (source := lists.get((event.request_id, event.user_id))) and source.shows(event.item):
-            yield event, source
+        group = named[event.request_id] if event.request_id else unnamed[event.user_id]
+        group.setdefault(event.item, []).append(event)
+    found: dict[int, _List] = {}
+    for row in _candidates(store, batch, window):
+        for waiting in named.get(row[2]), unnamed.get(row[0]):
+            if waiting:
+                for item in struct.unpack(f"<{len(row[1]) // 4}i", row[1]):
+                    if item in waiting:
+                        _offer(_List._make(row[2:]), row[0], waiting[item], found)
+    return [(event, found[event.position]) for event in batch if event.position in found]
 
 
-def _by_item(store: Store, batch: Sequence[_Event], window: int) -> Iterator[tuple[_Event, _List]]:
-    """The latest list, on any placement, that showed the user the item."""
-    if not (batch := [event for event in batch if not event.request_id]):
-        return
-    with store.exposures.database.snapshot(patient=True) as session:
-        since = min(event.time for event in batch) - window
-        found = session.rows(_SINCE, ids={event.user_id for event in batch}, since=since)
-    lists = defaultdict(list)
-    for source in sorted(map(_List._make, found), key=lambda each: each.time, reverse=True):
-        lists[source.user_id].append(source)
-    for event in batch:
+def _offer(source: _List, user_id: str, events: list[_Event], found: dict[int, _List]) -> None:
+    for event in events:
         # A time in whole seconds was probably cut down from some moment within that second.
         latest = event.time if event.time % SECOND else event.time + SECOND
-        for source in lists[event.user_id]:
-            if source.time <= latest and source.shows(event.item):
-                yield event, source
-                break
+        is_latest = found.get(event.position, source).time <= source.time <= latest
+        if event.user_id == user_id and (event.request_id or is_latest):
+            found[event.position] = source
+
+
+def _candidates(store: Store, batch: Sequence[_Event], window: int) -> Iterator[Row]:
+    user_ids = {event.user_id for event in batch}
+    with store.exposures.database.snapshot(patient=True) as session:
+        if len(user_ids) >= _SCAN_FROM:
+            yield from chain.from_iterable(session.stream(_ALL_LISTS))
+        elif batch:
+            requests = {event.request_id for event in batch}
+            first = min((event.time for event in batch if not event.request_id), default=NEVER)
+            yield from session.run(
+                _SOME_LISTS, ids=user_ids, requests=requests, since=first - window
+            )

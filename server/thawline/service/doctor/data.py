@@ -1,0 +1,153 @@
+"""What the events and items look like, and the usual ways in which they go wrong."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thawline.config.events import EventSettings
+from thawline.domain.clock import DAY, HOUR
+from thawline.domain.errors import quoted
+from thawline.domain.log import Item
+from thawline.domain.records import NOT_INTERACTIONS, RATING
+from thawline.plugin import Ints
+from thawline.service.doctor.findings import Finding, note, problem, warning
+from thawline.store import EventColumns
+
+_ENOUGH_TO_JUDGE = 50
+
+
+@dataclass(frozen=True)
+class Shape:
+    user_ids: list[str]
+    per_user: Ints
+    items: Sequence[Item]
+    """Without the deleted ones."""
+    per_item: Ints
+    """Like `per_user`, a count of interactions."""
+    liked: int
+    """Events that are signs of interest."""
+    span: int
+    fresh_share: float
+    """Of the later half of the interactions, those within two days of their item's first."""
+
+    @classmethod
+    def of(cls, log: EventColumns, items: Sequence[Item], settings: EventSettings) -> "Shape":
+        counted = np.array([name not in NOT_INTERACTIONS for name in log.type_names], bool)
+        rows = counted[log.types]
+        numbers, times = log.items[rows], log.times[rows]
+        per_item = np.bincount(numbers, minlength=len(items))
+        first = np.full(len(per_item), times.max(initial=0))
+        np.minimum.at(first, numbers, times)
+        ages = (times - first[numbers])[len(times) // 2 :]
+        kept = [item for item in items if not item.deleted]
+        return cls(
+            log.user_ids,
+            np.bincount(log.users[rows], minlength=len(log.user_ids)),
+            kept,
+            per_item[[item.number for item in kept]],
+            _liked(log, settings),
+            int(np.ptp(times)) if len(times) else 0,
+            float((ages < 2 * DAY).mean()) if len(ages) else 0.0,
+        )
+
+    @property
+    def interactions(self) -> int:
+        return int(self.per_user.sum())
+
+    @property
+    def users(self) -> int:
+        return int(np.count_nonzero(self.per_user))
+
+    @property
+    def median_history(self) -> float:
+        return float(np.median(self.per_user[self.per_user > 0])) if self.users else 0.0
+
+    @property
+    def described_share(self) -> float:
+        described = (bool(i.title or i.text or i.categories or i.embedding) for i in self.items)
+        return sum(described) / max(len(self.items), 1)
+
+
+def check(shape: Shape, log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
+    if not shape.items:
+        yield problem("There are no items. Add some with `thawline import items` or UpsertItems.")
+    if not len(log):
+        yield problem(
+            "There are no events, so nothing can be learnt or personalised. "
+            "Add some with `thawline import events` or RecordEvents."
+        )
+        return
+    yield note(
+        f"{shape.interactions:,} interactions by {shape.users:,} users on {len(shape.items):,} "
+        f"items, over {shape.span / DAY:,.0f} days. The median user has {shape.median_history:g}, "
+        f"and the density is {shape.interactions / max(shape.users * len(shape.items), 1):.3%}."
+    )
+    if not shape.liked:
+        yield problem(
+            f"No event is a sign of interest (the types are {', '.join(log.type_names[:10])}). "
+            "Impressions, returns, dislikes and low ratings never lead to a recommendation."
+        )
+    yield from _check_ratings(log, settings)
+    yield from _check_items(shape)
+    if shape.interactions >= _ENOUGH_TO_JUDGE:
+        yield from _check_users(shape)
+        if shape.span < HOUR and shape.interactions > 1_000:
+            yield warning(
+                "All events fall within one hour, so trends mean little and histories may be out "
+                "of order. If the file had times, import it with --time-col."
+            )
+
+
+def _check_users(shape: Shape) -> Iterator[Finding]:
+    if (single := (shape.per_user == 1).sum() / shape.users) >= 0.9:
+        yield problem(
+            f"{single:.0%} of users have one interaction, so little links one item to another. "
+            "Is the user id really a session or a row number? Check --user-col, and join a "
+            "visitor's ids with MergeUsers."
+        )
+    busiest = int(shape.per_user.argmax())
+    if shape.users == 1:
+        yield problem(f"Every event is by the user {quoted(shape.user_ids[busiest])}.")
+    elif (share := shape.per_user[busiest] / shape.interactions) > max(0.2, 10 / shape.users):
+        yield warning(
+            f"The user {quoted(shape.user_ids[busiest])} has {share:.0%} of all interactions. If "
+            "that is a robot or a placeholder, it links unrelated items: erase it with DeleteUser."
+        )
+
+
+def _check_items(shape: Shape) -> Iterator[Finding]:
+    bare = np.array([item.bare for item in shape.items], bool)
+    unknown = shape.per_item[bare].sum() / max(shape.interactions, 1)
+    unused = np.flatnonzero(~bare & (shape.per_item == 0))
+    if unknown > 0.5 and len(unused):
+        in_events = shape.items[int((shape.per_item * bare).argmax())].item_id
+        yield problem(
+            f"{unknown:.0%} of interactions are on items that the catalogue lacks. Ids must match "
+            f"exactly: events have {quoted(in_events)}, while {len(unused):,} items such as "
+            f"{quoted(shape.items[unused[0]].item_id)} have no event."
+        )
+    elif shape.items and shape.described_share < 0.5:
+        yield warning(
+            f"{1 - shape.described_share:.0%} of items have no title, text or category, which "
+            "content, diversity and interests need. Add them with `thawline import items`."
+        )
+
+
+def _check_ratings(log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
+    if RATING in log.type_names:
+        best = log.values[log.types == log.type_names.index(RATING)].max()
+        if not settings.rating_scale / 2 < best <= settings.rating_scale:
+            yield problem(
+                f"The best rating is {best:g} but events.rating_scale is {settings.rating_scale:g},"
+                " so likes and dislikes are confused. Set it to the top of your scale."
+            )
+
+
+def _liked(log: EventColumns, settings: EventSettings) -> int:
+    liked = 0
+    for code, kind in enumerate(log.type_names):
+        values, counts = np.unique(log.values[log.types == code], return_counts=True)
+        for value, count in zip(values.tolist(), counts.tolist(), strict=True):
+            liked += count * (settings.weigh(kind, None if np.isnan(value) else value) > 0)
+    return liked

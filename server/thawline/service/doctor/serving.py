@@ -1,0 +1,148 @@
+"""The state of the model, and what requests get."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from sqlalchemy import select
+
+from thawline.config import Placement
+from thawline.domain.errors import quoted
+from thawline.pipeline import Answer, Engine, Request
+from thawline.service.doctor.data import Shape
+from thawline.service.doctor.findings import Finding, note, problem, warning
+from thawline.service.service import Service
+from thawline.store import Store
+from thawline.store.schema import exposures
+
+_TRIAL_USERS = 30
+_ENOUGH_LISTS = 50
+_LATEST = (
+    select(*exposures.c["user_id", "interactions", "degraded"])
+    .order_by(exposures.c.id.desc())
+    .limit(5_000)
+)
+
+
+def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
+    models, engine, training = service.models, service.engine, service.config.training
+    versions, current = models.versions(), models.current()
+    yield from map(problem, service.keeper.problems)
+    if versions and (newest := versions[-1]) != current:
+        if models.pinned():
+            yield warning(f"Version {models.pinned()} is pinned, so newer ones do not serve.")
+        else:
+            reason = models.problem(newest) or newest.report["reason"]
+            yield warning(f"The newest model, version {newest.number}, does not serve: {reason}.")
+    if current is None:
+        few = shape.interactions < training.min_events
+        waits = f" The server waits for {training.min_events} events before it trains by itself."
+        yield problem(
+            "There is no trained model, so only strategies that learn live can personalise. "
+            f"Run `thawline train`.{waits if few and training.auto else ''}"
+        )
+        return
+    report = current.report
+    yield note(
+        f"Version {current.number} learnt from {report['events']:,} events: {report['reason']}."
+    )
+    failed = {name: fit["error"] for name, fit in report["fits"].items() if fit["error"]}
+    for name, error in failed.items():
+        yield problem(f"{name} could not train: {error}")
+    unfitted = [
+        n for n, node in engine.nodes.items() if node.plugin.defines("fit") and not node.fitted
+    ]
+    if lacking := [name for name in unfitted if name not in failed]:
+        yield problem(
+            f"The model was not trained with the current settings of {', '.join(lacking)}. "
+            "Run `thawline train`."
+        )
+    if shape.interactions > 2 * report["events"] and not training.auto:
+        yield warning("The log has more than doubled since then. Run `thawline train`.")
+
+
+async def try_requests(service: Service, shape: Shape) -> list[Finding]:
+    """Dry runs for users of every length of history, on each placement for users."""
+    ranked = np.argsort(shape.per_user)[len(shape.per_user) - shape.users :]
+    picks = np.linspace(0, shape.users - 1, min(shape.users, _TRIAL_USERS)).astype(int)
+    user_ids = [shape.user_ids[user] for user in ranked[picks]] or [""]
+    findings: list[Finding] = []
+    for name, placement in service.config.placements.items():
+        if name != "similar" and shape.items:
+            requests = (Request(user_id, placement=name) for user_id in user_ids)
+            answers = [await service.recommend(request, record=False) for request in requests]
+            findings += _check_routes(name, placement, shape)
+            if any(answer.item_ids for answer in answers):
+                findings += _check_answers(name, answers)
+            else:
+                findings.append(await _why_empty(service, name, user_ids[0], shape))
+    return findings
+
+
+def check_served(store: Store) -> Iterator[Finding]:
+    with store.exposures.database.reading() as session:
+        lists = session.rows(_LATEST)
+    if len(lists) < _ENOUGH_LISTS:
+        return
+    anonymous = np.mean([not user_id and not count for user_id, count, _ in lists])
+    strangers = [user_id for user_id, count, _ in lists if user_id and not count]
+    latest = f"of the latest {len(lists):,} requests"
+    if anonymous > 0.5:
+        yield warning(f"{anonymous:.0%} {latest} had neither a user_id nor recent_item_ids.")
+    if len(strangers) > 0.8 * len(lists):
+        yield problem(
+            f"{len(strangers) / len(lists):.0%} {latest} were for users with no interactions, "
+            f"such as {quoted(strangers[0])}. Do requests and events spell user ids the same way, "
+            "and are clicks being recorded?"
+        )
+    if (degraded := np.mean([row[2] for row in lists])) > 0.2:
+        yield warning(f"{degraded:.0%} {latest} got a fallback. `degraded` in a response says why.")
+
+
+def check_experiments(engine: Engine) -> Iterator[Finding]:
+    for name, untrained in engine.assigner.untrained.items():
+        if untrained:
+            yield warning(f"{name} enrols nobody until these are trained: {', '.join(untrained)}.")
+
+
+def _check_routes(name: str, placement: Placement, shape: Shape) -> Iterator[Finding]:
+    if shape.users and len(placement.routes) > 1:
+        *_, cold, mature = placement.routes
+        share = (shape.per_user >= (cold.below or 0)).sum() / shape.users
+        text = f"{name}: {share:.0%} of users have enough interactions for {mature.use}."
+        yield (
+            note(text) if share >= 0.01 else warning(f"{text} A lower `below` would let it serve.")
+        )
+
+
+def _check_answers(name: str, answers: list[Answer]) -> Iterator[Finding]:
+    causes = Counter(
+        cause
+        for answer in answers
+        for cause in {re.sub(r"gave \d+ of \d+", "gave too few", each) for each in answer.degraded}
+    )
+    for cause, count in causes.most_common(3):
+        text = f"{name}: in {count} of {len(answers)} trial requests, {cause}."
+        yield warning(text) if count > len(answers) / 5 else note(text)
+    if len(answers) >= 10:
+        shown = Counter(item_id for answer in answers for item_id in answer.item_ids)
+        size = max(len(answer.item_ids) for answer in answers)
+        common = sum(count for _, count in shown.most_common(size)) / shown.total()
+        text = f"{name}: the same {size} items fill {common:.0%} of {len(answers)} users' lists"
+        if common > 0.8:
+            used = ", ".join(sorted({answer.strategy for answer in answers}))
+            yield warning(f"{text}, so results from {used} are barely personalised.")
+        else:
+            yield note(f"{text}; the rest differs from user to user.")
+
+
+async def _why_empty(service: Service, name: str, user_id: str, shape: Shape) -> Finding:
+    item_id = shape.items[-1].item_id
+    request = Request(user_id, placement=name, why_not=[item_id])
+    trace = (await service.recommend(request, record=False)).trace
+    assert trace
+    return problem(
+        f"{name}: no item is eligible, so lists are empty. "
+        f"Take {quoted(item_id)}: {trace.why_not[item_id]}."
+    )
