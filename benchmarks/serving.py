@@ -1,4 +1,4 @@
-"""Thawline, the peer and grpcio's limit, side by side: each server on one core, the load on another.
+"""Thawline, the peer and grpcio's limit in turn, on one core, with the load on another.
 
     python benchmarks/serving.py DATA
 
@@ -86,9 +86,8 @@ def main(data: Path, seconds: float = 9, only: str = "", trained: Path | None = 
                 if workload.mixed:
                     half = replace(workload, rate=result.per_second * 6 / 5 / 2)
                     latencies.append((name, half.rate, measure(*server, half, seconds)))
-    print(
-        "\n| At half load | Calls a second | Median, ms | p99, ms | Bad |\n|---|---:|---:|---:|---:|"
-    )
+    print("\n| At half load | Calls a second | Median, ms | p99, ms | Bad |")
+    print("|---|---:|---:|---:|---:|")
     for name, rate, result in latencies:
         median, tail = result.percentile_ms(50), result.percentile_ms(99)
         print(f"| {name} | {rate:,.0f} | {median:.1f} | {tail:.1f} | {result.bad} |")

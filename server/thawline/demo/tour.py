@@ -51,7 +51,7 @@ def run(console: Console, stay: bool) -> None:
         except KeyboardInterrupt:
             console.print("\nStopped, and the demo's data is removed.")
         finally:
-            server.stop()
+            server.process.terminate()
 
 
 def simulate_readers(client: Client, readers: int) -> None:

@@ -124,9 +124,13 @@ class StrategyContract(_Contract):
         return f"""
             [strategies.{SUBJECT}]
             {self._spec()}
-            [placements]
-            default = {{ routes = [{{ name = "all", use = "{SUBJECT}" }}], fallback = [], rerank = [] }}
-            similar = {{ routes = [{{ name = "all", use = "{SUBJECT}" }}], fallback = [] }}
+            [placements.default]
+            routes = [{{ name = "all", use = "{SUBJECT}" }}]
+            fallback = []
+            rerank = []
+            [placements.similar]
+            routes = [{{ name = "all", use = "{SUBJECT}" }}]
+            fallback = []
         """
 
     def test_finds_items_of_its_own(self, fitted: Sandbox) -> None:
