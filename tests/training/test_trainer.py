@@ -5,7 +5,7 @@ from support.stores import open_store, write
 from support.trainees import spec
 from thawline.domain import clock
 from thawline.domain.clock import DAY
-from thawline.domain.model import CONTENT_PART
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART
 from thawline.domain.writes import DeleteUser
 from thawline.pipeline import Engine
 from thawline.store import ModelStore
@@ -20,13 +20,8 @@ def test_a_version_holds_every_part_and_knows_the_whole_log(site):
     version = site.train()
     head = site.store.head()
     positions = {name: part.position for name, part in version.parts.items()}
-    assert positions == {
-        CONTENT_PART: head,
-        CHECK_PART: head,
-        "next": head,
-        "latest": head,
-        "online": 0,
-    }
+    whole = CONTENT_PART, INTERESTS_PART, CHECK_PART, "next", "latest"
+    assert positions == dict.fromkeys(whole, head) | {"online": 0}
     assert len(site.state(version, "latest")["items"]) == 1_800
     assert site.models.current() == version
     assert Engine(site.config, site.store.items(), site.models.load(version)).is_trained("next")

@@ -1,15 +1,116 @@
 """Combines its sources, with weights learnt from replayed requests."""
 
-from thawline.plugin import Query, Ranking, Strategy
+from collections.abc import Sequence
 
+import numpy as np
+from pydantic import Field
+
+from thawline.plugin import (
+    Floats,
+    Ints,
+    Options,
+    Query,
+    Ranking,
+    State,
+    Strategy,
+    TrainingData,
+    Vectors,
+    compiled,
+)
+from thawline_plugins.blend.features import PER_SOURCE, RANK, Reader, width
+from thawline_plugins.blend.network import Network, train
+
+_FEWEST_EXAMPLES = 30
 _RANK_OFFSET = 10
+_STATED_RANK_OFFSET = 3
+_STATED_HALVING = 3
+"""The number of interactions at which stated interests count half as much as the learnt order."""
+_PRIOR_RANK_WEIGHT = 0.3
+
+
+class BlendOptions(Options):
+    interest_sources: tuple[str, ...] = Field(
+        ("content",),
+        description="Sources that answer stated interests. The log holds no requests to learn "
+        "their worth from, so they get a fixed say while a user with interests is new.",
+    )
 
 
 class Blend(Strategy):
+    """Combines its sources, with weights learnt from your log."""
+
+    options: BlendOptions
     inline = True
     needs_sources = True
+    cross_scores = True
+
+    def setup(self) -> None:
+        self._network: Network | None = None
+        self._reader = Reader(np.empty(0), np.empty(0))
+
+    def fit(self, data: TrainingData) -> State:
+        examples = [each for each in data.examples if each.item in each.query.table.items]
+        if len(examples) < _FEWEST_EXAMPLES:
+            return {}
+        reader, lists = Reader.fit([example.query for example in examples], self.catalogue)
+        chosen = np.array([each.query.table.items.searchsorted(each.item) for each in examples])
+        prior = _by_rank(np.full(len(reader.units), _PRIOR_RANK_WEIGHT))
+        # Each source alone is a contender too, so the blend cannot end up behind one of them.
+        contenders = [
+            train(lists, chosen, prior.linear, data.seed),
+            *(_by_rank(1e-4 + only) for only in np.eye(len(reader.units))),
+        ]
+        best = max(contenders, key=lambda network: _ndcg(network, lists, chosen))
+        return reader._asdict() | best._asdict()
+
+    def load(self, state: State) -> None:
+        if state:
+            self._reader = Reader(*(np.array(state[name]) for name in Reader._fields))
+            self._network = Network(*(np.array(state[name]) for name in Network._fields))
+            self._reader.warm_up()
+            _chances(np.zeros(1, np.float32))
 
     def recommend(self, query: Query) -> Ranking:
         table = query.table
-        scores = (1 / (_RANK_OFFSET + table.ranks)).sum(axis=1)
+        if self._network is None or not len(table.items):
+            scores = (1 / (_RANK_OFFSET + table.ranks)).sum(axis=1)
+        else:
+            described = self._reader.describe(query, self.catalogue)
+            scores = _chances(self._network.scores(described))
+            if query.interests:
+                scores = self._with_interests(query, scores)
         return table.credit(query.top(table.items, scores))
+
+    def _with_interests(self, query: Query, scores: Floats) -> Floats:
+        table = query.table
+        stated = table.ranks[:, [name in self.options.interest_sources for name in table.names]]
+        learnt = (-scores).argsort(kind="stable").argsort()
+        say = _STATED_HALVING / (_STATED_HALVING + query.history.count)
+        fused: Floats = say / (_STATED_RANK_OFFSET + stated.min(axis=1, initial=np.inf))
+        return fused + 1 / (_STATED_RANK_OFFSET + learnt)
+
+
+def _by_rank(weights: Floats) -> Network:
+    """A network that reads nothing but the sources' places."""
+    linear = np.zeros(width(len(weights)), np.float32)
+    linear[PER_SOURCE * np.arange(len(weights)) + RANK] = weights
+    return Network(linear, np.zeros((len(linear), 0), np.float32), linear[:0], linear[:0])
+
+
+def _ndcg(network: Network, lists: Sequence[Vectors], chosen: Ints) -> float:
+    scored = zip(map(network.scores, lists), chosen, strict=True)
+    places = np.array([(scores >= scores[row]).sum() for scores, row in scored])
+    return float(np.mean((places <= 10) / np.log2(1 + places)))
+
+
+@compiled
+def _chances(logits: Vectors) -> Floats:
+    chances, peak, total = np.empty(len(logits)), -np.inf, 0.0
+    for logit in logits:
+        peak = max(peak, logit)
+    for row in range(len(logits)):
+        chances[row] = np.exp(logits[row] - peak)
+        total += chances[row]
+    for row in range(len(logits)):
+        chances[row] /= total
+    return chances

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from thawline.config import Config, Placement
-from thawline.domain.model import CONTENT_PART, Part
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.evaluation.lists import Lists
 from thawline.evaluation.log import Log
 from thawline.pipeline import registry
@@ -90,7 +90,7 @@ class Fitter:
     def _stage(self, final: bool, share: float, reserve: float) -> None:
         names = [name for name in self._config.plugins_in_use() if name not in self.fitted.errors]
         plugins = {name: registry.resolve(self._config, name)[0] for name in names}
-        quick, slow, parents = [], [], []
+        quick, slow, parents = [INTERESTS_PART], [], []
         for name, plugin in plugins.items():
             if not plugin.defines("fit"):
                 # What only learns online has learnt nothing yet, so it starts from the beginning.

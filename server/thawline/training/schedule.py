@@ -2,7 +2,7 @@
 
 from thawline.config import Config
 from thawline.domain.clock import MINUTE
-from thawline.domain.model import CONTENT_PART
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART
 from thawline.pipeline import registry
 from thawline.store import ModelStore, Store, Version
 from thawline.training import forgetting
@@ -27,7 +27,7 @@ def due(config: Config, store: Store, models: ModelStore, now: int) -> str | Non
 def digests(config: Config) -> dict[str, str]:
     """Each part that a model needs, with the digest of its settings."""
     plugins = {name: registry.digest(spec) for name, spec in config.plugins_in_use().items()}
-    return {CONTENT_PART: registry.digest(config.content), **plugins}
+    return {CONTENT_PART: registry.digest(config.content), INTERESTS_PART: "", **plugins}
 
 
 def own_versions(store: Store, models: ModelStore) -> list[Version]:

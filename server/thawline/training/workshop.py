@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from thawline.config import Config, Placement
-from thawline.domain.model import CONTENT_PART, Part
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.evaluation.lists import Lists, collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.replay import Moment, alone, engine_for, narrowed, replay
@@ -17,6 +17,7 @@ from thawline.pipeline.host import LocalHost
 from thawline.plugin import Example, Ints, State, TrainingData
 from thawline.state import Catalogue
 from thawline.state.content import ContentIndex
+from thawline.state.interests import Interests
 from thawline.training.plan import Plan
 
 
@@ -38,7 +39,7 @@ class Workshop:
     """The content vectors, and what has been fitted before the cut."""
     _teaching: dict[str, list[Example]] = field(default_factory=dict)
     _checking: dict[str, list[Example]] = field(default_factory=dict)
-    _catalogues: dict[bool, Catalogue] = field(default_factory=dict)
+    _latest: tuple[Log, Catalogue] | None = None
 
     def keep(self, name: str, part: Part) -> None:
         self.parts[name] = part
@@ -47,10 +48,11 @@ class Workshop:
         if job.name == CONTENT_PART:
             return ContentIndex.fit(self.config.content, self.log.items, job.previous, job.seconds)
         log = self.plan.split.past if self.plan and not job.final else self.log
-        if job.final not in self._catalogues:
-            content = self.parts[CONTENT_PART].state if CONTENT_PART in self.parts else None
-            self._catalogues = {job.final: Catalogue(log.items, self.config.content, content)}
-        plugin = registry.create(self.config, job.name, self._catalogues[job.final], LocalHost())
+        # A parent must be able to look up the items in its examples, which come after the cut.
+        catalogue = self._catalogue(self.log if depth(self.config, job.name) else log)
+        if job.name == INTERESTS_PART:
+            return Interests.fit(log.events, catalogue)
+        plugin = registry.create(self.config, job.name, catalogue, LocalHost())
         data = TrainingData(
             log.events,
             job.seconds,
@@ -82,6 +84,12 @@ class Workshop:
         assert self.plan
         split, seconds = self.plan.split, self.replay_seconds
         return collect(self.config, split, parts, placements, rows, seconds=seconds)
+
+    def _catalogue(self, log: Log) -> Catalogue:
+        if self._latest is None or self._latest[0] is not log:
+            content = self.parts[CONTENT_PART].state if CONTENT_PART in self.parts else None
+            self._latest = log, Catalogue(log.items, self.config.content, content)
+        return self._latest[1]
 
     def _examples(self, name: str) -> list[Example]:
         if not (self.plan and name in self.plan.audiences and depth(self.config, name)):
