@@ -74,7 +74,8 @@ def _order(target: Floats, shares: Vectors, count: int, strength: float) -> Ints
                     gain += target[topic] * np.log1p(shares[row, topic] / held[topic])
             # Times the list's length, a topic that has its due gains about 1, and so does none.
             gain = gain * (slot + 1 + _SMOOTHING * count) if known else 1.0
-            if (value := merit[row] + 4 * strength * gain) > best_value:
+            value = merit[row] + 4 * strength * gain
+            if value > best_value:
                 best, best_value = row, value
         order[slot], taken[best] = best, True
         for topic in range(len(target)):

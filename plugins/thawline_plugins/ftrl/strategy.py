@@ -28,7 +28,7 @@ _REASON = "Often chosen by people like you"
 
 
 class FtrlOptions(Options):
-    alpha: float = Field(0.1, gt=0, description="The learning rate.")
+    alpha: float = Field(0.2, gt=0, description="The learning rate.")
     beta: float = Field(1.0, gt=0, description="Damps a feature's first steps.")
     l1: float = Field(0.0, ge=0, description="Keeps the weights of weak features at 0.")
     l2: float = Field(1.0, ge=0, description="Shrinks all weights.")

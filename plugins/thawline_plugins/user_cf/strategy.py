@@ -31,9 +31,9 @@ class UserCFOptions(Options):
     items_per_user: int = Field(
         300, ge=2, le=512, description="How many of each one's latest items are kept."
     )
-    decay: float = Field(0.8, gt=0, le=1, description="An item's weight against the one after it.")
+    decay: float = Field(0.7, gt=0, le=1, description="An item's weight against the one after it.")
     reach: float = Field(
-        0.85, gt=0, le=1, description="A vote's weight for each step away from the shared item."
+        0.8, gt=0, le=1, description="A vote's weight for each step away from the shared item."
     )
 
 
