@@ -126,7 +126,7 @@ def test_what_is_not_a_time_is_rejected(save, cell):
 )
 def test_a_date_beside_a_time(save, text):
     table = table_of(save(text))
-    parsed = EventRows(table, EventOptions()).parser(0)(*next(table.rows()))
+    parsed = EventRows(table, EventOptions()).parser(0, shelve=id)(*next(table.rows()))
     assert micros("2024-03-04T15:30") in parsed
 
 

@@ -1,6 +1,5 @@
 """One file's rows as events."""
 
-import json
 import math
 import re
 import unicodedata
@@ -21,6 +20,7 @@ from thawline.files.report import BadCell
 from thawline.files.tables import Table
 
 PURCHASE = "purchase"
+NO_CONTEXT = -1
 NO_TIME = -(2**63)
 STAGED = {
     "file": "BIGINT",
@@ -32,9 +32,9 @@ STAGED = {
     "time": "BIGINT",
     "value": "DOUBLE",
     "request_id": "VARCHAR",
-    "context": "VARCHAR",
+    "context": "BIGINT",  # its number on the shelf
 }
-Staged = tuple[int, int, str, str, str, str, int, float, str, str]
+Staged = tuple[int, int, str, str, str, str, int, float, str, int]
 
 _TYPE_OF_VALUE = {RATING: columns.RATINGS, PURCHASE: columns.QUANTITIES, DWELL: columns.DURATIONS}
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|time(stamp)?)$|[\W_]at$)|[a-z](At|Date|Time(stamp)?)$")
@@ -98,7 +98,9 @@ class EventRows:
             mapping["(file order)"] = "time"
         return mapping
 
-    def parser(self, file: int) -> Callable[[int, list[str]], Staged]:
+    def parser(
+        self, file: int, shelve: Callable[[object], int]
+    ) -> Callable[[int, list[str]], Staged]:
         """A closure over local names, since this runs for every row."""
         table, options, at = self._table, self._options, self._at
         user_at, item_at, type_at, value_at = at[USER], at[ITEM], at.get(TYPE), at.get(VALUE)
@@ -117,7 +119,7 @@ class EventRows:
                 kind, value = RETURN, -value
             event_id = "" if id_at is None else read_id(row[id_at])
             request = "" if request_at is None else row[request_at].strip()
-            context = self._read_context(row) if has_context else ""
+            context = shelve(self._read_context(row)) if has_context else NO_CONTEXT
             return file, line, event_id, user, item, kind, read_time(row), value, request, context
 
         return parse
@@ -150,9 +152,9 @@ class EventRows:
 
         return read_value
 
-    def _read_context(self, row: list[str]) -> str:
+    def _read_context(self, row: list[str]) -> dict[str, str]:
         cells = ((key, row[index].strip()) for key, index in self._context.items())
-        return json.dumps({key: cell for key, cell in cells if cell})
+        return {key: cell for key, cell in cells if cell}
 
     def _context_columns(self) -> dict[str, int]:
         found: dict[str, int] = {}

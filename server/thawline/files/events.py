@@ -1,6 +1,5 @@
 """Importing events. Every file is read before anything is stored, so a stop stores nothing."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,15 @@ from thawline.domain.errors import InvalidInput
 from thawline.domain.records import EMPTY, Event
 from thawline.domain.writes import RecordEvents
 from thawline.files import scratch
-from thawline.files.event_rows import NO_TIME, STAGED, EventRows, Staged, cutover, wanted_columns
+from thawline.files.event_rows import (
+    NO_CONTEXT,
+    NO_TIME,
+    STAGED,
+    EventRows,
+    Staged,
+    cutover,
+    wanted_columns,
+)
 from thawline.files.exports import restoring
 from thawline.files.job import Job, Paths
 from thawline.files.options import EventOptions
@@ -33,10 +40,9 @@ SELECT file, line,
     CASE WHEN event_id <> '' THEN event_id ELSE concat(
         CASE WHEN time <> {NO_TIME} THEN lpad(hex(time), 14, '0') END, digest, '-',
         row_number() OVER (PARTITION BY file, time, digest ORDER BY line)
-    ) END,
+    ) END AS event_id,
     user_id, item_id, type, time, value, request_id, context
 FROM digested
-ORDER BY time, file, line
 """
 _ID_CLASHES = """
 SELECT coalesce(sum(rows), 0), coalesce(sum(differ::INTEGER * (rows - 1)), 0) FROM (
@@ -62,20 +68,22 @@ def import_events(
 
 
 def _import(job: Job, tables: list[Table], options: EventOptions) -> None:
-    with scratch.staged(STAGED, _read(job, tables, options), scratch.ROW_BATCH) as db:
+    with scratch.shelf() as shelf, scratch.staged(STAGED, _read(job, tables, options, shelf)) as db:
         _check_given_ids(db)
         [(untimed,)] = db.execute(f"SELECT count(*) FROM staged WHERE time = {NO_TIME}").fetchall()
         now = clock.now()
         in_file_order = iter(range(now - untimed + 1, now + 1))
-        for rows in scratch.fetch(db, _IDENTIFIED, scratch.ROW_BATCH):
-            _store(job, rows, in_file_order)
+        for rows in scratch.in_order(db, _IDENTIFIED, "time, file, line"):
+            _store(job, rows, in_file_order, shelf)
 
 
-def _read(job: Job, tables: list[Table], options: EventOptions) -> Iterator[Staged]:
+def _read(
+    job: Job, tables: list[Table], options: EventOptions, shelf: scratch.Shelf
+) -> Iterator[Staged]:
     for file, table in enumerate(tables):
         rows = EventRows(table, options)
         job.watcher.mapped(table.path, rows.mapping())
-        yield from job.read(file, table.rows, rows.parser(file))
+        yield from job.read(file, table.rows, rows.parser(file, shelf.put))
 
 
 def _check_given_ids(db: DuckDBPyConnection) -> None:
@@ -88,11 +96,13 @@ def _check_given_ids(db: DuckDBPyConnection) -> None:
         )
 
 
-def _store(job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int]) -> None:
+def _store(
+    job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int], shelf: scratch.Shelf
+) -> None:
     events, places, now = [], [], clock.now()
     for file, line, event_id, user, item, kind, time, value, request, context in rows:
         time = next(in_file_order) if time == NO_TIME else time
-        context = json.loads(context) if context else EMPTY
+        context = EMPTY if context == NO_CONTEXT else shelf.get(context)
         event = Event(event_id, user, item, kind, time, value, request, context)
         try:
             validation.check_event(event, now)

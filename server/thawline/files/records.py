@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from thawline.domain import clock, validation
 from thawline.domain.errors import InvalidInput
@@ -25,11 +25,7 @@ Patch = TypeVar("Patch", ItemPatch, UserPatch)
 Staged = tuple[int, int, str, int]
 
 _STAGED = {"file": "BIGINT", "line": "BIGINT", "key": "VARCHAR", "fields": "BIGINT"}
-_GROUPED = """
-SELECT file, line, key, fields
-FROM staged JOIN (SELECT key, min(rowid) AS first FROM staged GROUP BY key) USING (key)
-ORDER BY first, file, line
-"""
+_GROUPED = "SELECT *, min(rowid) OVER (PARTITION BY key) AS first FROM staged"
 
 
 def import_items(
@@ -98,9 +94,9 @@ def _import(
     readers = ((table, RecordRows(table, wanted, options)) for table in tables)
     with (
         scratch.shelf() as shelf,
-        scratch.staged(_STAGED, _read(job, readers, build, shelf), scratch.ROW_BATCH) as db,
+        scratch.staged(_STAGED, _read(job, readers, build, shelf)) as db,
     ):
-        rows = chain.from_iterable(scratch.fetch(db, _GROUPED, scratch.ROW_BATCH))
+        rows = chain.from_iterable(scratch.in_order(db, _GROUPED, "first, file, line"))
         for batch in scratch.batches(_merged(job, rows, build, shelf), scratch.RECORD_BATCH):
             places, patches = zip(*batch, strict=True)
             job.write(upsert(patches), places)
@@ -124,7 +120,10 @@ def _read(
 
 
 def _merged(
-    job: Job, rows: Iterator[Staged], build: Callable[[str, Fields], Patch], shelf: scratch.Shelf
+    job: Job,
+    rows: Iterator[tuple[Any, ...]],
+    build: Callable[[str, Fields], Patch],
+    shelf: scratch.Shelf,
 ) -> Iterator[tuple[Place, Patch]]:
     for key, group in groupby(rows, itemgetter(2)):
         same = list(group)

@@ -23,14 +23,14 @@ _ARRAY_TYPES = {"VARCHAR": object, "BIGINT": np.int64, "DOUBLE": np.float64}
 
 @contextmanager
 def database(**settings: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    """An empty database, and the temporary folder that it lies in."""
+    """An empty database, and the temporary folder that it spills into."""
     config: dict[str, Any] = {
         "threads": 1,  # the other cores belong to a running server
         "autoinstall_known_extensions": False,
     }
     with (
         _temporary_folder() as folder,
-        duckdb.connect(folder / "scratch.duckdb", config=config | settings) as db,
+        duckdb.connect(config=config | settings | {"temp_directory": str(folder / "spill")}) as db,
     ):
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         yield db, folder
@@ -48,20 +48,26 @@ def _temporary_folder() -> Iterator[Path]:
 
 @contextmanager
 def staged(
-    columns: Mapping[str, str], rows: Iterable[tuple[Any, ...]], size: int
+    columns: Mapping[str, str], rows: Iterable[tuple[Any, ...]]
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A database whose table `staged` holds the rows. A DOUBLE may be None, and nothing else."""
-    with database(memory_limit="256MB") as (db, _):
+    with database(memory_limit="160MB") as (db, _):
         db.execute(f"CREATE TABLE staged ({', '.join(map(' '.join, columns.items()))})")
-        db.begin()
-        for batch in batches(rows, size):
+        for batch in batches(rows, ROW_BATCH):
             cells = zip(columns.items(), zip(*batch, strict=True), strict=True)
             db.register(
                 "batch", {name: np.array(data, _ARRAY_TYPES[kind]) for (name, kind), data in cells}
             )
             db.execute("INSERT INTO staged FROM batch")
-        db.commit()
         yield db
+
+
+def in_order(
+    db: duckdb.DuckDBPyConnection, query: str, order: str
+) -> Iterator[list[tuple[Any, ...]]]:
+    """Sorts as a step of its own: beside the query's own sorting, it runs out of memory."""
+    db.execute(f"CREATE TABLE unsorted AS {query}; DROP TABLE staged")
+    return fetch(db, f"FROM unsorted ORDER BY {order}", ROW_BATCH)
 
 
 class Shelf:
