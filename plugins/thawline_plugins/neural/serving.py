@@ -162,4 +162,5 @@ def _repeats(seen: Ints, history: Ints, share: float) -> Floats:
             chances[place] += weight
         total += weight
         weight *= _FORGETTING
-    return np.log(share * chances / total)
+    scores: Floats = np.log(share * chances / total)
+    return scores

@@ -38,7 +38,7 @@ class Batches:
         self._stream, self._rng, self._masked = stream, rng, options.masked
         self._windows, self._length = recipe.windows, options.window
         self._tiles = stream.tiles(options.window, rng)
-        self._weights = np.trim_zeros(np.float32([1, *recipe.lookahead * _LOOKAHEAD]))
+        self._weights = np.trim_zeros(np.array([1, *recipe.lookahead * _LOOKAHEAD], np.float32))
         self.events = recipe.windows * options.window
         """In each batch."""
 
@@ -86,7 +86,7 @@ class Batches:
         return np.concatenate((present, others[spare if spare < len(others) else 0 :]))
 
     def _asked(self, events: Ints) -> Flags:
-        asked = self._stream.novel[events] & self._stream.follows[events]
+        asked: Flags = self._stream.novel[events] & self._stream.follows[events]
         if self._masked:
             # The last step is always hidden, as it is in a request.
             asked[:, :-1] &= self._rng.random(asked[:, :-1].shape) < _HIDDEN_SHARE

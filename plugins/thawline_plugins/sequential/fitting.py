@@ -109,9 +109,10 @@ class Training:
     @torch.no_grad()
     def _gradients(self, batch: Batch, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Of cross-entropy, by hand and in slices, so that the logits never leave the cache."""
-        tensors = users, *map(self._hardware.tensor, (batch.offsets, batch.targets, batch.weights))
+        tensor = self._hardware.tensor
+        rows = users, tensor(batch.offsets), tensor(batch.targets), tensor(batch.weights)
         by_user, by_item = [], torch.zeros_like(items, dtype=torch.float32)
-        slices = (tensor.split(_SLICE) for tensor in tensors)
+        slices = (torch.split(each, _SLICE) for each in rows)
         for some, offsets, targets, weights in zip(*slices, strict=True):
             chances = offsets.add_((some @ items.T).float()).softmax(1)
             errors = chances.scatter_add_(1, targets, -weights).to(items.dtype)
