@@ -23,11 +23,13 @@ class CalibrationOptions(Options):
 
 
 class Calibration(Reranker):
+    """Matches a list's topics to the user's, and explores after a sudden shift."""
+
     options: CalibrationOptions
     inline = True
 
     def rerank(self, query: Query, ranking: Ranking) -> Ranking:
-        taste, events = query.taste, len(query.history.items)
+        taste, events = query.taste, query.history.count
         since = taste.since_shift
         strength = self.options.shift_strength if since else self.options.strength
         if strength and events:

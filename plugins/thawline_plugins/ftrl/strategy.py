@@ -42,7 +42,7 @@ class FtrlOptions(Options):
 
 
 class Ftrl(Strategy):
-    """Candidates come from its `sources` or, without any, from the latest clicks of all users."""
+    """Ranks its sources' candidates, or the latest clicks, by an online click model."""
 
     options: FtrlOptions
     inline = True

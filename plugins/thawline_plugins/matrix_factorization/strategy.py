@@ -25,6 +25,8 @@ _DEEP = 2_000
 
 
 class MatrixFactorization(Strategy):
+    """ALS factors, kept up to date between trainings."""
+
     options: MatrixFactorizationOptions
     inline = True
     needs_fit = True

@@ -38,6 +38,8 @@ class UserCFOptions(Options):
 
 
 class UserCF(Strategy):
+    """What the most similar users chose."""
+
     options: UserCFOptions
     inline = True
 

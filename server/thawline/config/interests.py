@@ -18,4 +18,6 @@ class InterestSettings(Settings):
     false_alarms: float = Field(0.05, ge=0, le=0.5)
     """The share of ordinary histories in which the trained detector may find a sudden shift."""
     discount: float = Field(0.1, gt=0, le=1)
-    """Multiplies the weight of events from before a sudden shift; 1 leaves them alone."""
+    """In the recent profile, multiplies the weight of events from before a sudden shift."""
+    follow_shifts: bool = True
+    """For up to 20 events after a sudden shift, strategies rank by those events alone."""

@@ -110,7 +110,7 @@ def _parser() -> "Lark":
     from lark import Lark
 
     # The basic lexer reads whole words, so that `order` is never OR followed by `der`.
-    return Lark(GRAMMAR, start="any_of", parser="lalr", lexer="basic", transformer=_Builder())  # type: ignore[arg-type]
+    return Lark(GRAMMAR, start="any_of", parser="lalr", lexer="basic", transformer=_Builder())
 
 
 _Built = tuple[Condition, int]

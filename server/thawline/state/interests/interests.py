@@ -122,7 +122,7 @@ class Reading:
         target = _normalised(self._recent_weights() @ shares[: len(own)])
         usual = patterns.same_hours(topics[: len(own)], self._history.times[-len(own) :], now)
         if usual is not None and not self.since_shift:
-            target += _HABIT_SHARE * (_normalised(usual @ shares[: len(own)]) - target)
+            target += _HABIT_SHARE * (_normalised(shares[: len(own)][usual].sum(axis=0)) - target)
         return target, shares[len(own) :]
 
     def _recent_weights(self) -> Floats:

@@ -18,6 +18,9 @@ _NAME_LENGTH = 60
 class Topics:
     """Items are read on first use. Topic numbers mean nothing outside this object."""
 
+    _table: NDArray[np.int32]
+    _clusters: "Clusters | None"
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._reset()
@@ -46,7 +49,7 @@ class Topics:
         self.names = [""]
         self._numbers: dict[str, int] = {}
         self._table = np.zeros((0, PER_ITEM), np.int32)
-        self._clusters: Clusters | None = None
+        self._clusters = None
 
     def _read(self, items: Ints) -> None:
         named = {item: self._catalogue[item].categories for item in items.tolist()}
