@@ -8,7 +8,7 @@ from support.trials import T0, Trial
 from thawline import config, experiments
 from thawline.domain.clock import DAY, SECOND
 from thawline.domain.writes import DeleteUser, MergeUsers
-from thawline.experiments import attribution, tallies
+from thawline.experiments import attribution, registry, tallies
 from thawline.store import outcomes
 
 A_DAY = DAY // SECOND
@@ -163,6 +163,24 @@ def test_an_erasure_during_a_roll_up_is_not_undone(trial, monkeypatch):
     monkeypatch.setattr(tallies._Batch, "add", add_then_erase)
     trial.report()
     assert rows(trial.store, outcomes.list_totals) == []
+
+
+def test_erasing_the_last_counted_list_neither_repeats_nor_skips_others(trial):
+    trial.serve("ann", "new", at=3)  # workers write their lists out of order
+    trial.serve("bob", "new", at=2)
+    trial.report()
+    trial.store.write([DeleteUser("bob")])
+    assert trial.report().variants[1].lists == 1
+    trial.serve("ann", "new", at=1)
+    assert trial.report().variants[1].lists == 2
+
+
+def test_a_roll_up_ends_though_the_last_list_is_erased_as_it_starts(trial):
+    trial.serve("ann", "new")
+    trial.serve("bob", "new")
+    trial.store.write([DeleteUser("bob")])
+    records = registry.known(trial.config, trial.store)
+    assert [tallies._tally_batch(trial.store, records, last=2) for _ in range(2)] == [True, False]
 
 
 def test_lists_count_once_however_many_roll_up_at_a_time(trial, monkeypatch):

@@ -84,7 +84,7 @@ def _show(report: "Report") -> None:
 
     if report.segments:
         primary = METRICS[report.primary]
-        segments = _table("interactions at entry", "variant", primary.title, change)
+        segments = _table("history at entry", "variant", primary.title, change)
         for segment in report.segments:
             _add_rows(segments, segment.interactions, segment.primary, primary.format)
         console.print(segments)

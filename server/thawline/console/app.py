@@ -1,6 +1,7 @@
 """The routes, and how a page's figures become HTML."""
 
 import asyncio
+import zlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["as"] = lambda value, spec: "–" if value is None else format(value, spec)
+_TEMPLATES.filters["tone"] = lambda name: f"series-{zlib.crc32(name.encode()) % 7}"
 _TEMPLATES.filters["utc"] = lambda time, spec="%Y-%m-%d %H:%M": f"{clock.to_datetime(time):{spec}}"
 
 

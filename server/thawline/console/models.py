@@ -40,7 +40,7 @@ def _versions(models: ModelStore, serving: str) -> dict[str, tuple[Version, str,
 
 
 def _by_length(strategies: dict[str, Any]) -> dict[str, Any]:
-    groups = next(iter(strategies.values()), {})
+    groups: dict[str, Any] = next(iter(strategies.values()), {})
     requests = {length: groups[length]["requests"] for length in _LENGTHS if length in groups}
     curves = {
         name: [own[length]["ndcg"] for length in requests] for name, own in strategies.items()

@@ -18,7 +18,7 @@ from thawline.store import Store
 from thawline.store.schema import events
 
 _FIELDS = "user", "interests", "filter", "placement", "variant", "why_not"
-_HISTORY_SHOWN = 8
+_HISTORY_SHOWN = 7
 _INTERESTS_SHOWN = 5
 _USERS_SUGGESTED = 6
 _PATIENCE = 10.0

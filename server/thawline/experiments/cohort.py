@@ -102,7 +102,7 @@ def read_cohort(session: Session, name: str, record: Record, now: int) -> Cohort
     figures = np.array([row[2:] for row in rows], np.float64).reshape(-1, 7)
     enrolled, maturity, clicks, conversions, value, interactions, on_the_day = figures.T
     lists, slots, crossed = _served(session, name, [row[:2] for row in rows])
-    days = np.maximum(min(now, record.stop) - enrolled, 1) / DAY
+    days = np.maximum((min(now, record.stop) - enrolled) / DAY, 1)
     everyone = np.ones(len(rows))
     ratios: dict[Metric, tuple[Column, Column]] = {
         "click_through": (clicks, slots),

@@ -17,11 +17,11 @@ class Wording(NamedTuple):
 
 
 METRICS: dict[Metric, Wording] = {
-    "click_through": Wording("click-through", "items taken up, of items shown", ".2%"),
+    "click_through": Wording("click-through", "items clicked, of items shown", ".2%"),
     "conversion": Wording("conversion", "users who converted", ".2%"),
     "value": Wording("value", "conversions' value for each user", ",.2f"),
     "interactions_per_day": Wording("interactions per day", "for each user", ",.2f"),
-    "retention": Wording("7-day retention", "users active on their seventh day after", ".1%"),
+    "retention": Wording("7-day retention", "users active a week after enrolling", ".1%"),
 }
 
 

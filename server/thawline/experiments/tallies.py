@@ -24,8 +24,10 @@ _MOST_USERS = 250_000  # in one commit, which holds up the log's writers
 _ITEM_BYTES = 4
 
 _E = exposures.c
-_LAST = select(_E.id, _E.request_id, _E.time).order_by(_E.id.desc()).limit(1)
-_AT = _LAST.where(_E.id <= bindparam("id"))
+_LAST = select(func.max(_E.id))
+_REQUEST = select(_E.request_id).where(_E.id == bindparam("id"))
+# The `+ 0` makes the database walk the index on time, and not sort every row.
+_NEWEST = select(_E.time).where(_E.id + 0 <= bindparam("id")).order_by(_E.time.desc()).limit(1)
 _FIND = select(_E.id).where(_E.request_id == bindparam("request"))
 _FIRST_AFTER = select(func.min(_E.id)).where(_E.time > bindparam("time"))
 _LISTS = select(
@@ -44,6 +46,7 @@ class Bookmark(NamedTuple):
     id: int = 0
     request_id: str = ""
     time: int = -1
+    """Of the newest one."""
 
 
 def tally_lists(store: Store, records: Mapping[str, Record]) -> None:
@@ -58,26 +61,27 @@ def _tally_batch(store: Store, records: Mapping[str, Record], last: int) -> bool
     with store.database.reading() as session:
         saved, ((_, erasure_time),) = session.value(_SETTING), session.rows(_ERASURE)
     with store.exposures.database.snapshot(patient=True) as session:
-        after = _resume(session, Bookmark(*json.loads(saved or "[]")), last)
-        if after >= last:
+        mark = Bookmark(*json.loads(saved or "[]"))
+        if (after := _resume(session, mark, last)) >= last:
             return False
         batch = _Batch(Roster(store, records))
         while after < last and len(batch.totals) < _MOST_USERS:
             through = min(after + _STRIDE, last)
             batch.add(session.rows(_LISTS, after=after, through=through))
             after = through
-        reached = session.rows(_AT, id=after)
+        newest = max(mark.time, session.value(_NEWEST, id=after) or -1)
+        mark = Bookmark(after, session.value(_REQUEST, id=after) or "", newest)
     with store.database.writing(patient=True) as session:
-        if reached and session.value(_SETTING) == saved:
+        if session.value(_SETTING) == saved:
             _add(session, list_totals, _without_erased(session, batch.totals, erasure_time))
             _add(session, list_speeds, batch.speeds)
-            session.replace(settings, [(_BOOKMARK, json.dumps(reached[0]))])
+            session.replace(settings, [(_BOOKMARK, json.dumps(mark))])
     return True
 
 
 def _resume(session: Session, mark: Bookmark, last: int) -> int:
-    """The bookmarked list may have expired, or have another id after a copy or a restore."""
-    if session.rows(_AT, id=mark.id) == [mark]:
+    """The bookmarked list may be gone, or have another id after a copy or a restore."""
+    if mark.id <= last and session.value(_REQUEST, id=mark.id) in (mark.request_id, None):
         return mark.id
     if found := session.value(_FIND, request=mark.request_id):
         return int(found)

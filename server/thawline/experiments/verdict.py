@@ -30,12 +30,12 @@ def decide(
         for each in others
         if (comparison := each.metrics[experiment.primary].comparison)
     }
-    standing = "; ".join(f"{name} is at {each}" for name, each in measured.items())
-    standing = f"on {metric} against {control.name}, {standing}"
+    changes = ", and ".join(f"{name} changes {metric} by {each}" for name, each in measured.items())
+    standing = f"against {control.name}, {changes}"
 
     if better := [name for name, each in measured.items() if each.sign > 0]:
         best = max(better, key=lambda name: measured[name].difference)
-        summary = f"{best} wins: its {metric} is {measured[best]} against {control.name}."
+        summary = f"{best} wins: against {control.name}, it changes {metric} by {measured[best]}."
         if rivals := [name for name in better if name != best]:
             summary += f" Also ahead of {control.name}, and perhaps as good: {', '.join(rivals)}."
         if costs := _costs(next(each for each in others if each.name == best)):
@@ -45,12 +45,13 @@ def decide(
     if len(measured) == len(others):
         contenders = [each for each in measured.values() if each.sign == 0]
         if not contenders:
-            return Decision("winner", f"{control.name} wins: {standing}.", control.name)
+            return Decision("winner", f"{control.name} wins: {changes}.", control.name)
         if all(_is_within(each, experiment.margin / 100) for each in contenders):
             summary = f"No difference of {experiment.margin:g}% or more: {standing}."
             return Decision("no difference", summary)
+    elif not (users := sum(each.users for each in variants)):
+        standing = "nobody is enrolled. `thawline doctor` says whether it waits for a training"
     else:
-        users = sum(each.users for each in variants)
         standing = (
             f"{users:,} users are enrolled, and {metric} needs at least {MIN_USERS} measured "
             f"in each variant, about {MIN_NONZERO} of them with an outcome"

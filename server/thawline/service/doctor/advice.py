@@ -38,7 +38,7 @@ def _rules_of_thumb(shape: Shape) -> Iterator[str]:
     else:
         yield "popularity works at any size, and is the baseline to beat."
 
-    links = (shape.interactions - shape.users) / max(np.count_nonzero(shape.per_item), 1)
+    links = (shape.interactions - shape.users) / max(int(np.count_nonzero(shape.per_item)), 1)
     fit = "suits it" if links >= _ITEM_CF_LINKS else "has too little to go on"
     yield f"item_cf {fit}: histories link the average item to {links:,.1f} that came next."
 

@@ -44,9 +44,7 @@ def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
         )
         return
     report = current.report
-    yield note(
-        f"Version {current.number} learnt from {report['events']:,} events: {report['reason']}."
-    )
+    yield note(f"Version {current.number} learnt from {report['events']:,} events.")
     failed = {name: fit["error"] for name, fit in report["fits"].items() if fit["error"]}
     for name, error in failed.items():
         yield problem(f"{name} could not train: {error}")
