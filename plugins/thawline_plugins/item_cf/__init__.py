@@ -1,55 +1,177 @@
 """Items that followed the user's own in other people's histories."""
 
-from collections import Counter, defaultdict
+import time
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
-from thawline.plugin import Changes, Floats, Ints, Query, Ranking, State, Strategy, TrainingData
+from thawline.plugin import (
+    HOUR,
+    Changes,
+    Events,
+    Floats,
+    Ints,
+    Label,
+    Options,
+    Query,
+    Ranking,
+    State,
+    Strategy,
+    TrainingData,
+)
+from thawline_plugins.item_cf import cosine
+from thawline_plugins.item_cf.building import Histories, build
+from thawline_plugins.item_cf.graph import Graph, Rows, Shape, learn
+from thawline_plugins.item_cf.scoring import gather, look_up, new_scratch
+from thawline_plugins.item_cf.tuning import first_choices, tune
+
+_TUNING_SHARE = 0.5
+_REPEAT_SAMPLE = 1_000_000
+_SPARE = 8
+"""Leaders beyond the limit, so that a few ineligible ones cost no second pass."""
+
+
+class ItemCFOptions(Options):
+    similarity: Literal["ordered", "cosine", "adjusted_cosine"] = Field(
+        "ordered",
+        description="`ordered` knows order and recency, and learns live. The others change only "
+        "with training, and `adjusted_cosine` needs ratings.",
+    )
+    half_life_hours: float | None = Field(
+        None, ge=0.01, description="How fast pairs fade. Unset, it is learnt from the log."
+    )
+    reason: str = Field(
+        "Because you read {title}", description="The reason; `{title}` is the user's own item."
+    )
+    repeat_reason: str = Field(
+        "You chose this before", description="The reason for one of the user's own items."
+    )
 
 
 class ItemCF(Strategy):
+    """What others chose after the user's latest items."""
+
+    options: ItemCFOptions
     inline = True
 
     def setup(self) -> None:
-        self.pairs: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        hours = self.options.half_life_hours
+        self._shape = Shape(half_life=hours * HOUR) if hours else Shape()
+        self._graph = Graph.of(Rows.empty(), np.zeros(0), 0, self._shape)
+        self._repeat_odds = 0.1
+        self._make_room(1)
+        self._warm_up()
 
     def fit(self, data: TrainingData) -> State:
+        deadline = time.monotonic() + _TUNING_SHARE * data.seconds
         liked = data.events.liked
-        rows, starts = liked.by_user
-        for items in np.split(liked.items[rows], starts[1:-1]):
-            for at, item in enumerate(items.tolist()):
-                self._link(items[:at], item)
-        return self.snapshot()
+        if self.options.similarity == "ordered":
+            start = _shape_of(data.previous) if data.previous else self._shape
+            fixed = {"half_life"} if self.options.half_life_hours else set()
+            shape = tune(liked, start, fixed, deadline)
+            graph = build(Histories.of(liked), liked.times, shape)
+        else:
+            compare = {"cosine": cosine.cosine, "adjusted_cosine": cosine.adjusted_cosine}
+            shape, graph = cosine.PLAIN, compare[self.options.similarity](data.events)
+        rows = {name: getattr(graph, name) for name in Rows._fields}
+        return {**rows, **self._state(graph, shape, _repeat_odds(liked))}
 
     def load(self, state: State) -> None:
-        for source, target, weight in state["pairs"].tolist():
-            self.pairs[int(source)][int(target)] = weight
+        self._shape, self._repeat_odds = _shape_of(state), state["repeat_odds"]
+        rows = Rows(*(state[name] for name in Rows._fields)) if "starts" in state else Rows.empty()
+        self._graph = Graph.of(rows, np.zeros(0), 0, self._shape).resumed(state)
+        self._make_room(len(self.catalogue))
 
     def snapshot(self) -> State:
-        pairs = [(a, b, weight) for a, row in self.pairs.items() for b, weight in row.items()]
-        return {"pairs": np.array(pairs).reshape(-1, 3)}
+        return self._state(self._graph, self._shape, self._repeat_odds)
 
     def update(self, changes: Changes) -> None:
+        if self.options.similarity != "ordered":
+            return
+        self._cover_catalogue()
         for event in changes.events:
             if event.weight > 0:
-                self._link(event.history.items, event.item)
+                earlier = event.history.items, event.history.times
+                learn(self._graph, self._shape, *earlier, event.item, event.time, event.weight)
 
     def recommend(self, query: Query) -> Ranking:
-        totals = self._totals(query)
-        return query.top(list(totals), list(totals.values()), "Like what you read")
+        if not len(query.history.items):
+            return Ranking.empty()
+        items, scores, sources, leading = self._gathered(query)
+        ranking = query.top(items[:leading], scores[:leading])
+        if len(ranking) < query.limit and leading < len(items):
+            ranking, leading = query.top(items, scores), len(items)
+        ranking.reason = self._reasons(items, sources, leading)
+        return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
-        totals = self._totals(query)
-        return np.array([totals.get(item, np.nan) for item in items.tolist()])
+        found, scores, _, _ = self._gathered(query)
+        return look_up(found, scores, items, self._scratch)
 
-    def _totals(self, query: Query) -> dict[int, float]:
-        totals: dict[int, float] = defaultdict(float)
-        for age, source in enumerate(query.history.items[:-6:-1].tolist()):
-            for target, weight in Counter(self.pairs.get(source, {})).most_common(100):
-                totals[target] += weight * 0.7**age
-        return totals
+    def _gathered(self, query: Query) -> tuple[Ints, Floats, Ints, int]:
+        if self.name not in query.memo:
+            self._cover_catalogue()
+            history = query.history
+            signs = (
+                history.items,
+                history.weights,
+                history.times.item(-1) if len(history.times) else 0,
+            )
+            query.memo[self.name] = gather(
+                self._graph,
+                self._shape,
+                self._scratch,
+                *signs,
+                self._repeat_odds,
+                query.limit + _SPARE,
+            )
+        gathered: tuple[Ints, Floats, Ints, int] = query.memo[self.name]
+        return gathered
 
-    def _link(self, before: Ints, item: int) -> None:
-        for gap, source in enumerate(before[:-4:-1].tolist()):
-            self.pairs[source][item] = self.pairs[source].get(item, 0) + 0.8**gap
-            self.pairs[item][source] = self.pairs[item].get(source, 0) + 0.8**gap / 2
+    def _reasons(self, items: Ints, sources: Ints, leading: int) -> Label:
+        listed: list[int] = []
+        worded: dict[int, str] = {}
+
+        def reason(item: int) -> str:
+            if not listed:
+                listed.extend(items[:leading].tolist())
+            source = sources.item(listed.index(item))
+            if source == item:
+                return self.options.repeat_reason
+            if source not in worded:
+                own = self.catalogue[source]
+                worded[source] = self.options.reason.replace("{title}", own.title or own.item_id)
+            return worded[source]
+
+        return reason
+
+    def _cover_catalogue(self) -> None:
+        # Kernels do not check their indices.
+        if len(self.catalogue) > len(self._scratch):
+            self._make_room(len(self.catalogue) * 5 // 4)
+
+    def _make_room(self, items: int) -> None:
+        self._graph = self._graph.holding(items, self._shape)
+        self._scratch = new_scratch(len(self._graph.tallies))
+
+    def _warm_up(self) -> None:
+        """Have Numba load the kernels now, not during the first request."""
+        graph = Graph.of(Rows.empty(), np.zeros(1), 0, self._shape)
+        items, scores = np.zeros(0, np.int64), np.zeros(0)
+        learn(graph, self._shape, items, items, 0, 0, 1.0)
+        gather(graph, self._shape, self._scratch, items, scores, 0, 0.0, 1)
+        look_up(items, scores, items, self._scratch)
+
+    @staticmethod
+    def _state(graph: Graph, shape: Shape, repeat_odds: float) -> State:
+        return {**graph.snapshot(), "shape": np.array(shape), "repeat_odds": repeat_odds}
+
+
+def _shape_of(state: State) -> Shape:
+    return Shape(*state["shape"].tolist())
+
+
+def _repeat_odds(liked: Events) -> float:
+    first = first_choices(liked.take(slice(-_REPEAT_SAMPLE, None)))
+    return float((~first).sum() / (first.sum() + 1))

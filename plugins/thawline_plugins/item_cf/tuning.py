@@ -1,0 +1,137 @@
+"""Chooses the shape that best predicts the newest part of the log, replayed with live updates."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from thawline.plugin import HOUR, Events, Flags, Floats, Ints, Vectors, compiled
+from thawline_plugins.item_cf.building import Histories, build
+from thawline_plugins.item_cf.graph import Graph, Shape, learn
+from thawline_plugins.item_cf.scoring import gather, new_scratch
+
+_LADDERS = {
+    "half_life": [*(HOUR * 3.0**step for step in range(11)), np.inf],
+    "recency": [0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.97],
+    "backward": [0.05, 0.15, 0.4, 1.0],
+    "target_damping": [0.0, 0.15, 0.3, 0.45, 0.6],
+    "nearness": [0.35, 0.5, 0.65, 0.8, 0.9, 1.0],
+    "power": [0.55, 0.7, 0.85, 1.0, 1.2],
+    "source_damping": [0.0, 0.25, 0.5, 0.75, 1.0],
+    "shrink": [3.0, 12.0, 50.0, 200.0],
+}
+_MEMORIES = {1e-5: 0.93, 0.001: 0.96, 0.01: 1.0, 0.1: 1.0}
+"""With a handicap each: a replay says little of the users and items that return after long."""
+
+_EVENTS, _REPLAYED, _ASKED, _FEWEST = 1_000_000, 40_000, 8_000, 200
+_PER_USER = 50
+_DEPTH = 20
+_ROUNDS = 2
+
+
+def tune(liked: Events, shape: Shape, fixed: set[str], deadline: float) -> Shape:
+    trial = Trial(liked.take(slice(-_EVENTS, None)))
+    if trial.asked.sum() < _FEWEST:
+        return shape
+    shape = _climb(trial, shape._replace(memory=0.0), fixed, deadline)
+    if shape.half_life == np.inf:
+        return shape
+    shapes = [shape._replace(memory=memory) for memory in _MEMORIES]
+    return max(shapes, key=lambda each: trial.gains(each).mean() * _MEMORIES[each.memory])
+
+
+def _climb(trial: "Trial", shape: Shape, fixed: set[str], deadline: float) -> Shape:
+    """Move one setting at a time, for as long as a step gains more than its standard error."""
+    best, tried = trial.gains(shape), {shape}
+    for name in [name for name in _LADDERS if name not in fixed] * _ROUNDS:
+        while steps := [step for step in _steps(shape, name, trial.span) if step not in tried]:
+            if time.monotonic() > deadline:
+                return shape
+            tried.add(steps[0])
+            lead = (gains := trial.gains(steps[0])) - best
+            if lead.mean() > lead.std() / np.sqrt(len(lead)):
+                shape, best = steps[0], gains
+    return shape
+
+
+def _steps(shape: Shape, name: str, span: int) -> list[Shape]:
+    ladder, value = _LADDERS[name], getattr(shape, name)
+    lower, higher = [v for v in ladder if v < value], [v for v in ladder if v > value]
+    if name == "half_life":
+        # A half-life near the log's length changes too little to be noticed, so look past it.
+        lower = [v for v in lower if v < span / 2][-3 if value == np.inf else -1 :][::-1]
+        return [shape._replace(half_life=v) for v in lower + higher[:1]]
+    return [shape._replace(**{name: v}) for v in lower[-1:] + higher[:1]]
+
+
+class Trial:
+    def __init__(self, liked: Events) -> None:
+        distinct, items = np.unique(liked.items, return_inverse=True)
+        liked, cut = replace(liked, items=items), len(liked) - min(len(liked) // 5, _REPLAYED)
+        rows, starts = liked.by_user
+        places = np.empty_like(rows)
+        places[rows] = np.arange(len(rows))
+        self._columns = liked.items[rows], liked.times[rows], liked.weights[rows]
+        self._places, self._starts = places[cut:], starts[liked.users[cut:]]
+        self._past, self._past_times = Histories.of(liked.take(slice(cut))), liked.times[:cut]
+        self._scratch = new_scratch(len(distinct))
+        self.span = int(np.ptp(liked.times)) if len(liked) else 0
+
+        # Nobody asks between the lines of one invoice, and repeats are scored by another rule.
+        times = self._columns[1]
+        asked = (self._places > self._starts) & (times[self._places] > times[self._places - 1])
+        asked &= first_choices(liked)[cut:]
+        # A few heavy users must not decide for everyone.
+        asked &= starts[liked.users[cut:] + 1] - self._places <= _PER_USER
+        self.asked = asked & (asked.cumsum() % (asked.sum() // _ASKED + 1) == 0)
+
+    def gains(self, shape: Shape) -> Floats:
+        graph = build(self._past, self._past_times, shape).holding(len(self._scratch), shape)
+        walk = self._places, self._starts, self.asked
+        return _replay(graph, shape, self._scratch, *self._columns, *walk)[self.asked]
+
+
+def first_choices(liked: Events) -> Flags:
+    """Which events are their user's first on their item."""
+    keys = liked.users * (liked.items.max(initial=0) + 1) + liked.items
+    first = np.zeros(len(keys), np.bool_)
+    first[np.unique(keys, return_index=True)[1]] = True
+    return first
+
+
+@compiled
+def _replay(
+    graph: Graph,
+    shape: Shape,
+    scratch: Vectors,
+    items: Ints,
+    times: Ints,
+    weights: Floats,
+    places: Ints,
+    starts: Ints,
+    asked: Flags,
+) -> Floats:
+    """The discounted gain of each event that is asked about."""
+    gains = np.zeros(len(places))
+    for event, at in enumerate(places):
+        start = max(starts[event], at - 512)
+        history, item = items[start:at], items[at]
+        if asked[event]:
+            found, scores, sources, leading = gather(
+                graph,
+                shape,
+                scratch,
+                history,
+                weights[start:at],
+                times[at - 1],
+                0.0,
+                np.int64(_DEPTH),
+            )
+            own, rank = np.inf, 0
+            for row in range(leading):
+                own = scores[row] if found[row] == item else own
+            for row in range(leading):
+                rank += scores[row] >= own and sources[row] != found[row]
+            gains[event] = 1 / np.log2(rank + 1) if 0 < rank <= _DEPTH else 0.0
+        learn(graph, shape, history, times[start:at], item, times[at], weights[at])
+    return gains

@@ -1,0 +1,128 @@
+"""Learns how far each board and half-life predicts the next choice, by maximum likelihood."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from thawline.plugin import Events, Floats, Ints, compiled
+from thawline_plugins.popularity.boards import BORROWED, NO_BOARD, count, worth
+from thawline_plugins.popularity.groups import NEWCOMER_STEPS
+from thawline_plugins.shared.counters import Counters, find
+
+_PROBES = 4_000
+_NEWEST_SHARE = 0.3
+_PRIOR_PROBES = 10
+_ROUNDS = 200
+_LOOK_BACK = 512
+
+
+class Tally(NamedTuple):
+    """Events in time order, as `count` takes them."""
+
+    items: Ints
+    times: Ints
+    amounts: Floats
+    boards: Ints
+
+    def between(self, start: int, end: int | None = None) -> "Tally":
+        return Tally(*(column[start:end] for column in self))  # type: ignore[arg-type]
+
+
+class Past:
+    """For each event, what its user had chosen before."""
+
+    def __init__(self, liked: Events) -> None:
+        rows, starts = liked.by_user
+        self._places = np.empty_like(rows)
+        self._places[rows] = np.arange(len(rows))
+        self._columns = liked.items[rows], liked.times[rows], liked.weights[rows]
+        self.steps = self._places - starts[liked.users]
+
+    def items(self, event: int) -> Ints:
+        place = self._places[event]
+        return self._columns[0][place - min(self.steps[event], _LOOK_BACK) : place]
+
+    def amounts(self) -> Floats:
+        return _amounts(*self._columns, self._places, self.steps)
+
+
+def count_and_weigh(
+    counters: Counters, tally: Tally, past: Past, prior: Floats, deadline: float
+) -> Floats:
+    """Count all events, stopping before some to note what each part would have predicted.
+
+    The weights, like `prior`, are for newcomers and for others, by slot and by half-life.
+    """
+    notes: list[list[Floats]] = [[], []]
+    done = 0
+    for event in _probes(past.steps):
+        if time.monotonic() > deadline:
+            break
+        seen, item = past.items(event), tally.items[event]
+        if item not in seen:
+            count(counters, *tally.between(done, event))
+            done, mature = event, int(past.steps[event] >= NEWCOMER_STEPS)
+            notes[mature].append(_shares(counters, tally.boards[event], item, np.unique(seen)))
+    count(counters, *tally.between(done))
+    return np.array([_likeliest(*each) for each in zip(notes, prior, strict=True)])
+
+
+def _probes(steps: Ints) -> list[int]:
+    probes = []
+    for group in (steps < NEWCOMER_STEPS, steps >= NEWCOMER_STEPS):
+        events = np.flatnonzero(group)
+        events = events[int(len(events) * (1 - _NEWEST_SHARE)) :]
+        probes += events[:: len(events) // _PROBES + 1].tolist()
+    return sorted(probes)
+
+
+def _likeliest(notes: list[Floats], prior: Floats) -> Floats:
+    """Maximise the chance of each chosen item among those that its user had not seen."""
+    shares = np.array(notes).reshape(len(notes), 2, prior.size)
+    chosen, unseen = shares[shares[:, 0].sum(axis=1) > 1e-12].transpose(1, 0, 2)
+    weights = start = prior.ravel()
+    for _ in range(_ROUNDS):
+        earned, expected = 1 / (chosen @ weights) @ chosen, 1 / (unseen @ weights) @ unseen
+        weights = (weights * earned + _PRIOR_PROBES * start) / (expected + _PRIOR_PROBES)
+        weights /= weights.sum()
+    return weights.reshape(prior.shape)
+
+
+@compiled
+def _shares(counters: Counters, boards: Ints, item: int, seen: Ints) -> Floats:
+    """By slot and half-life: the share of `item`, and that of all items but `seen`."""
+    keys, rows, totals, _, _, unit = counters
+    shares = np.zeros((2, len(boards), len(unit)))
+    for slot, board in enumerate(boards):
+        chosen, unseen = shares[0, slot], shares[1, slot]
+        if board != NO_BOARD:
+            _add_counts(chosen, rows, find(keys, board, item), 1.0)
+            _add_counts(unseen, totals, board, 1.0)
+            for other in seen:
+                _add_counts(unseen, rows, find(keys, board, other), -1.0)
+        for column in range(len(unit)):
+            total = totals[board, column] if board != NO_BOARD else 0.0
+            borrowed = BORROWED * unit[column] if slot else 0.0
+            unseen[column] = max(unseen[column], chosen[column])
+            for kind in range(2):
+                shares[kind, slot, column] += borrowed * shares[kind, 0, column]
+                shares[kind, slot, column] /= total + max(borrowed, unit[column])
+    return shares
+
+
+@compiled
+def _add_counts(sums: Floats, table: Floats, row: int, sign: float) -> None:
+    for column in range(len(sums) if row >= 0 else 0):
+        sums[column] += sign * table[row, column]
+
+
+@compiled
+def _amounts(items: Ints, times: Ints, weights: Floats, places: Ints, steps: Ints) -> Floats:
+    amounts = np.empty(len(places))
+    for event, at in enumerate(places):
+        own = slice(at - steps[event], at)
+        amounts[event] = worth(
+            items[own], times[own], weights[own], items[at], times[at], weights[at]
+        )
+    return amounts
