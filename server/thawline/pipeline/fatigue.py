@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from thawline.domain.clock import HOUR
 from thawline.domain.log import Exposure
-from thawline.plugin import Floats, Ints, Ranking, compiled
+from thawline.plugin import Floats, Ints, Ranking
+from thawline.plugin.arrays import compiled_in_place
 
 LATELY = HOUR
 _USERS = 50_000
@@ -32,24 +33,24 @@ class Ignored:
     ) -> Ranking:
         if not (shown := self._shown(user_id, interactions, now)):
             return ranking
-        items, scores = _demoted(
-            ranking.items, ranking.scores, np.frombuffer(shown, "<i4"), fatigue
-        )
-        return Ranking(items, scores, ranking.reason, ranking.source, ranking.pinned)
+        items = ranking.items.copy()
+        _demote(items, np.empty(len(items)), np.frombuffer(shown, np.int32), fatigue)
+        return Ranking(items, ranking.scores, ranking.reason, ranking.source, ranking.pinned)
 
     def _shown(self, user_id: str, interactions: int, now: int) -> bytes:
         then, time, items = self._users.get(user_id) or (0, 0, b"")
         return items if then == interactions and now - time < LATELY else b""
 
 
-@compiled
-def _demoted(
-    items: Ints, scores: Floats, shown: NDArray[np.int32], fatigue: float
-) -> tuple[Ints, Floats]:
+@compiled_in_place
+def _demote(items: Ints, ranks: Floats, shown: NDArray[np.int32], fatigue: float) -> None:
     # Ranks are comparable between strategies, which scores are not. Scores stay with the places.
-    ranks = np.arange(1.0, len(items) + 1)
     for row in range(len(items)):
-        for item in shown:
-            if item == items[row]:
-                ranks[row] *= 1 + fatigue
-    return items[np.argsort(ranks, kind="mergesort")], scores
+        item, times = items[row], 0
+        for at in range(len(shown)):
+            times += shown[at] == item
+        rank, at = (row + 1) * (1 + fatigue) ** times, row
+        while at > 0 and ranks[at - 1] > rank:
+            items[at], ranks[at] = items[at - 1], ranks[at - 1]
+            at -= 1
+        items[at], ranks[at] = item, rank

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from copy import copy
 
 import numpy as np
 
@@ -60,9 +59,7 @@ class Run:
             for column, source in enumerate(node.sources):
                 if self._nodes[source].scores and source in self._queries:
                     await self._fill(table, column, self._nodes[source])
-        query = copy(self.query)
-        query._table = table
-        return query
+        return self.query.with_table(table)
 
     async def rerank(self, name: str, ranking: Ranking) -> Ranking:
         """A reranker's order; the given one, with the cause noted, if it fails."""
@@ -76,11 +73,12 @@ class Run:
             )
             result = await node.call(node.plugin.rerank, query.deadline, query, given)
             result = self.rules.clean(result, 2 * query.limit, grouped=True)
-            pinned = _pins(result) | dict(ranking.pinned)
+            pinned = {**_pins(result), **ranking.pinned} if result.pinned else ranking.pinned
         except Exception as error:
             self.degraded.append(node.failed(error))
             return ranking
-        if len(result) < min(query.count, len(ranking)) or not _holds_all(result, ranking.pinned):
+        short = len(result.items) < min(query.count, len(ranking.items))
+        if short or not _holds_all(result, ranking.pinned):
             result = self.rules.clean(result.then(ranking), 4 * query.limit, grouped=True)
         if result.source is not ranking.source or result.reason is not ranking.reason:
             result.keep_labels(ranking, name)
@@ -88,11 +86,16 @@ class Run:
         return result
 
     async def _ask(self, node: Node, query: Query) -> Ranking:
-        answer = await node.call(node.plugin.recommend, query.deadline, query)
-        ranking = self.rules.clean(answer, 2 * query.limit)
-        if len(ranking) < query.count and node.scores and (pool := self.rules.sample()) is not None:
+        ranking: Ranking = await node.call(node.plugin.recommend, query.deadline, query)
+        # What `top` made is clean. Should a plugin have altered it since, later stages clean again.
+        if not self.rules.is_from_top(ranking):
+            ranking = self.rules.clean(ranking, 2 * query.limit)
+        short = len(ranking.items) < query.count
+        if short and node.scores and (pool := self.rules.sample()) is not None:
             ranking = ranking.then(query.top(pool, await self._score(node, query, pool)))
-        ranking.source, ranking.pinned = ranking.source or node.name, _pins(ranking)
+        ranking.source = ranking.source or node.name
+        if ranking.pinned:
+            ranking.pinned = _pins(ranking)
         return ranking
 
     async def _score(self, node: Node, query: Query, items: Ints) -> Floats:

@@ -24,15 +24,15 @@ async def compose(
     if trace:
         trace.stage(strategy, ranking)
 
-    ranking = run.rules.clean(ranking, len(ranking), grouped=True)
+    ranking = run.rules.clean(ranking, len(ranking.items), grouped=True)
     if trace:
         trace.stage("one_per", ranking)
 
-    if len(ranking) < query.count:
+    if len(ranking.items) < query.count:
         ranking = await _top_up(run, ranking, strategy, placement)
         if trace:
             trace.stage("top-up", ranking)
-    more = len(ranking) > query.count or len(run.rules.any_besides(ranking.items, 1)) > 0
+    more = len(ranking.items) > query.count or len(run.rules.any_besides(ranking.items, 1)) > 0
 
     if placement.fatigue:
         interactions = query.history.count
@@ -40,7 +40,7 @@ async def compose(
         if trace:
             trace.stage("fatigue", ranking)
 
-    for name in placement.rerank if len(ranking) else ():
+    for name in placement.rerank if len(ranking.items) else ():
         ranking = await run.rerank(name, ranking)
         if trace:
             trace.stage(name, ranking)
@@ -63,7 +63,7 @@ def texts(label: Label, items: list[int], run: Run) -> list[str]:
 
 
 async def _top_up(run: Run, ranking: Ranking, strategy: str, placement: Placement) -> Ranking:
-    query, own, used = run.query, len(ranking), []
+    query, own, used = run.query, len(ranking.items), []
     for name in (*placement.fallback, None):
         if name is None:
             items = run.rules.any_besides(ranking.items, query.limit)
@@ -71,10 +71,10 @@ async def _top_up(run: Run, ranking: Ranking, strategy: str, placement: Placemen
         else:
             extra = await run.rank(name)
         longer = run.rules.clean(ranking.then(extra), query.limit, grouped=True)
-        if len(longer) > len(ranking):
+        if len(longer) > len(ranking.items):
             ranking = longer
             used.append(name or f"the {CATALOGUE}")
-        if len(ranking) >= query.count:
+        if len(ranking.items) >= query.count:
             break
     if used:
         run.degraded.append(
@@ -86,13 +86,15 @@ async def _top_up(run: Run, ranking: Ranking, strategy: str, placement: Placemen
 def _page(ranking: Ranking, count: int) -> Ranking:
     """The first `count` items, with pinned ones in their slots and scores that never rise."""
     if ranking.pinned:
-        slots = [ranking.pinned.get(item) for item in ranking.items.tolist()]
-        rows = [row for row, slot in enumerate(slots) if slot is None]
-        for slot, row in sorted((slot, row) for row, slot in enumerate(slots) if slot is not None):
+        items, pinned = ranking.items.tolist(), ranking.pinned
+        rows = [row for row, item in enumerate(items[: count + len(pinned)]) if item not in pinned]
+        for slot, row in sorted(
+            (pinned[item], items.index(item)) for item in pinned if item in items
+        ):
             rows.insert(slot, row)
         page = ranking.take(np.array(rows[:count], np.int64))
     else:
         page = ranking.take(slice(count))
     # A caller that sorts by score must not undo the rerankers' work.
-    page.scores = np.sort(page.scores)[::-1]
+    page.scores[::-1].sort()
     return page

@@ -25,3 +25,8 @@ def compiled(function: _Function) -> _Function:
     """Compile a function with Numba, cached on disk, and keep its signature for type checkers."""
     # These two let sums use SIMD, and leave NaN and infinity their meaning.
     return cast(_Function, numba.njit(cache=True, fastmath={"reassoc", "contract"})(function))
+
+
+def compiled_in_place(function: _Function) -> _Function:
+    """The same for a function that makes no arrays, which spares it Numba's reference counts."""
+    return cast(_Function, numba.njit(cache=True, _nrt=False)(function))

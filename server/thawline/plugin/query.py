@@ -1,7 +1,8 @@
 """One request, as plugins see it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,9 +19,9 @@ from thawline.plugin.taste import Taste
 class Rules(Protocol):
     """The host's judgement of which items this request may be shown."""
 
-    def allows(self, items: Ints) -> Flags: ...
+    def allows(self, items: ArrayLike) -> Flags: ...
 
-    def top(self, items: Ints, scores: Floats, limit: int) -> tuple[Ints, Floats]: ...
+    def top(self, items: ArrayLike, scores: ArrayLike, limit: int) -> tuple[Ints, Floats]: ...
 
 
 @dataclass(slots=True)
@@ -72,11 +73,16 @@ class Query:
 
     def allows(self, items: ArrayLike) -> Flags:
         """Which of `items` may be shown: not seen, excluded, hidden, expired or filtered out."""
-        return self._rules.allows(np.array(items, np.int64))
+        return self._rules.allows(items)
 
     def top(self, items: ArrayLike, scores: ArrayLike, reason: Label = "") -> Ranking:
         """Rank the `limit` best eligible items. NaN is no opinion; ties keep their order."""
-        numbers, values = np.array(items, np.int64), np.array(scores, np.float64)
-        if numbers.ndim != 1 or numbers.shape != values.shape:
-            raise ValueError(f"items {numbers.shape} and scores {values.shape} are not aligned")
-        return Ranking(*self._rules.top(numbers, values, self.limit), reason)
+        return Ranking(*self._rules.top(items, scores, self.limit), reason)
+
+    def with_table(self, table: Table) -> "Query":
+        query = Query(*_fields_of(self))
+        query._table = table
+        return query
+
+
+_fields_of = attrgetter(*(field.name for field in fields(Query)))

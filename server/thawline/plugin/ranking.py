@@ -41,12 +41,13 @@ class Ranking:
 
     def then(self, other: "Ranking") -> "Ranking":
         """This ranking, followed by the items of `other` that it lacks."""
-        if not len(self):
+        if not len(self.items):
             return other.take(slice(None))
         own = set(self.items.tolist())
-        rest = other.take(np.array([item not in own for item in other.items.tolist()], np.bool_))
-        if not len(rest):
-            return self
+        rows = [row for row, item in enumerate(other.items.tolist()) if item not in own]
+        if not rows:
+            return self.take(slice(None))
+        rest = other.take(np.array(rows))
 
         def either(first: Label, second: Label) -> Label:
             return lambda item: text_of(first if item in own else second, item)

@@ -1,12 +1,13 @@
 """What a strategy's sources said."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from thawline.plugin.arrays import Floats, Ints, compiled
-from thawline.plugin.ranking import Ranking, text_of
+from thawline.plugin.arrays import Floats, Ints, compiled_in_place
+from thawline.plugin.ranking import Ranking
 
 
 @dataclass(slots=True)
@@ -29,7 +30,9 @@ class Table:
         items = np.concatenate([ranking.items for ranking in rankings])
         scores = np.concatenate([ranking.scores for ranking in rankings])
         sizes = np.array([len(ranking.items) for ranking in rankings])
-        return cls(names, rankings, *_spread(items, scores, sizes))
+        union, cells = np.empty_like(items), np.empty((2, len(items), len(names)))
+        size = _spread(items, scores, sizes, items.argsort(), union, cells)
+        return cls(names, rankings, union[:size], cells[0, :size], cells[1, :size])
 
     def fill(self, column: int, scores: Floats) -> None:
         """Take a source's `score` for the rows that it did not propose."""
@@ -43,37 +46,56 @@ class Table:
         `columns` names that source for each row of the table, and it must have proposed the
         item. By default it is the source that placed the item highest.
         """
-        chosen = self.ranks.argmin(axis=1) if columns is None else columns
-        origins: dict[int, Ranking] = {}
-
-        def origin(item: int) -> Ranking:
-            if item not in origins:
-                origins[item] = self.rankings[chosen[self.items.searchsorted(item)]]
-            return origins[item]
-
-        ranking.source = lambda item: text_of(origin(item).source, item)
-        ranking.reason = lambda item: text_of(origin(item).reason, item)
+        origins = _Origins(self, columns)
+        ranking.source, ranking.reason = origins.source, origins.reason
         return ranking
 
 
-@compiled
-def _spread(items: Ints, scores: Floats, sizes: Ints) -> tuple[Ints, Floats, Floats]:
-    union, rows, size = np.empty_like(items), np.empty_like(items), 0
-    for entry in np.argsort(items, kind="mergesort"):
+class _Origins(dict[int, Ranking]):
+    """By item, the ranking that gets the credit. Only items that are shown are looked up."""
+
+    def __init__(self, table: Table, columns: Ints | None) -> None:
+        self._table = table
+        self._columns = columns
+        self._items: list[int] = []
+
+    def __missing__(self, item: int) -> Ranking:
+        table = self._table
+        if self._columns is None:
+            self._columns = table.ranks.argmin(axis=1)
+        self._items = self._items or table.items.tolist()
+        self[item] = origin = table.rankings[self._columns.item(bisect_left(self._items, item))]
+        return origin
+
+    def source(self, item: int) -> str:
+        label = self[item].source
+        return label if isinstance(label, str) else label(item)
+
+    def reason(self, item: int) -> str:
+        label = self[item].reason
+        return label if isinstance(label, str) else label(item)
+
+
+@compiled_in_place
+def _spread(
+    items: Ints, scores: Floats, sizes: Ints, order: Ints, union: Ints, cells: Floats
+) -> int:
+    """Lay the rankings' entries, in the order of their items, out in `cells`: scores, then ranks."""
+    size = 0
+    for entry in order:
         if size == 0 or union[size - 1] != items[entry]:
             union[size] = items[entry]
+            for column in range(len(sizes)):
+                cells[0, size, column], cells[1, size, column] = np.nan, np.inf
             size += 1
-        rows[entry] = size - 1
-    table, ranks = np.full((size, len(sizes)), np.nan), np.full((size, len(sizes)), np.inf)
-    entry = 0
-    for column in range(len(sizes)):
-        for rank in range(sizes[column]):
-            table[rows[entry], column], ranks[rows[entry], column] = scores[entry], rank
-            entry += 1
-    return union[:size], table, ranks
+        column, rank = 0, entry
+        while rank >= sizes[column]:
+            column, rank = column + 1, rank - sizes[column]
+        cells[0, size - 1, column], cells[1, size - 1, column] = scores[entry], rank
+    return size
 
 
-@compiled
+@compiled_in_place
 def _fill(table: Floats, column: int, scores: Floats) -> None:
     for row in range(len(scores)):
         if np.isnan(table[row, column]) and np.isfinite(scores[row]):
