@@ -22,6 +22,7 @@ _TO_PLAIN = {
     "point": str.maketrans("", "", ", '’"),
     "comma": str.maketrans(",", ".", ". '’"),
 }
+_PLAIN = re.compile(r"-?\d{1,15}(?:\.\d\d?)?")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹₩] ?| ?[$€£¥₹₩]$")
 
 
@@ -52,6 +53,8 @@ class Numbers:
         self._decimal = decimal
 
     def read(self, cell: str) -> float:
+        if _PLAIN.fullmatch(cell) and self._decimal != "comma":
+            return float(cell)
         values = readings(cell)
         if isinstance(cell, Json):
             value = values.get("point")

@@ -16,6 +16,7 @@ from thawline.files.tables import Table
 
 _NUMBER = re.compile(r"-?\d{1,20}(?:[.,]\d{1,20})?(?:[eE]\+?\d\d?)?")
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?:Z|[-+][\d:]+)?")
 _CLOCK = re.compile(
     r"(?:[\s,]+(?:at\s+)?|T|^)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[-+]\d\d(?::?\d\d)?)?$",
@@ -83,7 +84,7 @@ class Times:
             return int(cell) * clock.SECOND  # by far the most common spelling
         text = unicodedata.normalize("NFKC", cell).strip()
         try:
-            if not _NUMBER.fullmatch(text):
+            if ":" in text or not _NUMBER.fullmatch(text):
                 return to_micros(self._parse(text), self._zone)
             if _COMPACT.fullmatch(text) and not self._options.time_unit:
                 moment = datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
@@ -129,9 +130,8 @@ class Times:
         return _unit_by_size(typical)
 
     def _parse(self, text: str) -> datetime:
-        with suppress(ValueError):
-            if text[4:5] == "-" and text[10:11] in "T ":
-                return datetime.fromisoformat(text)
+        if _ISO.fullmatch(text):
+            return datetime.fromisoformat(text)
         if found := _CLOCK.search(text):
             return datetime.combine(self._date(text[: found.start()]), _parse_clock(found))
         return datetime.combine(self._date(text), time())
