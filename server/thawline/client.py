@@ -6,8 +6,8 @@
             print(item.item_id, item.reason)
 
 Calls return the messages of protos/thawline/v1, which document every field, and fail with
-`grpc.RpcError`. A call that finds the server unavailable or overloaded is retried until its
-timeout. That is safe for all of them, because events get their ids before the first try.
+`grpc.RpcError`. A call that finds the server unavailable or overloaded is tried up to five times,
+over about three seconds. That is always safe, because events get their ids before the first try.
 """
 
 import json

@@ -141,9 +141,10 @@ class Engine:
             shown = np.append(shown, anchor)
         rules = Eligibility(self.catalogue, placement, request, user.history, shown, now)
         degraded: list[str] = []
+        since_shift = self.config.interests.follow_shifts and self.interests.since_shift(history)
         query = Query(
             user.user_id,
-            history,
+            history.latest(since_shift) if since_shift else history,
             user.profile,
             (*request.interests, *user.interests),
             request.context,

@@ -13,6 +13,9 @@ from thawline.pipeline.request import Request
 from thawline.plugin import History
 from thawline.state import User
 
+_VISITS = 12
+"""Enough for the history to be searched for a shift of interest."""
+
 
 def warm_up(engine: Engine, now: int) -> None:
     """Run the inline plugins once. Call it on a thread, before the engine serves."""
@@ -24,7 +27,7 @@ def warm_up(engine: Engine, now: int) -> None:
 async def _ask(engine: Engine, now: int) -> None:
     items = range(min(len(engine.catalogue), 3))
     history = History.of()
-    for item in items:
+    for item in [*items] * _VISITS:
         history = history.add((item, now, 1.0, math.nan, True))
     placement = engine.placement("default")
     for user in User.unknown(""), User("", "", history=history):

@@ -56,6 +56,13 @@ class History:
             return History(rows, self.count + 1, self.seen, (item,))
         return History(rows, self.count + 1, self._seen, (*self._loose, item))
 
+    def latest(self, signs: int) -> "History":
+        """This history with only its last few signs of interest. All else stays."""
+        history = History(self._rows, self.count, self.seen)
+        last = slice(-signs, None)
+        history._signs = self.items[last], self.times[last], self.weights[last], self.disliked
+        return history
+
     @cached_property
     def seen(self) -> Ints:
         """Every item that the user ever interacted with, sorted."""

@@ -80,7 +80,7 @@ class _Origins(dict[int, Ranking]):
 def _spread(
     items: Ints, scores: Floats, sizes: Ints, order: Ints, union: Ints, cells: Floats
 ) -> int:
-    """Lay the rankings' entries, in the order of their items, out in `cells`: scores, then ranks."""
+    """Lay the entries out by item in `cells`: first scores, then ranks."""
     size = 0
     for entry in order:
         if size == 0 or union[size - 1] != items[entry]:
