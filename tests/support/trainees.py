@@ -125,3 +125,23 @@ class Caller(Strategy):
 
     async def _call(self, key):
         self.answered.add(key)
+
+
+class PartnerOptions(Options):
+    folder: str
+    partner: str
+
+
+class Partner(Latest):
+    """Its fit ends only once its partner's has begun."""
+
+    options: PartnerOptions
+
+    def fit(self, data):
+        import ray
+
+        folder = Path(self.options.folder)
+        (folder / f"{self.name}-{len(data.events)}").touch()
+        while not (folder / f"{self.options.partner}-{len(data.events)}").exists():
+            time.sleep(0.1)
+        return {**super().fit(data), "node": ray.get_runtime_context().get_node_id()}

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -81,7 +80,7 @@ def collect(
     visit: Callable[[Moment], Awaitable[None]] | None = None,
 ) -> Lists:
     """Ask each placement before each of the rows, or as many of them as `seconds` allow."""
-    config, deadline = narrowed(config, placements.values()), time.monotonic() + seconds
+    config = narrowed(config, placements.values())
     slow = {
         strategy: placement
         for placement in placements.values()
@@ -90,17 +89,17 @@ def collect(
     shown = {name: np.full((len(rows), count), -1) for name in placements}
 
     async def walk() -> int:
-        for number, moment in enumerate(replay(engine, split, rows, count)):
-            if time.monotonic() > deadline:
-                return number
+        answered = 0
+        for moment in replay(engine, split, rows, count, seconds):
             for strategy, placement in slow.items():
                 await moment.prefetch(placement, strategy)
             for name, placement in placements.items():
                 items = await moment.shown(placement)
-                shown[name][number, : len(items)] = items
+                shown[name][answered, : len(items)] = items
             if visit:
                 await visit(moment)
-        return len(rows)
+            answered += 1
+        return answered
 
     with engine_for(config, split, parts) as engine:
         rows = rows[: asyncio.run(walk())]

@@ -1,6 +1,8 @@
 """The one walk through held-out events, for evaluation, teaching, checking and tuning."""
 
 import asyncio
+import math
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -61,7 +63,9 @@ class Moment:
         return self.runs[key]
 
 
-def replay(engine: Engine, split: Split, rows: Ints, count: int = 10) -> Iterator[Moment]:
+def replay(
+    engine: Engine, split: Split, rows: Ints, count: int = 10, seconds: float = math.inf
+) -> Iterator[Moment]:
     """Stop before each of these rows of the future, with only what came earlier applied."""
     past, future = split.past, split.future
     # A model that has seen part of the future skips that part by itself; histories must not.
@@ -71,7 +75,13 @@ def replay(engine: Engine, split: Split, rows: Ints, count: int = 10) -> Iterato
     engine.state.clock = int(past.events.times[: engine.state.position].max(initial=0))
     feed.apply(past, engine.state.position, len(past), learn=True)
     applied, events = 0, future.events
+    # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
+    blocking = any(not node.direct for node in engine.nodes.values())
+    watch = time.monotonic if blocking else time.thread_time
+    deadline = watch() + seconds
     for row in rows.tolist():
+        if watch() > deadline:
+            return
         feed.apply(future, applied, applied := int(split.known[row]), learn=split.online)
         user = feed.user(future, int(events.users[row]))
         request = Request(user.user_id, count, context=events.context_values[events.contexts[row]])

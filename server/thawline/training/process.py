@@ -2,6 +2,7 @@
 
 import copyreg
 import logging
+import math
 import multiprocessing
 import os
 import signal
@@ -12,7 +13,12 @@ from multiprocessing.process import BaseProcess
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import psutil
+
 log = logging.getLogger(__name__)
+
+_TICK = 0.25
+_MOST_STARVED = 50
 
 # Records hold read-only mappings, which Python cannot otherwise send between processes.
 copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))  # type: ignore[arg-type,return-value]
@@ -45,13 +51,13 @@ class Process:
 
     def call(self, seconds: float, method: str, *arguments: Any) -> Any:
         try:
-            _, pipe = self._running or self._start()
+            process, pipe = self._running or self._start()
             pipe.send((method, arguments))
-            if not pipe.poll(seconds):
+            if not _answers(process, pipe, seconds):
                 self.close()
                 raise Failure.late(seconds)
             result = pipe.recv()
-        except (EOFError, ConnectionError):
+        except (EOFError, ConnectionError, psutil.NoSuchProcess):
             raise Failure(f"its process died ({self.close()})") from None
         if isinstance(result, Failure):
             raise result
@@ -86,6 +92,20 @@ class Process:
         self._running = process, ours
         ours.send(self._subject)
         return self._running
+
+
+def _answers(process: BaseProcess, pipe: Connection, seconds: float) -> bool:
+    """Waits for the process to work or sleep that long. Waiting for a busy core does not count."""
+    watched = psutil.Process(process.pid)
+    used = sum(watched.cpu_times()[:2])
+    for _ in range(math.ceil(_MOST_STARVED * seconds / _TICK)):
+        if pipe.poll(_TICK):
+            return True
+        before, used = used, sum(watched.cpu_times()[:2])
+        seconds -= min(used - before, _TICK) if watched.status() == psutil.STATUS_RUNNING else _TICK
+        if seconds <= 0:
+            break
+    return False
 
 
 def _serve(pipe: Connection) -> None:

@@ -1,7 +1,6 @@
 """Every step of a training that runs a plugin's code. It lives in a process of its own."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -104,11 +103,8 @@ class Workshop:
     async def _rehearse(self, plan: Plan, parents: Sequence[str]) -> dict[str, list[Example]]:
         examples: dict[str, list[Example]] = {name: [] for name in parents}
         placements = [alone(plan.audiences[name].placement, name) for name in parents]
-        deadline = time.monotonic() + self.replay_seconds
         with engine_for(narrowed(self.config, placements), plan.split, self.parts) as engine:
-            for moment in replay(engine, plan.split, plan.teaching):
-                if time.monotonic() > deadline:
-                    break
+            for moment in replay(engine, plan.split, plan.teaching, seconds=self.replay_seconds):
                 await self._gather(moment, examples)
         return examples
 
