@@ -1,5 +1,3 @@
-"""Items like those that the user chose, or says that they like."""
-
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,7 @@ _DEEP = 1_000
 
 class ContentOptions(Options):
     history: int = Field(10, ge=1, le=100, description="How many of the latest items count.")
-    decay: float = Field(0.7, gt=0, le=1, description="An item's weight against the one after it.")
+    decay: float = Field(0.6, gt=0, le=1, description="An item's weight against the one after it.")
     interest_weight: float = Field(
         1.0, ge=0, description="A stated interest's weight against the latest item."
     )
@@ -29,11 +27,16 @@ class _Search(NamedTuple):
 
 
 class Content(Strategy):
+    """Items like those that the user chose, or says that they like."""
+
     options: ContentOptions
     inline = True
 
     def setup(self) -> None:
         self._decay = self.options.decay ** np.arange(self.options.history - 1.0, -1, -1)
+        warm = self.catalogue.likeness(np.zeros(0, np.int64), np.ones(1), ["word"])
+        warm.nearest(1)
+        warm.closest(0)
 
     def recommend(self, query: Query) -> Ranking:
         search = self._search(query)

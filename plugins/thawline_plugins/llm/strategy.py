@@ -71,8 +71,8 @@ class Llm(Strategy):
             await asyncio.wait([call], timeout=wait)
         if not call.done() or call.cancelled():
             return Verdict(trouble="has not answered yet")
-        picks, trouble = call.result()
-        return Verdict(_eligible(query, picks), trouble or "picked nothing that is still eligible")
+        verdict = call.result()
+        return Verdict(_eligible(query, verdict.picks), verdict.trouble or "has no eligible pick")
 
     def _consult(self, query: Query, shortlist: list[int]) -> tuple[Call | None, str]:
         """Join or start the call for this request, or say why not."""

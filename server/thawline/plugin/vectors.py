@@ -9,7 +9,7 @@ from thawline.plugin.arrays import Floats, Ints, State, Vectors
 EXACT_ITEMS = 30_000
 """Up to this many vectors, the search is exact."""
 
-_RECALL = 0.97  # on the sample, to leave a margin for other queries
+_RECALL = 0.965  # on the sample, to leave a margin for other queries
 _SAMPLE, _SAMPLE_COUNT = 100, 50
 
 
@@ -72,8 +72,8 @@ def _padded(vectors: Vectors) -> Vectors:
 def _open(packed: Any) -> Any:
     import faiss
 
-    reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(np.asarray(packed)), len(packed))
-    index = faiss.read_index(reader)
+    start = faiss.swig_ptr(np.asarray(packed))
+    index: Any = faiss.read_index(faiss.ZeroCopyIOReader(start, len(packed)))  # type: ignore[attr-defined]
     index.referenced_objects = [packed]
     return index
 
@@ -84,8 +84,9 @@ def _approximate(vectors: Vectors, queries: Vectors) -> Any:
 
     rng = np.random.default_rng(0)
     vectors, size = _padded(vectors), len(vectors)
-    clusters, width = int(size**0.5), vectors.shape[1]
-    recipe = f"IVF{clusters},PQ{width // 2}x4fs,Refine(SQfp16)"
+    clusters, width = int(2 * size**0.5), vectors.shape[1]
+    codes = width if width <= 128 else width // 2
+    recipe = f"IVF{clusters},PQ{codes}x4fs,Refine(SQfp16)"
     index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
     faiss.extract_index_ivf(index).cp.niter = 8
     index.train(vectors[rng.choice(size, min(size, 50 * clusters), replace=False)])
@@ -100,8 +101,8 @@ def _tune(index: Any, vectors: Vectors, queries: Vectors) -> None:
 
     coarse = faiss.extract_index_ivf(index)
     bar = faiss.knn(queries, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
-    for step in range(16):
-        coarse.nprobe, index.k_factor = min(int(8 * 1.4**step), coarse.nlist), 4 + step
+    for step in range(24):
+        coarse.nprobe, index.k_factor = min(int(8 * 1.25**step), coarse.nlist), 4 + step // 3
         scores, _ = index.search(queries, _SAMPLE_COUNT)
         if (scores >= bar - 1e-4 * abs(bar)).mean() >= _RECALL:
             break

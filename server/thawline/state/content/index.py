@@ -19,12 +19,14 @@ from thawline.plugin.vectors import Likeness
 from thawline.state.content import neural, words
 from thawline.state.content.backlog import Backlog
 from thawline.state.content.growing import with_room
-from thawline.state.content.likeness import EmbeddingLikeness, WordLikeness
+from thawline.state.content.likeness import EmbeddingLikeness
+from thawline.state.content.matching import WordLikeness
 from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Bags
 
 _DIMENSIONS = 256
+_CHUNK = 10_000
 _EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
 
 
@@ -40,6 +42,7 @@ class ContentIndex:
         self.backlog = Backlog(self._embed)
         self.backlog.add(np.flatnonzero(self._stamps[: len(items)] & _UNENCODED).tolist())
         self._stamps &= ~_UNENCODED
+        self._put([])  # has Numba compile now, and not during the first upsert
         position, size = state["position"], len(self._stamps)
         self.update([i.number for i in items if i.position > position or i.number >= size])
 
@@ -75,16 +78,9 @@ class ContentIndex:
         stamps = {number: _stamp(self._items[number]) for number in sorted(numbers)}
         # Most upserts change a price or a flag, and leave the content alone.
         items = [self._items[n] for n, stamp in stamps.items() if stamp != self._stamps[n]]
-        if not items:
-            return
-        changed, bags = np.array([i.number for i in items]), Bags.of(map(words.of_item, items))
-        self._stamps[changed] = [stamps[item.number] for item in items]
-        self._any_embedded |= any(item.embedding for item in items)
-        self._terms.put(changed, bags)
-        if self._encoder:
-            self.backlog.add(changed.tolist())
-        else:
-            self._table.put(changed, _without_encoder(items, bags, self._width))
+        for first in range(0, len(items), _CHUNK):
+            self._put(items[first : first + _CHUNK])
+        self._stamps[list(stamps)] = list(stamps.values())
 
     def vectors(self, items: Ints) -> Vectors:
         return self._table.get(np.asarray(items, np.int64))
@@ -102,8 +98,7 @@ class ContentIndex:
         items, weights = np.array(items, np.int64), np.array(weights, np.float64)
         if len(weights) != len(items) + len(texts) or not math.isfinite(sum(weights.tolist())):
             raise ValueError("`weights` needs a finite number for each item and then each text")
-        wanted = self._terms.wanted(items, _bags(tuple(texts)), weights, len(self._items))
-        by_words = WordLikeness(self._terms, wanted)
+        by_words = WordLikeness(self._terms, items, _bags(tuple(texts)), weights, len(self._items))
         if not (self._encoder or self._any_embedded):
             return by_words
         examples = np.zeros((len(weights), self._width), np.float32)
@@ -114,6 +109,16 @@ class ContentIndex:
         if not examples.any():
             return by_words
         return EmbeddingLikeness(by_words, self._table, examples, self._embedded)
+
+    def _put(self, items: Sequence[Item]) -> None:
+        numbers = np.array([item.number for item in items], np.int64)
+        bags = Bags.of(map(words.of_item, items))
+        self._any_embedded |= any(item.embedding for item in items)
+        self._terms.put(numbers, bags)
+        if self._encoder:
+            self.backlog.add(numbers.tolist())
+        else:
+            self._table.put(numbers, _without_encoder(items, bags, self._width))
 
     def _embedded(self, items: Ints) -> Flags:
         if self._encoder:

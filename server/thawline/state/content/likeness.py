@@ -1,31 +1,14 @@
-"""Comparing the catalogue with some examples."""
+"""Comparing the catalogue with examples that have embeddings."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from thawline.plugin import Flags, Floats, Ints, Vectors
+from thawline.state.content.matching import WordLikeness
 from thawline.state.content.table import VectorTable
-from thawline.state.content.terms import TermIndex, Wanted
 
 _WORDS_SHARE = 0.3  # embeddings blur names and model numbers, which words keep
-
-
-class WordLikeness:
-    def __init__(self, terms: TermIndex, wanted: Wanted) -> None:
-        self._terms, self._wanted = terms, wanted
-
-    def nearest(self, count: int) -> tuple[Ints, Floats]:
-        items = self._terms.candidates(self._wanted, count)
-        scores = self._terms.cosines(self._wanted, items)
-        alike = scores > 0
-        return items[alike], scores[alike]
-
-    def of(self, items: Ints) -> Floats:
-        return self._terms.cosines(self._wanted, np.asarray(items, np.int64))
-
-    def closest(self, item: int) -> int:
-        return self._terms.closest(self._wanted, item)
 
 
 class EmbeddingLikeness:

@@ -32,7 +32,7 @@ class VectorTable:
 
     def put(self, items: Ints, vectors: Vectors) -> None:
         """`items` are distinct. One thread may write while others read."""
-        self._rows = with_room(self._rows, items.max() + 1)
+        self._rows = with_room(self._rows, items.max(initial=-1) + 1)
         new = items[self._rows[items] == 0]
         size = self._size + len(new)
         self._overlay, self._owners = with_room(self._overlay, size), with_room(self._owners, size)
@@ -67,7 +67,9 @@ class VectorTable:
 def _quantise(vectors: Vectors) -> Codes:
     codes = np.zeros(vectors.shape, np.int8)
     for row in range(len(vectors)):
-        peak = np.abs(vectors[row]).max()
+        peak = 0.0
+        for column in range(vectors.shape[1]):
+            peak = max(peak, abs(vectors[row, column]))
         if peak > 0:
             for column in range(vectors.shape[1]):
                 codes[row, column] = np.rint(vectors[row, column] / peak * 127)
@@ -76,14 +78,12 @@ def _quantise(vectors: Vectors) -> Codes:
 
 @compiled
 def _gather(items: Ints, fitted: Codes, overlay: Codes, rows: Ints) -> Vectors:
-    vectors = np.empty((len(items), fitted.shape[1]), np.float32)
+    vectors = np.zeros((len(items), fitted.shape[1]), np.float32)
     for at, item in enumerate(items):
         if 0 <= item < len(rows) and 0 < rows[item] <= len(overlay):
             _decode(overlay[rows[item] - 1], vectors[at])
         elif 0 <= item < len(fitted):
             _decode(fitted[item], vectors[at])
-        else:
-            vectors[at] = 0
     return vectors
 
 
@@ -92,7 +92,7 @@ def _decode(code: Codes, vector: Vectors) -> None:
     square = np.int32(0)
     for column in range(len(code)):
         square = np.int32(square + np.int32(code[column]) * np.int32(code[column]))
-    scale = np.float32(1 / np.sqrt(max(square, 1)))
+    scale = np.float32(1 / np.sqrt(max(float(square), 1.0)))
     for column in range(len(code)):
         vector[column] = np.float32(code[column]) * scale
 

@@ -145,7 +145,9 @@ def _hash(term: str) -> int:
 def _normalised(starts: Ints, terms: NDArray[np.int32], masses: Vectors) -> Entries:
     entries = np.empty((len(terms), 2), np.int32)
     for row in range(len(starts) - 1):
-        total = masses[starts[row] : starts[row + 1]].sum()
+        total = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            total += masses[at]
         for at in range(starts[row], starts[row + 1]):
             entries[at, 0], entries[at, 1] = terms[at], UNIT * np.sqrt(masses[at] / total)
     return entries
