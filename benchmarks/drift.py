@@ -8,7 +8,12 @@ after a cut is trained on. Such a user then goes on with their own next 10 event
 of another, from the more different half of pairs. The times stay their own in both cases.
 """
 
+import asyncio
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,19 +23,35 @@ from scipy.spatial.distance import jensenshannon
 
 from thawline import config as configs
 from thawline import files
+from thawline.domain.model import Part
+from thawline.evaluation import metrics, splits
+from thawline.evaluation.lists import collect
 from thawline.evaluation.log import Log
-from thawline.plugin import History, Ints
-from thawline.state import Catalogue
+from thawline.evaluation.splits import Protocol
+from thawline.pipeline import Engine, Request
+from thawline.plugin import Floats, History, Ints
+from thawline.state import Catalogue, User
 from thawline.state.content import ContentIndex
 from thawline.state.interests import Interests
 from thawline.state.interests.detector import LOOKBACK
 from thawline.store import Store
+from thawline.training import trial
 from thawline.training.reading import read_log
 
 DATA_SETS = {
     "amazon-beauty": ("interactions.csv", "items.csv", "attributes"),
     "ml-latest-small": ("ratings.csv", "movies.csv", None),
 }
+REPLAYED_ONLY = {"caixin-news": ("clicks.csv", "articles.csv", None)}
+CALIBRATED = """
+[rerankers]
+calibration = { plugin = "calibration" }
+[placements.default]
+routes = [{ name = "all", use = "personal" }]
+rerank = ["calibration"]
+fatigue = 0
+"""
+RESPONSES = {"`follow_shifts`": (True, ()), "And `calibration`": (True, ("calibration",))}
 BEFORE, AFTER = 20, 10
 FALSE_ALARMS = 0.05
 
@@ -77,6 +98,68 @@ def detection(folder: Path, seeds: int = 10, first_seed: int = 0) -> None:
             usual, turned = (np.array([row[label] for row in rows]) for rows in (own, spliced))
             bar = 0 if usual.dtype == bool else np.quantile(usual, 1 - FALSE_ALARMS)
             print(f"| {label} | {(turned > bar).mean():.1%} | {(usual > bar).mean():.1%} |")
+
+
+@app.command
+def response(folder: Path, budget: float = 40, seed: int = 0, sample: int = 10_000) -> None:
+    """Print what each response adds to the NDCG@10 of `personal`, with 95% intervals over users.
+
+    Args:
+        folder: Holds the data sets.
+        budget: Seconds for each training.
+        seed: For the cuts and the pairs.
+        sample: How many requests of the unspliced replay are scored.
+    """
+    config = configs.parse(CALIBRATED)
+    protocol = Protocol("replay", same_time=True)
+    placements = {"personal": config.placements["default"]}
+    print(f"| Data | Events | Without | {' | '.join(RESPONSES)} |\n|---|---|---|---|---|")
+    for name in (*DATA_SETS, *REPLAYED_ONLY):
+        log = _imported(folder, name, config)
+        split = protocol.test(log)
+        if name in DATA_SETS:
+            catalogue = Catalogue(log.items, config.content)
+            cases = _cases(log, Interests(config.interests, catalogue), seed)
+            cut = replace(split, past=cases.past.timeless())
+            parts = trial.fit_past(config, cut, protocol, placements, budget).parts
+            for label, chosen in ("after a splice", cases.spliced), ("own next 10", cases.own):
+                runs = [asyncio.run(_follow(each, cut.past, parts, chosen)) for each in _configs()]
+                _print_gains(name, label, runs)
+        parts = trial.fit_past(config, split, protocol, placements, budget).parts
+        rows = split.asked(False)
+        rows = splits.sample(rows[split.lengths[rows] >= AFTER], sample)
+        replays = [collect(each, split, parts, each.placements, rows) for each in _configs()]
+        _print_gains(name, "replay", [(each.ndcg("default"), each.users) for each in replays])
+
+
+def _configs() -> Iterator[configs.Config]:
+    for follow, rerank in (False, ()), *RESPONSES.values():
+        config = configs.parse(f"{CALIBRATED}[interests]\nfollow_shifts = {str(follow).lower()}")
+        placement = config.placements["default"].model_copy(update={"rerank": rerank})
+        yield config.model_copy(update={"placements": {"default": placement}})
+
+
+async def _follow(
+    config: configs.Config, past: Log, parts: Mapping[str, Part], cases: list[Case]
+) -> tuple[Floats, Ints]:
+    """The NDCG of each of the last ten events that is new to its user, and that user."""
+    gains, users = [], []
+    with closing(Engine(config, past.items, parts)) as engine:
+        now = engine.state.clock = int(past.events.times[-1])
+        for case, after in product(cases, range(AFTER)):
+            history, chosen = case.history(after), case.items[after - AFTER]
+            if chosen not in history.seen:
+                answer = await engine.recommend(Request(), User("", "", history=history), now)
+                gains.append((1 / np.log2(np.flatnonzero(answer.items == chosen) + 2)).sum())
+                users.append(case.user)
+    return np.array(gains), np.array(users)
+
+
+def _print_gains(name: str, label: str, runs: list[tuple[Floats, Ints]]) -> None:
+    (without, users), *others = runs
+    gains = [metrics.mean(ndcg - without, users) for ndcg, _ in others]
+    cells = [f"{gain['value']:+.4f} ± {gain['high'] - gain['value']:.4f}" for gain in gains]
+    print(f"| {name} | {label} | {without.mean():.4f} | {' | '.join(cells)} |", flush=True)
 
 
 def _verdicts(case: Case, trained: Interests, untrained: Interests) -> dict[str, float | bool]:
@@ -129,7 +212,7 @@ def _cases(log: Log, interests: Interests, seed: int) -> Cases:
 
 
 def _imported(folder: Path, name: str, config: configs.Config) -> Log:
-    events, items, category_col = DATA_SETS[name]
+    events, items, category_col = (DATA_SETS | REPLAYED_ONLY)[name]
     with (
         tempfile.TemporaryDirectory() as scratch,
         Store.open(config.storage.at(f"sqlite:///{scratch}/log.db")) as store,

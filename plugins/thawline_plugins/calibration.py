@@ -12,10 +12,10 @@ _EXPLORED_POOL = 50
 
 class CalibrationOptions(Options):
     strength: float = Field(
-        0.3, ge=0, le=1, description="0 keeps the order, 1 matches the user's topics only."
+        0.2, ge=0, le=1, description="0 keeps the order, 1 matches the user's topics only."
     )
     shift_strength: float = Field(
-        0.6, ge=0, le=1, description="The strength while a sudden shift is fresh."
+        0.3, ge=0, le=1, description="The strength while a sudden shift is fresh."
     )
     explore: float = Field(
         0.1, ge=0, le=1, description="The share of a list that explores after a sudden shift."

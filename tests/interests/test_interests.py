@@ -9,6 +9,7 @@ from thawline.domain.log import Item
 from thawline.plugin import DAY, HOUR, MINUTE, Events, History
 from thawline.state import Catalogue
 from thawline.state.interests import Interests
+from thawline.testing import Sandbox
 
 TOPICS = ["sport", "tech", "finance", "film"]
 SPORT, TECH, FINANCE, FILM = range(4)
@@ -155,3 +156,25 @@ def test_training_finds_shifts_that_categories_cannot_show(catalogue):
     assert found(untrained, 3) == 0
     odd = [history([*reads(0, 30), 300, *reads(0, after)]) for after in range(12)]
     assert not any(map(trained.since_shift, odd))
+
+
+@pytest.mark.parametrize(("follow", "after_three"), [("true", "tech"), ("false", "sport")])
+def test_strategies_rank_by_what_followed_a_shift(follow, after_three):
+    config = f"""
+        interests.follow_shifts = {follow}
+        strategies.content = {{ plugin = "content", history = 50, decay = 1 }}
+        placements.default = {{ routes = [{{ name = "all", use = "content" }}], rerank = [] }}
+    """
+    with Sandbox(config) as sandbox:
+        for item_id in (f"{topic}-{number}" for topic in TOPICS for number in range(40)):
+            sandbox.item(item_id, categories=(item_id.split("-")[0],))
+
+        def topics_after(topic, numbers):
+            for number in numbers:
+                sandbox.event("ann", f"{topic}-{number}")
+            return {item_id.split("-")[0] for item_id in sandbox.recommend("ann").item_ids}
+
+        assert topics_after("sport", range(20)) == {"sport"}
+        assert topics_after("tech", [0]) == {"sport"}
+        assert topics_after("tech", [1, 2]) == {after_three}
+        assert sandbox.recommend("ann").interactions == 23

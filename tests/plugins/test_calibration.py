@@ -5,6 +5,7 @@ import pytest
 from thawline.plugin import DAY, HOUR
 from thawline.testing import RerankerContract, Sandbox
 
+STRONG = "strength = 0.9, shift_strength = 0.9"
 CONFIG = """
 [rerankers]
 calibration = {{ plugin = "calibration", {options} }}
@@ -22,7 +23,7 @@ class TestCalibration(RerankerContract):
 @pytest.fixture
 def sandbox(request):
     """The strategy ranks twenty film items first, then ten on sport, then ten on tech."""
-    with Sandbox(CONFIG.format(options=getattr(request, "param", "strength = 0.9"))) as sandbox:
+    with Sandbox(CONFIG.format(options=getattr(request, "param", STRONG))) as sandbox:
         blocks = [("film", 20), ("sport", 10), ("tech", 10), ("tech", 60), ("sport", 60)]
         topics = [topic for topic, size in blocks for _ in range(size)]
         for age, topic in enumerate(topics):

@@ -3,17 +3,16 @@
 from pydantic import Field
 
 from thawline.config.base import Duration, Settings
-from thawline.domain.clock import DAY
 
 
 class InterestSettings(Settings):
-    half_life: Duration = DAY
+    half_life: Duration = Field("1d", validate_default=True)
     """Of the recent profile. Ages count back from the user's latest event."""
     window_events: int = Field(100, ge=1, le=512)
     """The recent profile takes at most this many events."""
-    window: Duration = 30 * DAY
+    window: Duration = Field("30d", validate_default=True)
     """The recent profile takes no event older than this."""
-    long_half_life: Duration = 365 * DAY
+    long_half_life: Duration = Field("365d", validate_default=True)
     """Of the long-term profile."""
     false_alarms: float = Field(0.05, ge=0, le=0.5)
     """The share of ordinary histories in which the trained detector may find a sudden shift."""

@@ -26,9 +26,15 @@ def fit(users: Ints, items: Ints, size: int) -> Vectors:
         basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
     projected = matrix @ basis
     power, axes = np.linalg.eigh(projected.T @ projected)
-    found = projected @ axes[:, -WIDTH:] / np.maximum(power[-WIDTH:], 1e-6) ** 0.25
-    vectors[known] = found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)
+    found = _unit(projected @ axes[:, -WIDTH:] / np.maximum(power[-WIDTH:], 1e-6) ** 0.25)
+    # What everybody chooses says nothing about who is choosing.
+    vectors[known] = _unit(found - np.average(found, axis=0, weights=fans))
     return vectors
+
+
+def _unit(rows: Vectors) -> Vectors:
+    unit: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+    return unit
 
 
 @compiled

@@ -94,7 +94,7 @@ def _strongest(
         gap = measures[since, _GAP]
         if gap * np.sqrt(min(since, SETTLED)) > CLEAR and gap * np.sqrt(since) > clarity:
             clearest, clarity = since, gap * np.sqrt(since)
-    return best, evidence, clearest
+    return best, evidence if best < LONGEST else min(evidence, 0.0), clearest
 
 
 @compiled

@@ -20,6 +20,7 @@ from thawline.state.interests.detector import (
 )
 from thawline.state.interests.topics import Topics
 
+_NO_AUDIENCES = np.zeros((0, 0), np.float32)
 _PATTERN_EVENTS = 128
 _HABIT_SHARE = 0.7
 _LEAST_SHARE = 0.001
@@ -36,7 +37,8 @@ class Interests:
         self.topics = Topics(catalogue)
         self.detector = Detector(state or {}, settings.false_alarms)
         self._catalogue = catalogue
-        self._audiences = np.asarray(state["audiences"]) if state else np.zeros((0, 0), np.float32)
+        self._audiences = np.asarray((state or {}).get("audiences", _NO_AUDIENCES)).view()
+        self._audiences.flags.writeable = False  # one type for Numba, mapped or not
         self._turns: WeakKeyDictionary[History, int] = WeakKeyDictionary()
 
     @staticmethod
