@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -41,7 +42,16 @@ def browser():
 def server(browser, tmp_path_factory):
     with server_process(tmp_path_factory.mktemp("console"), config=CONFIG) as server:
         client = server.client
-        stock(client, users=80)
+        stock(client, users=0)
+        start = datetime.now(UTC) - timedelta(days=1)
+        client.record_events(  # at different times, so that a training can hold the newest out
+            Event(
+                user_id=f"u{turn % 50}",
+                item_id=f"i{(turn % 50 + turn // 50) % 60}",
+                event_time=start + timedelta(seconds=turn),
+            )
+            for turn in range(800)
+        )
         client.upsert_items([Item(item_id=MARKUP, title=MARKUP, categories=[MARKUP])])
         client.record_events([Event(user_id=MARKUP, item_id=MARKUP)])
         client.train()
