@@ -7,7 +7,7 @@ from pydantic import Field
 
 from thawline.plugin import (
     Changes,
-    Floats,
+    Flags,
     Ints,
     Options,
     Query,
@@ -17,21 +17,28 @@ from thawline.plugin import (
     compiled,
 )
 
+_SCREEN = 10
+_REACH = 50  # how far down the ranking a screenful may draw from
+_RANK_COST = np.log(np.arange(1, _REACH + 1)) / np.log(_REACH)
+
 
 class DiversityOptions(Options):
     strength: float = Field(
-        0.3, ge=0, le=1, description="0 keeps the order, 1 seeks variety only. Requests can set it."
+        0.42,
+        ge=0,
+        le=1,
+        description="0 keeps the order, 1 seeks variety only. Requests can set it.",
     )
     category_share: float = Field(
         0.5,
         gt=0,
         le=1,
-        description="Past this share of a list, each further item of a category is held back more.",
+        description="Past this share of ten slots, each further item of a category is held back.",
     )
 
 
 class Diversity(Reranker):
-    """Fills a list one slot at a time, trading an item's rank against what is already in it."""
+    """Trades an item's rank against its likeness to the rest of the list."""
 
     options: DiversityOptions
     inline = True
@@ -39,6 +46,7 @@ class Diversity(Reranker):
     def setup(self) -> None:
         self._categories: Ints = np.zeros(0, np.int64)
         self.update(Changes(items=range(len(self.catalogue))))
+        _order(np.zeros((0, 1), np.float32), self._categories[:0], 1, 0.5, 0.5)  # compiles it
 
     def update(self, changes: Changes) -> None:
         if not changes.items:
@@ -52,40 +60,51 @@ class Diversity(Reranker):
         strength = self.options.strength if query.diversity is None else query.diversity
         if not strength:
             return ranking
-        cap = math.ceil(self.options.category_share * query.count)
         vectors, categories = self.catalogue.vectors(ranking.items), self._categories[ranking.items]
-        return ranking.take(_order(ranking.scores, vectors, categories, query.count, strength, cap))
+        share = self.options.category_share
+        return ranking.take(_order(vectors, categories, query.count, float(strength), share))
 
 
 @compiled
-def _order(
-    scores: Floats, vectors: Vectors, categories: Ints, count: int, strength: float, cap: int
-) -> Ints:
-    size = len(scores)
-    # Ranks, unlike scores, mean the same for every strategy.
-    merit = (1 - strength) * (1 - np.log(np.arange(1, size + 1)) / np.log(50))
-    order, taken = np.empty(size, np.int64), np.zeros(size, np.bool_)
-    likeness, peers = np.zeros(size), np.zeros(size, np.int64)
-    compared = np.zeros(size, np.int64)
-    for slot in range(size):
-        best, best_value = -1, -np.inf
-        for row in range(size):
-            if taken[row]:
-                continue
-            if slot >= count:
-                best = row
-                break
-            if merit[row] <= best_value:  # and merit only falls from here
-                break
-            for other in order[compared[row] : slot]:
-                cosine = np.float32(0)
+def _order(vectors: Vectors, categories: Ints, count: int, strength: float, share: float) -> Ints:
+    """Each screenful is chosen for variety, and then keeps the strategy's order within it."""
+    order, screen = np.arange(len(vectors)), min(count, _SCREEN)
+    for first in range(0, min(count, len(order)), screen):
+        rest, size = order[first:].copy(), min(screen, count - first)
+        taken = _choose(rest[:_REACH], vectors, categories, size, strength, share)
+        for wanted in (True, False):
+            for row in range(len(taken)):
+                if taken[row] == wanted:
+                    order[first] = rest[row]
+                    first += 1
+    return order
+
+
+@compiled
+def _choose(
+    rows: Ints, vectors: Vectors, categories: Ints, size: int, strength: float, share: float
+) -> Flags:
+    cap, chosen, taken = math.ceil(share * size), rows.copy(), np.zeros(len(rows), np.bool_)
+    values = np.empty(len(rows))
+    for rank in range(len(rows)):
+        # Ranks, unlike scores, mean the same for every strategy.
+        values[rank] = -(1 - strength) * _RANK_COST[rank]
+    compared, peers = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+    for slot in range(min(size, len(rows))):
+        best, best_value = 0, -np.inf
+        for rank, row in enumerate(rows):
+            # Values only fall, so an item that is already behind needs no more comparing.
+            while not taken[rank] and values[rank] > best_value:
+                if compared[rank] == slot:
+                    best, best_value = rank, values[rank]
+                    break
+                other, cosine = chosen[compared[rank]], np.float32(0)
                 for column in range(vectors.shape[1]):
                     cosine += vectors[row, column] * vectors[other, column]
-                likeness[row] = max(likeness[row], cosine)
-                peers[row] += categories[row] != 0 and categories[row] == categories[other]
-            compared[row] = slot
-            value = merit[row] - strength * (likeness[row] + max(peers[row] + 1 - cap, 0) / cap)
-            if value > best_value:
-                best, best_value = row, value
-        order[slot], taken[best] = best, True
-    return order
+                peer = categories[row] != 0 and categories[row] == categories[other]
+                peers[rank] += peer
+                crowded = peer and peers[rank] >= cap
+                values[rank] -= strength * (2 * max(np.float64(cosine), 0.0) + crowded) / size
+                compared[rank] += 1
+        chosen[slot], taken[best] = rows[best], True
+    return taken

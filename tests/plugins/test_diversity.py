@@ -78,3 +78,10 @@ def test_items_without_content_keep_their_order():
         for number in range(30):
             shop.item(str(number))
         assert shop.recommend(diversity=0.9).item_ids == [str(number) for number in range(10)]
+
+
+def test_a_long_list_is_varied_from_its_start():
+    with sandbox() as shop:
+        populate(shop)
+        long, short = shop.recommend(count=55), shop.recommend()
+    assert long.item_ids[:10] == short.item_ids and len(set(long.item_ids)) == 55
