@@ -24,9 +24,10 @@ class Network(NamedTuple):
     outer: Vectors
 
     def hidden(self, features: Vectors) -> Vectors:
-        hidden = features @ self.inner
+        hidden: Vectors = features @ self.inner
         hidden += self.bias
-        return np.maximum(hidden, 0, out=hidden)
+        np.maximum(hidden, 0, out=hidden)
+        return hidden
 
     def scores(self, features: Vectors) -> Vectors:
         return features @ self.linear + self.hidden(features) @ self.outer

@@ -85,4 +85,4 @@ def mean(values: Floats, users: Ints) -> Estimate | None:
 
 
 def _ratio(totals: Floats, counts: Ints) -> Floats:
-    return np.divide(totals, counts, out=np.full(len(totals), np.nan), where=counts > 0)
+    return totals / np.where(counts > 0, counts, np.nan)

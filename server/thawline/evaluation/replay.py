@@ -14,7 +14,7 @@ from thawline.evaluation.log import Log, Users
 from thawline.evaluation.splits import Split
 from thawline.pipeline import Engine, Request, registry, stages
 from thawline.pipeline.run import Run
-from thawline.plugin import Example, Ints, Strategy
+from thawline.plugin import Example, Ints, Ranking, Strategy
 from thawline.state import User
 
 _BATCH = 5_000
@@ -45,7 +45,10 @@ class Moment:
 
     async def example(self, placement: Placement, strategy: str) -> Example:
         query = await self._run(placement).query_for(strategy)
-        return Example(replace(query, memo={}), self.item)
+        # Reasons and the memo hold the sources' working arrays, too large to keep by the thousand.
+        rankings = [Ranking(ranking.items, ranking.scores) for ranking in query.table.rankings]
+        table = replace(query.table, rankings=rankings)
+        return Example(replace(query, memo={}, _table=table), self.item)
 
     async def prefetch(self, placement: Placement, strategy: str) -> None:
         """Let a slow strategy finish its work, as it would between a click and the next request."""

@@ -13,7 +13,7 @@ from thawline.evaluation.log import Log
 from thawline.pipeline import registry
 from thawline.plugin import Ints, State
 from thawline.training.cluster import Cluster
-from thawline.training.plan import Plan
+from thawline.training.plan import SECONDS_PER_REQUEST, Plan
 from thawline.training.process import Failure, Outcome, Process
 from thawline.training.schedule import digests
 from thawline.training.workshop import Job, Workshop, depth
@@ -22,7 +22,6 @@ Tell = Callable[[str], None]
 
 _SECONDS_PER_EVENT = 0.001
 _LEAST_SECONDS = 2.0
-_SECONDS_PER_REQUEST = 0.0015
 _QUICK_SHARE = 0.1
 _REPLAY_SHARE = 0.1
 _BEFORE_CUT_SHARE = 0.7
@@ -71,7 +70,7 @@ class Fitter:
         self._run(self._jobs([CONTENT_PART], True, (self._deadline - time.monotonic()) / 2))
         if self._plan:
             requests = len(self._plan.teaching) + len(self._plan.checking)
-            reserve = min(_SECONDS_PER_REQUEST * requests, 2 * self._workshop.replay_seconds)
+            reserve = min(SECONDS_PER_REQUEST * requests, 2 * self._workshop.replay_seconds)
             self._stage(False, _BEFORE_CUT_SHARE, reserve)
 
     def check(self, placements: Mapping[str, Placement]) -> Lists:
@@ -88,30 +87,36 @@ class Fitter:
         return self.fitted
 
     def _stage(self, final: bool, share: float, reserve: float) -> None:
-        names = [name for name in self._config.plugins_in_use() if name not in self.fitted.errors]
-        plugins = {name: registry.resolve(self._config, name)[0] for name in names}
-        quick, slow, parents = [INTERESTS_PART], [], []
-        for name, plugin in plugins.items():
-            if not plugin.defines("fit"):
-                # What only learns online has learnt nothing yet, so it starts from the beginning.
-                self._keep(name, {}, final, learnt=not plugin.defines("update"))
-            elif depth(self._config, name):
-                parents.append(name)
-            else:
-                (slow if plugin.needs_fit else quick).append(name)
-        parents.sort(key=lambda name: depth(self._config, name))
+        config, errors = self._config, self.fitted.errors
+        plugins = {
+            n: registry.resolve(config, n)[0] for n in config.plugins_in_use() if n not in errors
+        }
+        fits = [name for name, plugin in plugins.items() if plugin.defines("fit")]
+        for name in (name for name in plugins if name not in fits):
+            # What only learns online has learnt nothing yet, so it starts from the beginning.
+            self._keep(name, {}, final, learnt=not plugins[name].defines("update"))
+        parents = sorted((n for n in fits if depth(config, n)), key=lambda n: depth(config, n))
+        slow = [name for name in fits if name not in parents and plugins[name].needs_fit]
+        quick = [name for name in (INTERESTS_PART, *fits) if name not in (*parents, *slow, *errors)]
+
         brief = max(_QUICK_SHARE * self._seconds, 1.0)
         self._run(self._jobs(quick, final, brief), leaves=True)
-        # Parents come last before the cut, as they need their sources. Afterwards they have
-        # their examples, and going first leaves the slow fits all the time that remains.
+        # Before the cut, parents need their sources first. Afterwards they have their examples,
+        # and going first leaves the slow fits all the time that remains.
         self._run(self._jobs(parents if final else (), final, brief))
-        seconds = share * min(self._left, self._deadline - time.monotonic() - reserve)
-        self._left -= max(seconds, 0.0)
-        started = time.monotonic()
-        rounds = math.ceil(len(slow) / (self._cluster.width if self._cluster else 1))
-        self._run(self._jobs(slow, final, max(seconds / max(rounds, 1), 0.5)), leaves=True)
-        self._overrun = max(time.monotonic() - started - seconds, 0.0) / 2
+        self._run_slow(
+            slow, final, share * min(self._left, self._deadline - time.monotonic() - reserve)
+        )
         self._run(self._jobs(() if final else parents, final, brief))
+
+    def _run_slow(self, names: Sequence[str], final: bool, seconds: float) -> None:
+        """Plugins that cannot answer without a fit are the ones that make use of more time."""
+        started, seconds = time.monotonic(), max(seconds, 0.5)
+        rounds = math.ceil(len(names) / (self._cluster.width if self._cluster else 1))
+        self._run(self._jobs(names, final, seconds / max(rounds, 1)), leaves=True)
+        self._left -= seconds
+        # Half of a first overrun is start-up, such as imports; the rest will come again.
+        self._overrun = max(time.monotonic() - started - seconds, 0.0) / 2
 
     def _jobs(self, names: Sequence[str], final: bool, seconds: float) -> list[Job]:
         return [Job(name, final, seconds, self._previous.get(name)) for name in names]

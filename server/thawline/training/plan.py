@@ -14,6 +14,10 @@ from thawline.plugin import Flags, Ints
 FEWEST_REQUESTS = 60
 """With fewer, nothing could be learnt or checked, so nothing is held out."""
 
+SECONDS_PER_REQUEST = 0.0015
+
+_BUDGET_SHARE = 0.25
+_ALWAYS_AFFORDABLE = 2_000
 _TEACHING_SHARE = 2 / 3
 _EVENTS_PER_REQUEST = 5
 """More events are held out than asked about, so that rare kinds of user are found among them."""
@@ -47,16 +51,19 @@ def plan(
     config: Config,
     log: Log,
     protocol: Protocol,
+    budget: float,
     newest: int | None = None,
     routed: Config | None = None,
 ) -> Plan | None:
     """`newest` caps the events held out. `routed` has the real routes, if `config` is narrowed."""
-    most, routed = _EVENTS_PER_REQUEST * config.training.held_out, routed or config
+    affordable = max(round(_BUDGET_SHARE * budget / SECONDS_PER_REQUEST), _ALWAYS_AFFORDABLE)
+    requests = min(config.training.held_out, affordable)
+    most, routed = _EVENTS_PER_REQUEST * requests, routed or config
     split = protocol.split(log, min(most, newest or most))
     real = _audiences(routed, split)
     audiences = {name: real.get(name, own) for name, own in _audiences(config, split).items()}
     rows = split.asked(any(audience.placement.repeats for audience in audiences.values()))
-    rows = _balanced(rows, split, routed)
+    rows = _balanced(rows, split, routed, requests)
     if len(rows) < FEWEST_REQUESTS or not len(split.past) or not audiences:
         return None
     cut = round(_TEACHING_SHARE * len(rows))
@@ -80,13 +87,13 @@ def _audiences(config: Config, split: Split) -> dict[str, Audience]:
     return {name: each for name, each in audiences.items() if not slow_strategies(config, [name])}
 
 
-def _balanced(rows: Ints, split: Split, config: Config) -> Ints:
+def _balanced(rows: Ints, split: Split, config: Config, left: int) -> Ints:
     """A capped sample, shared evenly between the routes' bands of history length."""
     bounds = {route.below for _, each in config.all_placements() for route in each.routes}
     edges = [0, *sorted(bound for bound in bounds if bound), np.inf]
     lengths = split.lengths[rows]
     bands = sorted((rows[(a <= lengths) & (lengths < b)] for a, b in pairwise(edges)), key=len)
-    chosen, left = [], config.training.held_out
+    chosen = []
     for done, band in enumerate(bands):
         chosen.append(sample(band, left // (len(bands) - done), split.future.positions))
         left -= len(chosen[-1])

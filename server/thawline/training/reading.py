@@ -23,6 +23,7 @@ def read_log(store: Store, settings: EventSettings) -> Log:
         columns.user_ids,
         columns.type_names,
         columns.context_values,
+        columns.credited,
     )
     served = [count for count in store.served() if count.position <= columns.position]
     # Items are read last, so that every event's item is among them.

@@ -60,7 +60,7 @@ class _Training:
         live = self._live(doomed)
         self._tell("Reading the log")
         log = read_log(self._store, config.events)
-        held, warm = self._plan(log, live)
+        held, warm = self._plan(log, live, budget)
         with Fitter(config, log, held, budget - self._elapsed(), self._tell) as fitter:
             fitter.before_cut(self._previous(live, warm))
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
@@ -103,15 +103,15 @@ class _Training:
         failed = {name: fit["digest"] for name, fit in fits.items() if fit["error"]}
         return self._digests.items() <= (failed | tried).items()
 
-    def _plan(self, log: Log, live: Live | None) -> tuple[Plan | None, bool]:
+    def _plan(self, log: Log, live: Live | None, budget: float) -> tuple[Plan | None, bool]:
         """What to hold out, and whether the live model may be started from."""
         if not live or forgetting.oldest_position(live.version) < self._erasure:
-            return plan(self._config, log, Protocol()), False
+            return plan(self._config, log, Protocol(), budget), False
         position = live.version.position
         learnt = log.events.times[log.positions <= position].max(initial=0)
         new = int((log.events.times > learnt).sum())
         enough = new >= min(_FEWEST_NEW_EVENTS, HELD_SHARE * len(log))
-        held = plan(self._config, log, Protocol(), new if enough else None)
+        held = plan(self._config, log, Protocol(), budget, new if enough else None)
         return held, held is None or bool((held.split.future.positions > position).all())
 
     def _previous(self, live: Live | None, warm: bool) -> dict[str, State]:

@@ -99,7 +99,7 @@ def fit_past(
     needed = narrowed(config, placements.values())
     held = None
     if any(depth(config, name) for name in needed.plugins_in_use()):
-        held = plan(needed, split.past, protocol, routed=config)
+        held = plan(needed, split.past, protocol, budget, routed=config)
     with Fitter(needed, split.past, held and held.unchecked(), budget, tell) as fitter:
         fitter.before_cut({})
         fitted = fitter.catch_up()

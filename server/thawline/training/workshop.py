@@ -57,6 +57,7 @@ class Workshop:
             job.seconds,
             previous=job.previous,
             profiles={user_id: user.profile for user_id, user in log.profiles.items()},
+            catching_up=job.final and self.plan is not None,
             served=log.served,
             examples=_Lazy(lambda: self._examples(job.name)),
         )

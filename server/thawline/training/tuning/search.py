@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from thawline.config import Config, Placement
@@ -66,13 +67,11 @@ def search(
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_RANDOM_TRIALS)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     study.enqueue_trial({key: values[0] for key, values in space.items()})
-    proposals, results, slowest = _proposals(study, space), [], 0.0
+    results: list[tuple[float, dict[str, Choice]]] = []
+    proposals, slowest = _proposals(study, space), 0.0
     while not results or time.monotonic() + slowest < deadline:
         started = time.monotonic()
-        batch = [
-            each for _, each in zip(range(cluster.width if cluster else 1), proposals, strict=False)
-        ]
-        if not batch:
+        if not (batch := list(islice(proposals, cluster.width if cluster else 1))):
             break
         scores = _scores(bench, [options for _, options in batch], cluster)
         for (attempt, options), score in zip(batch, scores, strict=True):
