@@ -4,20 +4,27 @@ import json
 import os
 import signal
 import threading
+import time
 from urllib.request import urlopen
 
 import pytest
 
 from support.servers import NO_TRAINING, eventually, ids, server_process, stock, thawline
+from support.sites import TESTS, placement, tally
 from thawline.client import Client, Event, Item
 
-QUICK = NO_TRAINING + '[strategies.personal]\nsources = ["item_cf", "popular"]\n'
+QUICK = (
+    NO_TRAINING
+    + '[strategies.personal]\nsources = ["item_cf", "popular"]\n'
+    + placement("tally", "probes:Tally").replace("plain", "popular")
+)
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    with server_process(folder, "--workers", "2", config=QUICK) as server:
+    env = {"PYTHONPATH": str(TESTS)}
+    with server_process(folder, "--workers", "2", config=QUICK, env=env) as server:
         server.folder = folder
         stock(server.client)
         yield server
@@ -51,6 +58,15 @@ def test_metrics_are_summed_over_workers(server):
         assert b'thawline_call_seconds_count{method="SimilarItems"} 2.0' in page.read()
 
 
+def test_served_counts_reach_another_worker(server):
+    shower, learner = one_client_per_worker(server).values()
+    before = tally(learner)["views"]
+    for _ in range(200):
+        shower.similar_items("i2", count=1)
+    # Asking shows one item too, so the learner is asked too seldom to get there by itself.
+    eventually(lambda: time.sleep(1) or tally(learner)["views"] >= before + 200)
+
+
 def test_a_second_server_on_the_port_fails_loudly(server, tmp_path):
     port = server.address.rpartition(":")[2]
     second = thawline(tmp_path, "serve", "--port", port, "--http-port", 0)
@@ -78,7 +94,9 @@ def test_models_and_configs_are_swapped_under_load(server):
         config = server.folder / "thawline.toml"
         config.write_text(QUICK + "[placements.default]\nfalback = []")
         assert "placements.default.falback" in eventually(lambda: clients[0].status().problems)[0]
-        config.write_text(QUICK + '[placements.default]\nroutes = [{name = "all", use = "popular"}]')
+        config.write_text(
+            QUICK + '[placements.default]\nroutes = [{name = "all", use = "popular"}]'
+        )
         eventually(lambda: all(client.recommend("u1").route == "all" for client in clients))
         assert not clients[0].status().problems
     finally:

@@ -28,7 +28,7 @@ def serve(
     workers
         Serving processes; 1 by default.
     http_port
-        The HTTP port; 8080 by default, and 0 takes any free one.
+        The HTTP port; 0 takes any free one. By default 8080, or a free one if that is taken.
     open
         Listen beyond loopback with no credentials.
     """
@@ -42,7 +42,9 @@ def serve(
     flags = {"host": host, "port": port, "workers": workers, "http_port": http_port, "open": open}
     given = {name: value for name, value in flags.items() if value is not None}
     try:
-        settings = loaded.server.model_validate(dict(loaded.server) | given)
+        settings = loaded.server.model_validate(
+            loaded.server.model_dump(exclude_unset=True) | given
+        )
     except ValidationError as error:
         raise refusal(error) from None
     logs.configure(loaded)

@@ -13,13 +13,14 @@ class ServerSettings(Settings):
     port: int = Field(50051, ge=0, le=65535)
     """The gRPC port; 0 takes any free one."""
     http_port: int = Field(8080, ge=0, le=65535)
-    """The port of the console and `/metrics`; 0 takes any free one."""
+    """The port of the console and `/metrics`; 0 takes any free one. Left unset, it moves to a
+    free one if 8080 is taken."""
     workers: int = Field(1, ge=1, le=256)
     """Serving processes; one for each core is a good start."""
     user_cache_mb: int = Field(256, ge=1)
     """Memory in each worker for users' histories."""
     max_calls: int = Field(1000, ge=1)
-    """Calls in progress in each worker, beyond which new ones get RESOURCE_EXHAUSTED."""
+    """Calls that a worker has in progress, or queued, before it answers RESOURCE_EXHAUSTED."""
     frozen_after: float = Field(20.0, ge=1)
     """Seconds without a heartbeat after which a worker is replaced."""
     open: bool = False

@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_snake
 
 from thawline.domain import errors
 from thawline.domain.keys import Keys, Scope
+from thawline.rpc.load import Load
 from thawline.service import metrics
 
 log = logging.getLogger(__name__)
@@ -27,16 +28,19 @@ _CODES = {
     errors.Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.ThawlineError: grpc.StatusCode.FAILED_PRECONDITION,
 }
+_OVERLOADED = grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls are waiting; retry shortly"
 # Details past 8 KiB can destroy the status, and one character can take 12 bytes on the wire.
 _DETAIL_LENGTH = 500
 # What is left of a deadline goes to the fallback and the way back.
 _DEADLINE_SHARE = 0.7
+# A call counts once more for each of these that it carries, which bounds memory too.
+_CALL_BYTES = 64 * 1024
 
 
 class Handlers:
-    def __init__(self, keys: Keys, max_calls: int) -> None:
+    def __init__(self, keys: Keys, load: Load) -> None:
         self._keys = keys
-        self._free = max_calls
+        self._load = load
 
     def of(self, service: ServiceDescriptor, servicer: object) -> dict[str, Any]:
         """Each method goes to the servicer's own of that name, in snake case."""
@@ -51,23 +55,25 @@ class Handlers:
         self, method: MethodDescriptor, call: Callable[[Any, float], Awaitable[Message]]
     ) -> Callable[[bytes, Context], Awaitable[bytes]]:
         parse, scope = GetMessageClass(method.input_type).FromString, _scope(method)
-        observe = metrics.CALLS.labels(method.name).observe
+        observe, load = metrics.CALLS.labels(method.name).observe, self._load
 
         async def handle(body: bytes, context: Context) -> bytes:
             started = time.monotonic()
             if self._keys.required and (refusal := self._refusal(context, scope)):
                 return await _fail(method, context, *refusal)
-            self._free -= 1
+            load.turns -= 1
+            if load.free <= 0 or load.turns < 0:
+                return await _fail(method, context, *_OVERLOADED)
+            load.free -= (weight := 1 + len(body) // _CALL_BYTES)
+            load.taken = True
             try:
-                if self._free < 0:
-                    raise errors.Overloaded("too many calls are in progress; retry shortly")
                 left = context.time_remaining()
                 deadline = math.inf if left is None else started + left * _DEADLINE_SHARE
                 return (await call(parse(body), deadline)).SerializeToString()
             except Exception as error:
                 return await _fail(method, context, *_status(method, error))
             finally:
-                self._free += 1
+                load.free += weight
                 observe(time.monotonic() - started)
 
         return handle

@@ -11,12 +11,21 @@ from thawline.config.server import ServerSettings
 from thawline.domain.keys import Keys
 from thawline.rpc.admin import Admin
 from thawline.rpc.handlers import Handlers
+from thawline.rpc.load import Load
 from thawline.rpc.recommendations import Recommendations
 from thawline.rpc.records import Records
 from thawline.service import Service
 from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
 
 DRAIN_SECONDS = 10.0
+
+# gRPC cancels calls beyond this many in its queue, so there is room for `Load` to refuse them.
+_QUEUE = 10_000
+_OPTIONS = [
+    ("grpc.so_reuseport", 1),
+    ("grpc.server.max_pending_requests", _QUEUE),
+    ("grpc.server.max_pending_requests_hard_limit", _QUEUE),
+]
 
 _SERVICERS = {
     recommendation_pb2: Recommendations,
@@ -30,8 +39,8 @@ _SERVICERS = {
 @asynccontextmanager
 async def listening(service: Service, settings: ServerSettings) -> AsyncIterator[int]:
     """Serves, and gives the port. On the way out, health turns off and calls drain."""
-    server = grpc.aio.server(options=[("grpc.so_reuseport", 1)])
-    handlers, names = Handlers(Keys(), settings.max_calls), []
+    server, load = grpc.aio.server(options=_OPTIONS), Load(settings.max_calls)
+    handlers, names = Handlers(Keys(), load), []
     for module, servicer in _SERVICERS.items():
         (descriptor,) = module.DESCRIPTOR.services_by_name.values()
         methods = handlers.of(descriptor, servicer(service))
@@ -46,9 +55,9 @@ async def listening(service: Service, settings: ServerSettings) -> AsyncIterator
     for name in ("", *names):
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     port = _bind(server, settings)
-    await server.start()
     try:
-        yield port
+        async with load.started(server):
+            yield port
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(DRAIN_SECONDS)

@@ -50,5 +50,5 @@ class ChildServer:
         self.stop()
 
     def stop(self) -> None:
-        self.process.terminate()
-        self.process.communicate()
+        with self.process:  # which waits for it, and closes its pipe
+            self.process.terminate()

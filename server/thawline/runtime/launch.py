@@ -2,22 +2,20 @@
 
 import faulthandler
 import logging
-import multiprocessing
 import os
 import signal
 import socket
-import threading
+import sys
 import traceback
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import FrameType
 
-from thawline import config as configs
 from thawline.config.server import ServerSettings
 from thawline.domain.board import Board
 from thawline.domain.errors import ThawlineError
-from thawline.runtime import logs
+from thawline.runtime import logs, processes
 
 log = logging.getLogger(__name__)
 
@@ -32,33 +30,30 @@ class Launch:
 
     def run(self, worker: int, report: Connection) -> None:
         """A worker's life. It reports "" once it serves, or why it cannot."""
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor decides when to stop
-        signal.signal(signal.SIGUSR1, _name_the_culprit)
-        faulthandler.register(signal.SIGUSR1, all_threads=False, chain=True)
-        threading.Thread(target=_die_with_parent, daemon=True).start()
+        processes.begin(self.accepted_config)
+        signal.signal(signal.SIGUSR1, _give_up)
+        # Native code keeps Python's handler from running, and then the stacks are all there is.
+        faulthandler.register(signal.SIGUSR1, chain=True)
         # Workers scale by process, and a pool of threads in each would only compete.
         for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
             os.environ[variable] = "1"
-        logs.configure(configs.load(self.accepted_config))
 
         from thawline.runtime.worker import work
 
         try:
             work(self, worker, ready=lambda: report.send(""))
         except ThawlineError as error:
-            report.send(str(error))
+            report.send(logs.blanked(str(error)))
+        except Exception:
+            log.exception("the worker failed")
+            sys.exit(1)
 
 
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _name_the_culprit(_: int, frame: FrameType | None) -> None:
+def _give_up(_: int, frame: FrameType | None) -> None:
     from thawline.plugin import Plugin
 
     for each, _line in traceback.walk_stack(frame):
         if isinstance(owner := each.f_locals.get("self"), Plugin):
             log.error("the plugin %s has frozen this worker", owner.name)
-            return
+            break
+    os._exit(1)

@@ -1,40 +1,56 @@
 """Claims the server's ports before any worker starts."""
 
-import ipaddress
+import logging
 import socket
+from contextlib import ExitStack
 from typing import Any
 
 from thawline.config.server import ServerSettings
-from thawline.domain import keys
 from thawline.domain.errors import InvalidInput, ThawlineError
+
+log = logging.getLogger(__name__)
 
 
 def claim(settings: ServerSettings) -> tuple[socket.socket, socket.socket]:
     """A socket that holds the gRPC port for the workers to share, and the HTTP listener."""
-    family, address = _resolve(settings.host)
-    guarded = keys.configured() or settings.tls_client_ca or settings.open
-    if not (ipaddress.ip_address(address).is_loopback or guarded):
-        raise InvalidInput(
-            f"anyone who can reach {settings.host} could read and erase your data: set "
-            "THAWLINE_ADMIN_KEYS (or the READ and WRITE ones) or server.tls_client_ca, "
-            "or pass --open if the network is yours alone"
-        )
+    family, address = resolve(settings.host)
     # Workers share the port through SO_REUSEPORT, and so would a second server. Its probe,
     # which lacks that option, is what fails.
     with _listen(family, address, settings.port, "--port") as probe:
         port = probe.getsockname()[1]
-    holder = socket.socket(family)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-    holder.bind((address, port))
-    return holder, _listen(family, address, settings.http_port, "--http-port")
+    with ExitStack() as on_failure:
+        holder = on_failure.enter_context(socket.socket(family))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        holder.bind((address, port))
+        http = _listen_for_http(family, address, settings)
+        on_failure.pop_all()
+    return holder, http
 
 
-def _resolve(host: str) -> tuple[socket.AddressFamily, Any]:
+def resolve(host: str) -> tuple[socket.AddressFamily, Any]:
     try:
         family, _, _, _, (address, *_) = min(socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM))
     except (OSError, UnicodeError) as error:
         raise InvalidInput(f"--host {host}: {error}") from None
     return family, address
+
+
+def _listen_for_http(
+    family: socket.AddressFamily, address: str, settings: ServerSettings
+) -> socket.socket:
+    """A port that was asked for must be had. The default gives way, as to a second server."""
+    try:
+        return _listen(family, address, settings.http_port, "--http-port")
+    except ThawlineError:
+        if "http_port" in settings.model_fields_set:
+            raise
+    listener = _listen(family, address, 0, "--http-port")
+    log.warning(
+        "port %s is taken, so the console and /metrics are on port %s; choose one with --http-port",
+        settings.http_port,
+        listener.getsockname()[1],
+    )
+    return listener
 
 
 def _listen(family: socket.AddressFamily, address: str, port: int, flag: str) -> socket.socket:

@@ -1,7 +1,6 @@
 """Starts the workers, and replaces any that dies or freezes."""
 
 import logging
-import multiprocessing
 import os
 import signal
 import tempfile
@@ -15,13 +14,14 @@ from prometheus_client.multiprocess import mark_process_dead
 from thawline.config.server import ServerSettings
 from thawline.domain.board import Board
 from thawline.domain.errors import ThawlineError
-from thawline.runtime import ports
+from thawline.runtime import access, ports
 from thawline.runtime.launch import Launch
+from thawline.runtime.processes import SPAWN
 
 log = logging.getLogger(__name__)
 
-# gRPC does not survive a fork.
-_SPAWN = multiprocessing.get_context("spawn")
+_TICK = 0.2
+_LAST_WORDS = 2.0
 _STOP_SECONDS = 20.0
 _RESTART_PAUSE = 1.0
 
@@ -34,12 +34,13 @@ class Worker:
 
     def _start(self) -> None:
         self._launch.board.heartbeats[self._number] = 0
-        self._reports, report = _SPAWN.Pipe(duplex=False)
-        self._process = _SPAWN.Process(
+        self._reports, report = SPAWN.Pipe(duplex=False)
+        self._process = SPAWN.Process(
             target=self._launch.run, args=(self._number, report), name=f"worker-{self._number}"
         )
         self._process.start()
         self._started = time.monotonic()
+        self._beat = self._silence = 0.0
         report.close()
 
     def failure(self) -> str:
@@ -53,10 +54,13 @@ class Worker:
         process, now = self._process, time.monotonic()
         assert process.pid
         beat = self._launch.board.heartbeats[self._number]
-        if process.is_alive() and beat and now - beat > self._launch.settings.frozen_after:
-            log.error("%s has been frozen for %.0f s; its stack follows", process.name, now - beat)
+        # Counted in ticks, so that a pause of the whole server is not held against a worker.
+        self._silence = self._silence + _TICK if beat and beat == self._beat else 0.0
+        self._beat = beat
+        if process.is_alive() and self._silence > self._launch.settings.frozen_after:
+            log.error("%s has frozen for %.0f s; its stacks follow", process.name, self._silence)
             os.kill(process.pid, signal.SIGUSR1)
-            time.sleep(0.3)
+            process.join(_LAST_WORDS)
             process.kill()
             process.join()
         if not process.is_alive() and now - self._started > _RESTART_PAUSE:
@@ -68,8 +72,8 @@ class Worker:
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
-    def stop(self) -> None:
-        self._process.join(_STOP_SECONDS)
+    def stop(self, deadline: float) -> None:
+        self._process.join(max(deadline - time.monotonic(), 0))
         self._process.kill()
 
 
@@ -92,7 +96,7 @@ def serve(
             stack.callback(upkeep.stop)
             ready(launch.settings)
             while True:
-                time.sleep(0.2)
+                time.sleep(_TICK)
                 for worker in workers:
                     worker.tend()
     except KeyboardInterrupt:
@@ -101,6 +105,7 @@ def serve(
 
 @contextmanager
 def _launched(config_path: Path, settings: ServerSettings) -> Iterator[Launch]:
+    access.check(settings)
     holder, http = ports.claim(settings)
     with holder, http, tempfile.TemporaryDirectory(prefix="thawline-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
@@ -116,5 +121,6 @@ def _launched(config_path: Path, settings: ServerSettings) -> Iterator[Launch]:
 def _stop(workers: list[Worker]) -> None:
     for worker in workers:
         worker.ask_to_stop()
+    deadline = time.monotonic() + _STOP_SECONDS
     for worker in workers:
-        worker.stop()
+        worker.stop(deadline)

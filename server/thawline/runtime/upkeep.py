@@ -1,10 +1,9 @@
 """The supervisor's own work on the store: training on time, roll-ups and expiry."""
 
 import logging
-import subprocess
-import sys
 import threading
 import time
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from thawline import config as configs
@@ -13,6 +12,8 @@ from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.board import Board
 from thawline.domain.errors import ThawlineError
+from thawline.runtime import trainer
+from thawline.runtime.processes import SPAWN
 from thawline.store import ModelStore, Store
 from thawline.training import schedule
 
@@ -28,8 +29,8 @@ class Upkeep(threading.Thread):
         super().__init__(name="upkeep", daemon=True)
         self._config_path = config_path
         self._board = board
-        self._trainer: subprocess.Popen[bytes] | None = None
-        self._stopping = threading.Event()
+        self._trainer: BaseProcess | None = None
+        self._stopping, self._starting = threading.Event(), threading.Lock()
         self._asked = self._tidied = time.monotonic()
         storage = configs.load(config_path).storage
         self._store = Store.open(storage)
@@ -46,38 +47,36 @@ class Upkeep(threading.Thread):
                 last_failure = repr(error)
 
     def stop(self) -> None:
-        self._stopping.set()
-        self.join(2)
-        if self._trainer:
-            self._trainer.terminate()
+        with self._starting:
+            self._stopping.set()
+        if running := self._trainer:
+            running.kill()
 
     def _tick(self) -> None:
-        if self._trainer and (status := self._trainer.poll()) is not None:
-            log.log(
-                logging.ERROR if status else logging.INFO, "training ended with status %s", status
-            )
+        if self._trainer and (status := self._trainer.exitcode) is not None:
+            if status:
+                log.error("the trainer ended with exit status %s; the last model serves", status)
             self._trainer, self._board.training.value = None, False
-        if not self._trainer and (reason := self._reason_to_train()):
-            self._train(reason)
+        asked = bool(self._board.training_wanted.value)
+        if not self._trainer and (asked or self._is_due()):
+            self._train(asked)
         if time.monotonic() - self._tidied >= _TIDY_EVERY:
             self._tidied = time.monotonic()
             self._tidy(configs.load(self._config_path))
 
-    def _reason_to_train(self) -> str | None:
-        if self._board.training_wanted.value:
-            return "it was asked for"
+    def _is_due(self) -> bool:
         if time.monotonic() - self._asked < _ASK_SCHEDULE_EVERY:
-            return None
+            return False
         self._asked = time.monotonic()
         config = configs.load(self._config_path)
-        return schedule.due(config, self._store, self._models, clock.now())
+        return bool(schedule.due(config, self._store, self._models, clock.now()))
 
-    def _train(self, reason: str) -> None:
-        log.info("training: %s", reason)
-        command = [sys.executable, "-m", "thawline", "train", "--config", str(self._config_path)]
-        self._trainer = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-        )
+    def _train(self, asked: bool) -> None:
+        process = SPAWN.Process(target=trainer.run, args=(self._config_path, asked), name="trainer")
+        with self._starting:
+            if not self._stopping.is_set():
+                process.start()
+                self._trainer = process
         self._board.training.value, self._board.training_wanted.value = True, False
 
     def _tidy(self, config: Config) -> None:

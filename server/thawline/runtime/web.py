@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
@@ -71,7 +72,7 @@ class _Guard:
         return self._refusal(request) or await proceed(request)
 
     def _refusal(self, request: Request) -> Response | None:
-        if not self._is_ours(request.url.hostname or ""):
+        if not self._is_ours(request.headers.get("host", "")):
             return PlainTextResponse("unknown Host; list it in server.http_names", 400)
         if _is_cross_site(request):
             return PlainTextResponse("cross-site requests are refused", 403)
@@ -83,8 +84,9 @@ class _Guard:
             return PlainTextResponse("the console needs an admin key", 403)
         return None
 
-    def _is_ours(self, host: str) -> bool:
+    def _is_ours(self, header: str) -> bool:
         """A page can rebind a name of its own to this address, but cannot pose as an address."""
+        host = re.sub(r":\d+$", "", header).strip("[]").lower()
         try:
             ip_address(host)
         except ValueError:

@@ -29,11 +29,11 @@ async def _serve(launch: Launch, worker: int, ready: Callable[[], None]) -> None
     )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service)
-        await stack.enter_async_context(listening(service, launch.settings))
         if worker == 0:
             from thawline.runtime.web import serving
 
             await stack.enter_async_context(serving(service, launch.settings, launch.http))
+        await stack.enter_async_context(listening(service, launch.settings))
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # A full collection walks every item and user, and requests would wait for it.

@@ -12,7 +12,8 @@ class ConfigFile:
         """`accepted` is a copy of the last good version, for new workers and the trainer."""
         self._path = path
         self._accepted = accepted
-        self._judged = self._seen = accepted.read_bytes()
+        self._seen = accepted.read_bytes()
+        self._judged: bytes | None = self._seen
 
     def accepted(self) -> Config:
         return configs.load(self._accepted)
@@ -35,9 +36,9 @@ class ConfigFile:
 
     def accept(self, worker: int) -> None:
         draft = self._accepted.with_suffix(f".{worker}")
-        draft.write_bytes(self._judged)
+        draft.write_bytes(self._seen)
         draft.replace(self._accepted)
 
     def look_again(self) -> None:
         """The edit could not be judged, through no fault of its own."""
-        self._judged = self._accepted.read_bytes()
+        self._judged = None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from thawline.domain import clock
+from thawline.domain.errors import Unavailable
 from thawline.domain.log import Exposure, Served
 from thawline.pipeline import Engine
 from thawline.pipeline.fatigue import LATELY
@@ -26,16 +27,22 @@ class ExposureLog:
         self._flushing = asyncio.Lock()
         self._read_through = 0
         self._uncounted: deque[Exposure] = deque(maxlen=_BUFFER)
+        self._unwritten: deque[Exposure] = deque(maxlen=_BUFFER)
         self.add = self._buffer.append
 
     async def flush(self) -> None:
         async with self._flushing:
             served = list(self._buffer)
             self._buffer.clear()
-            if served:
-                _count(served)
-                self._uncounted += served
-                await asyncio.to_thread(self._store.exposures.append, served, self._writer)
+            _count(served)
+            self._uncounted += served
+            served, self._unwritten = [*self._unwritten, *served], deque(maxlen=_BUFFER)
+            try:
+                if served:
+                    await asyncio.to_thread(self._store.exposures.append, served, self._writer)
+            except Unavailable:
+                self._unwritten += served
+                raise
 
     def take_counts(self, engine: Engine) -> list[Served]:
         served, self._uncounted = list(self._uncounted), deque(maxlen=_BUFFER)
@@ -52,19 +59,20 @@ class ExposureLog:
 
 
 def _served_counts(served: Sequence[Exposure], engine: Engine) -> list[Served]:
-    """Summed views, for the strategies that learn from them. Lower slots are seen less."""
+    """Summed views, on every route, since clicks cannot be told apart by route."""
+    if not any(getattr(node.plugin, "counts_served", False) for node in engine.nodes.values()):
+        return []
     lists = defaultdict(list)
     for exposure in served:
         lists[exposure.strategy].append(exposure.items)
     counts = []
     for name, shown in lists.items():
-        if name in engine.nodes and any(n.plugin.counts_served for n in engine.beneath(name)):
-            sizes = np.array([len(items) // 4 for items in shown])
-            slots = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
-            items, rows = np.unique(np.frombuffer(b"".join(shown), "<i4"), return_inverse=True)
-            if len(items):
-                views = np.bincount(rows, 1 / np.log2(slots + 2))
-                counts.append(Served(name, served[-1].time, items.tolist(), views.tolist()))
+        sizes = np.array([len(items) // 4 for items in shown])
+        slots = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+        items, rows = np.unique(np.frombuffer(b"".join(shown), "<i4"), return_inverse=True)
+        if len(items):
+            views = np.bincount(rows, 1 / np.log2(slots + 2))  # lower slots are seen less
+            counts.append(Served(name, served[-1].time, items.tolist(), views.tolist()))
     return counts
 
 

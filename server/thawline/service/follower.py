@@ -59,7 +59,7 @@ class Follower:
     async def catch_up(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         await self.step()
-        while self.lag > 0 and time.monotonic() < deadline:
+        while self.lag > 0 and not self.obsolete and time.monotonic() < deadline:
             await self.step()
 
     def cached(self, user_id: str, position: int) -> User | None:
@@ -87,7 +87,7 @@ class Follower:
 
     async def _step(self, waiting: list[None]) -> list[None]:
         state = self.engine.state
-        entries = await self._read(self._store.read, state.position, self.head, _EVENTS_A_STEP)
+        entries = await self._read()
         # After a restore, or once notices that we never read may have expired.
         if entries.head < self.head or (time.time() - self._last_read) * SECOND > NOTICE_LIFETIME:
             self.obsolete = True
@@ -105,7 +105,7 @@ class Follower:
         user_ids = {event.user_id for event in entries.events}
         users = {user_id: user for user_id in user_ids if (user := state.users.get(user_id))}
         if missing := user_ids - users.keys():
-            users |= await self._read(self._read_users, missing, state.position)
+            users |= await self._in_thread(self._read_users, missing, state.position)
         return users
 
     async def _apply_most(self, items: list[Item]) -> list[Item]:
@@ -123,10 +123,10 @@ class Follower:
         stored, settings = self._store.users(user_ids, position), self.engine.config.events
         return {user_id: User.of(user, settings) for user_id, user in stored.items()}
 
-    async def _read(self, read: Callable[..., _Result], *arguments: Any) -> _Result:
-        self._reading_since = time.monotonic()
+    async def _read(self) -> Entries:
+        self._reading_since, position = time.monotonic(), self.engine.state.position
         try:
-            result = await self._in_thread(read, *arguments)
+            result = await self._in_thread(self._store.read, position, self.head, _EVENTS_A_STEP)
         except ThawlineError as error:
             if not self._failed:
                 log.error("serving from memory: %s", error)

@@ -1,10 +1,11 @@
 """Holds the engine that serves, and swaps in another when the model or the config changes."""
 
 import asyncio
+import gc
 import logging
 
 from thawline.config import Config
-from thawline.domain.errors import InvalidInput, Unavailable
+from thawline.domain.errors import ThawlineError, Unavailable
 from thawline.service import metrics
 from thawline.service.config_file import ConfigFile
 from thawline.service.follower import Follower
@@ -28,13 +29,13 @@ class Keeper:
 
     @property
     def problems(self) -> list[str]:
-        return [problem for problem in (self._config_problem, self._loader.problem) if problem]
+        found = self._config_problem, self._loader.problem, self._loader.outage
+        return [problem for problem in found if problem]
 
     async def start(self, config: Config, catch_up: float) -> None:
         await asyncio.to_thread(self._loader.check, config)
-        if self._file:  # only a server's config is binding; a command may be trying a draft
-            await self._loader.register(config)
-        self._serve(await self._loader.load(config, catch_up))
+        # Only a server's config is binding; a command may be trying a draft.
+        self._serve(await self._loader.load(config, catch_up, binding=bool(self._file)))
 
     async def refresh(self) -> None:
         if self._file:
@@ -48,26 +49,31 @@ class Keeper:
         try:
             if edited := file.edit(self.follower.engine.config):
                 await asyncio.to_thread(self._loader.check, edited)
-                await self._loader.register(edited)
-                await self._swap(edited)
+                await self._swap(edited, binding=True)
                 file.accept(self._worker)
                 self._config_problem = ""
                 log.info("the config was reloaded")
         except Unavailable:
             file.look_again()
         except Exception as error:
-            self._config_problem = f"the config was refused, and the last one serves: {error}"
-            log.error(self._config_problem, exc_info=not isinstance(error, InvalidInput))
+            worded = isinstance(error, ThawlineError)  # a plugin's message may hold a secret
+            cause = error if worded else f"{type(error).__name__}; the log has the cause"
+            self._config_problem = f"the config was refused, and the last one serves: {cause}"
+            log.error("%s", self._config_problem, exc_info=not worded)
 
-    async def _swap(self, config: Config) -> None:
-        old, new = self.follower.engine, await self._loader.load(config, _CATCH_UP)
+    async def _swap(self, config: Config, binding: bool = False) -> None:
+        old, new = self.follower.engine, await self._loader.load(config, _CATCH_UP, binding)
         new.engine.ignored = old.ignored
         self._serve(new)
-        asyncio.get_running_loop().call_later(_GRACE, old.close)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_GRACE, old.close)
+        # An engine holds cycles, and a worker seldom collects them, so old ones would pile up.
+        loop.call_later(_GRACE + 1, gc.collect)
 
     def _serve(self, follower: Follower) -> None:
         self.follower = follower
         metrics.MODEL.set(int(follower.engine.model or 0))
         log.info("serving model %s", follower.engine.model or "none (untrained)")
         for experiment, names in follower.engine.assigner.untrained.items():
-            log.info("the experiment %s starts once %s are trained", experiment, ", ".join(names))
+            if names:
+                log.info("the experiment %s waits for training: %s", experiment, ", ".join(names))

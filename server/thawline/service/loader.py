@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+import time
 from concurrent.futures import Executor
 from functools import partial
 
 from thawline import experiments
 from thawline.config import Config
 from thawline.domain import clock
-from thawline.domain.errors import InvalidInput
+from thawline.domain.errors import InvalidInput, Unavailable
 from thawline.domain.model import Part
 from thawline.pipeline import Engine, registry
 from thawline.pipeline.warming import warm_up
@@ -23,6 +24,7 @@ _UNFITTED_REACH = 100_000
 """How far back in the log a plugin without a model starts to learn."""
 
 _SNAPSHOT_EVERY = 50_000
+_REMOTE_LOOK_EVERY = 5.0  # an object store charges for each listing
 
 
 class Loader:
@@ -33,13 +35,19 @@ class Loader:
         self.version: Version | None = None
         """The model of the engine that was built last."""
         self.problem = ""
+        self.outage = ""
+        """Why no model could be read at the last look."""
         self._snapshot_position = 0
+        self._next_look = 0.0
 
-    async def load(self, config: Config, catch_up: float) -> Follower:
+    async def load(self, config: Config, catch_up: float, binding: bool) -> Follower:
+        """With `binding`, it records the experiments, or refuses an edit that moves users."""
         engine, head, version = await asyncio.to_thread(self._build, config)
         start, follower = engine.state.position, Follower(engine, self._store, head, self._threads)
         try:
             await follower.catch_up(catch_up)
+            if binding:
+                await asyncio.to_thread(experiments.register, config, self._store)
         except BaseException:
             engine.close()
             raise
@@ -55,12 +63,17 @@ class Loader:
             except InvalidInput as error:
                 raise InvalidInput(f"{key}.{error}") from None
 
-    async def register(self, config: Config) -> None:
-        """Record a config's experiments, or refuse an edit that would move their users."""
-        await asyncio.to_thread(experiments.register, config, self._store)
-
     async def is_outdated(self) -> bool:
-        current = await asyncio.to_thread(self._models.current)
+        if time.monotonic() < self._next_look:
+            return False
+        if self._models.is_remote:
+            self._next_look = time.monotonic() + _REMOTE_LOOK_EVERY
+        try:
+            current = await asyncio.to_thread(self._current)
+        except Unavailable as error:
+            self.outage = str(error)
+            raise
+        self.outage = ""
         return (current and current.token) != (self.version and self.version.token)
 
     async def snapshot(self, engine: Engine) -> None:
@@ -77,8 +90,14 @@ class Loader:
         await asyncio.to_thread(self._models.save_snapshot, self.version, parts)
 
     def _build(self, config: Config) -> tuple[Engine, int, Version | None]:
-        version, parts = self._model()
-        snapshots = self._models.load_snapshot(version)
+        try:
+            version, parts = self._model()
+            snapshots = self._models.load_snapshot(version)
+        except Unavailable as error:
+            if self.version:  # what serves now is better than nothing
+                raise
+            log.error("serving without a model: %s", error)
+            version, parts, snapshots, self.outage = None, {}, {}, str(error)
         head = self._store.head()  # read first: later changes to items are then read again
         engine = Engine(
             config,
@@ -97,10 +116,19 @@ class Loader:
         warm_up(engine, clock.now())
         return engine, head, version
 
+    def _current(self) -> Version | None:
+        current = self._models.current()
+        if not current and self.version and self._models.has_lost(self.version):
+            raise Unavailable(
+                f"model {self.version.number} has gone from {self._models.location}, "
+                "and serves from memory"
+            )
+        return current
+
     def _model(self) -> tuple[Version | None, dict[str, Part]]:
         """The current model, or the last good one before it."""
         self.problem = ""
-        while version := self._models.current():
+        while version := self._current():
             try:
                 return version, self._models.load(version)
             except UnusableModel as error:

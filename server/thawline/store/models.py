@@ -32,6 +32,7 @@ class ModelStore:
     def __init__(self, settings: StorageSettings, store: Store) -> None:
         self._store = store
         self.location, self._shelf = _open_shelf(settings.models, store)
+        self.is_remote = isinstance(self._shelf, RemoteShelf)
         self._known: dict[int, Version] = {}
         self._damaged: dict[str, str] = {}
 
@@ -90,6 +91,11 @@ class ModelStore:
         wanted = [each for each in versions if each.number == pinned]
         wanted += [each for each in reversed(versions) if each.live]
         return next((each for each in wanted if not self.problem(each)), None)
+
+    def has_lost(self, version: Version) -> bool:
+        """Whether it is missing without having been retired, as when a disk is not mounted."""
+        retired = _learnt_through(version) < self._store.get_setting(_RETIRED_BEFORE, 0)
+        return not (retired or version.number in self._numbers() or self.problem(version))
 
     def load(self, version: Version | int) -> dict[str, Part]:
         version = self.version(version)

@@ -1,0 +1,49 @@
+"""The process in which a server trains."""
+
+import logging
+import os
+from pathlib import Path
+
+from thawline import config as configs
+from thawline.domain import clock
+from thawline.domain.errors import ThawlineError
+from thawline.runtime import processes
+
+log = logging.getLogger(__name__)
+
+_NICENESS = 10
+
+
+def run(config_path: Path, asked: bool) -> None:
+    os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
+    processes.begin(config_path)
+    try:
+        _train(config_path, asked)
+    except Exception as error:
+        log.error("training failed: %s", error, exc_info=not isinstance(error, ThawlineError))
+
+
+def _train(config_path: Path, asked: bool) -> None:
+    from thawline.store import ModelStore, Store
+    from thawline.training import schedule, trainer
+
+    config = configs.load(config_path)
+    with Store.open(config.storage) as store:
+        models = ModelStore(config.storage, store)
+        # Asked again, since another replica may have got there while this process started.
+        reason = "it was asked for" if asked else schedule.due(config, store, models, clock.now())
+        if not reason:
+            return
+        log.info("training: %s", reason)
+        try:
+            version = trainer.train(config, store, models)
+        except trainer.Busy as busy:
+            log.info("%s", busy)
+            return
+    for name, fit in version.report["fits"].items():
+        if fit["error"]:
+            log.error("could not fit %s: %s", name, fit["error"])
+    if version.live:
+        log.info("published model %s", version.number)
+    else:
+        log.error("model %s stays out of service: %s", version.number, version.report["reason"])

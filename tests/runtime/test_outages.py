@@ -1,0 +1,57 @@
+"""A worker whose model store or database does not answer."""
+
+from support.servers import eventually, stock, worker
+from support.sites import BY_HAND, Site, check_ids
+from thawline import config
+from thawline.domain.errors import Unavailable
+from thawline.service.config_file import ConfigFile
+from thawline.store.shelves import LocalShelf
+
+
+def refuse(*_):
+    raise Unavailable("no answer")
+
+
+def test_serving_starts_and_goes_on_without_the_model_store(tmp_path, monkeypatch):
+    site = Site(tmp_path)
+    with worker(site.url, BY_HAND) as client:
+        stock(client)
+    version = site.publish()
+    monkeypatch.setattr(LocalShelf, "names", refuse)
+    with worker(site.url, BY_HAND) as client:
+        check_ids(client.recommend("u1"))
+        assert (client.status().model_version, client.status().problems) == ("", ["no answer"])
+        monkeypatch.undo()
+        eventually(lambda: client.status().model_version == version)
+        assert not client.status().problems
+        monkeypatch.setattr(LocalShelf, "names", refuse)
+        eventually(lambda: client.status().problems)
+        assert client.recommend("u1").items[0].source == "default"
+        monkeypatch.undo()
+
+        # A model that is retired, unlike one that is lost, must stop serving.
+        client.service.models.retire_before(10**9)
+        eventually(lambda: not client.status().model_version)
+
+
+def test_exposures_wait_for_the_database(sqlite_url):
+    with worker(sqlite_url, BY_HAND) as client:
+        exposures, tries = client.service.store.exposures, []
+        exposures.append = lambda *_: refuse(tries.append(1))
+        request_id = client.recommend("ann").request_id
+        eventually(lambda: tries)
+        del exposures.append
+        (kept,) = eventually(lambda: exposures.recent(0, 0, "", 10)[1])
+        assert kept.request_id == request_id
+
+
+def test_an_edit_is_judged_again_although_another_worker_has_accepted_it(tmp_path):
+    path, accepted, running = tmp_path / "edited", tmp_path / "accepted", config.parse("")
+    accepted.touch()
+    quick, hindered = ConfigFile(path, accepted), ConfigFile(path, accepted)
+    path.write_text("[training]\nkeep = 2")
+    for file in (quick, hindered):
+        assert not file.edit(running) and file.edit(running)
+    quick.accept(0)
+    hindered.look_again()
+    assert hindered.edit(running).training.keep == 2
