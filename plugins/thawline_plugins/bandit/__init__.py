@@ -1,14 +1,168 @@
-"""Exploits its sources."""
+"""Follows its first source, and gives a few slots to items that may deserve more."""
 
-from thawline.plugin import Query, Ranking, Strategy
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from thawline.plugin import (
+    HOUR,
+    IMPRESSION,
+    Changes,
+    Floats,
+    Ints,
+    Options,
+    Query,
+    Ranking,
+    State,
+    Strategy,
+    Table,
+    TrainingData,
+)
+from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
+from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
+from thawline_plugins.shared.repeats import first_choices
+
+_WILDCARDS = 8
+_EXEMPLARS = 3
+_UCB_DEVIATIONS = 2.0
+_MATURE = 10
+_HALF_LIVES_KEPT = 12
+_TRUST, _LEAST_TRUST = 4.0, 0.1
+
+
+class BanditOptions(Options):
+    method: Literal["thompson", "ucb"] = Field(
+        "thompson", description="Explore by a draw from each item's belief, or by its upper bound."
+    )
+    share: float = Field(
+        0.15, ge=0, le=1, description="The share of slots that explore for a user with no clicks."
+    )
+    halving_clicks: float = Field(
+        4,
+        gt=0,
+        description="The share is half after this many clicks, a third after twice as many.",
+    )
+    half_life_hours: float = Field(72, ge=0.01, description="How fast clicks and views fade.")
+    reason: str = Field(
+        "Something different", description="The reason for an item that no source proposed."
+    )
 
 
 class Bandit(Strategy):
+    """Follows its first source, and explores in a few slots by Thompson sampling or UCB."""
+
+    options: BanditOptions
     inline = True
     needs_sources = True
+    counts_served = True
+
+    def setup(self) -> None:
+        self._half_life = float(self.options.half_life_hours * HOUR)
+        self._arms = Arms(self._half_life)
+        # Numba loads the kernels now, not during the first request.
+        items, values, ranks = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1))
+        self._arms.add(CLICKS, items, items)
+        self._arms.beliefs(items, hints(items, items, values, items, ranks, 1, self._half_life))
+        merits(values, values, ranks, 1, 1, 1.0)
+        put_best_first(contenders(items, items, items), values, values, values, 1)
+
+    def fit(self, data: TrainingData) -> State:
+        times = data.events.times
+        forgotten = times.max(initial=0) - _HALF_LIVES_KEPT * self._half_life
+        events = data.events.take(slice(times.searchsorted(forgotten), None))
+        shown = events.take(events.of_type(IMPRESSION))
+        clicks = events.take(events.weights > 0)
+        clicks = clicks.take(first_choices(clicks))
+        for kind, each in (
+            (IMPRESSIONS, shown),
+            (CLICKS, clicks),
+            (CREDITED, clicks.take(clicks.credited)),
+        ):
+            self._arms.add(kind, each.items, each.times)
+        for served in data.served:
+            self._arms.add_served(served)
+        return self.snapshot()
+
+    def load(self, state: State) -> None:
+        self._arms.load(state)
+
+    def snapshot(self) -> State:
+        return self._arms.snapshot()
+
+    def update(self, changes: Changes) -> None:
+        found: dict[int, list[tuple[int, int]]] = {CLICKS: [], CREDITED: [], IMPRESSIONS: []}
+        for event in changes.events:
+            if event.type == IMPRESSION:
+                found[IMPRESSIONS].append((event.item, event.time))
+            elif event.weight > 0 and event.item not in event.history.items.tolist():
+                for kind in (CLICKS, CREDITED) if event.request_id else (CLICKS,):
+                    found[kind].append((event.item, event.time))
+        for kind, events in found.items():
+            if events:
+                self._arms.add(kind, *zip(*events, strict=True))
+        for served in changes.served:
+            self._arms.add_served(served)
 
     def recommend(self, query: Query) -> Ranking:
-        ranking, *others = query.table.rankings
-        for other in others:
-            ranking = ranking.then(other)
-        return ranking.take(slice(query.limit))
+        clicks = _clicks(query)
+        ranking = self._exploit(query, clicks)
+        share = self.options.share / (1 + clicks / self.options.halving_clicks)
+        slots = int(share * query.count + query.rng.random())
+        return self._explore(query, ranking, slots) if slots and len(ranking) else ranking
+
+    def _exploit(self, query: Query, clicks: int) -> Ranking:
+        table = query.table
+        # Click rates are everyone's, so they count for less the more the source knows of the user.
+        trust = _TRUST / (1 + clicks + 2 * bool(query.interests or query.profile)) ** 2
+        if self._arms.attributed and trust > _LEAST_TRUST:
+            shapes, rates = self._arms.beliefs(table.items, np.ones(len(table.items)))
+            scores = merits(shapes, rates, table.ranks, query.count, query.limit, trust)
+            return _credited(query.top(table.items, scores), table)
+        ranking = table.rankings[0].take(slice(None))
+        for other in table.rankings[1:]:
+            ranking = ranking.then(other) if len(ranking) < query.limit else ranking
+        return ranking
+
+    def _explore(self, query: Query, ranking: Ranking, slots: int) -> Ranking:
+        table = query.table
+        wildcards = (query.rng.random(_WILDCARDS) * len(self.catalogue)).astype(np.int64)
+        items = contenders(
+            table.items, wildcards[query.allows(wildcards)], ranking.items[: query.count - slots]
+        )
+        shapes, rates = self._arms.beliefs(items, self._hints(query, items, ranking))
+        if self.options.method == "ucb":
+            luck = np.full(len(items), _UCB_DEVIATIONS)
+        else:
+            luck = query.rng.standard_normal(len(items))
+        picks = items[: put_best_first(items, shapes, rates, luck, slots)].tolist()
+        ranked, proposed = ranking.items.tolist(), table.items.tolist()
+        if added := [item for item in picks if item not in ranked and item in proposed]:
+            ranking = ranking.then(table.credit(_unscored(added)))
+        if added := [item for item in picks if item not in proposed]:
+            ranking = ranking.then(_unscored(added, self.options.reason, self.name))
+        ranking.pinned = {item: query.count - 1 - at for at, item in enumerate(picks)}
+        return ranking
+
+    def _hints(self, query: Query, items: Ints, ranking: Ranking) -> Floats:
+        leaders = ranking.items[:_EXEMPLARS]
+        likeness = self.catalogue.likeness(leaders, np.ones(len(leaders))).of(items)
+        published, table = self.catalogue.publish_times[items], query.table
+        return hints(
+            items, published, likeness, table.items, table.ranks, query.count, self._half_life
+        )
+
+
+def _clicks(query: Query) -> int:
+    """The user's interactions, counted afresh from a sudden shift of interest."""
+    count = query.history.count
+    return (count >= _MATURE and query.taste.since_shift) or count
+
+
+def _credited(ranking: Ranking, table: Table) -> Ranking:
+    first = np.isfinite(table.ranks[:, 0])
+    return table.credit(ranking, np.where(first, 0, table.ranks.argmin(axis=1)))
+
+
+def _unscored(items: list[int], reason: str = "", source: str = "") -> Ranking:
+    return Ranking(np.array(items), np.zeros(len(items)), reason, source)

@@ -24,7 +24,8 @@ from thawline_plugins.item_cf import cosine
 from thawline_plugins.item_cf.building import Histories, build
 from thawline_plugins.item_cf.graph import Graph, Rows, Shape, learn
 from thawline_plugins.item_cf.scoring import gather, look_up, new_scratch
-from thawline_plugins.item_cf.tuning import first_choices, tune
+from thawline_plugins.item_cf.tuning import tune
+from thawline_plugins.shared.repeats import first_choices
 
 _TUNING_SHARE = 0.5
 _REPEAT_SAMPLE = 1_000_000
@@ -42,7 +43,7 @@ class ItemCFOptions(Options):
         None, ge=0.01, description="How fast pairs fade. Unset, it is learnt from the log."
     )
     reason: str = Field(
-        "Because you read {title}", description="The reason; `{title}` is the user's own item."
+        "Because you chose {title}", description="The reason; `{title}` is the user's own item."
     )
     repeat_reason: str = Field(
         "You chose this before", description="The reason for one of the user's own items."
@@ -69,7 +70,8 @@ class ItemCF(Strategy):
         if self.options.similarity == "ordered":
             start = _shape_of(data.previous) if data.previous else self._shape
             fixed = {"half_life"} if self.options.half_life_hours else set()
-            shape = tune(liked, start, fixed, deadline)
+            settled = data.catching_up and data.previous
+            shape = start if settled else tune(liked, start, fixed, deadline)
             graph = build(Histories.of(liked), liked.times, shape)
         else:
             compare = {"cosine": cosine.cosine, "adjusted_cosine": cosine.adjusted_cosine}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thawline.plugin import Floats, Ints, State, Vectors, compiled
+from thawline.plugin import Floats, Ints, State, Vectors, compiled_in_place
 
 WIDTH = 128
 """The most neighbours that an item has."""
@@ -107,7 +107,7 @@ class Graph(NamedTuple):
 _BY_LIVE_ROW = ("heads", "live_neighbours", "live_weights")
 
 
-@compiled
+@compiled_in_place
 def repeats(earlier: Ints, item: int) -> bool:
     """Whether an event only repeats a recent one. It then makes no pairs."""
     found = False
@@ -116,7 +116,7 @@ def repeats(earlier: Ints, item: int) -> bool:
     return found
 
 
-@compiled
+@compiled_in_place
 def learn(
     graph: Graph, shape: Shape, items: Ints, times: Ints, item: int, time: int, weight: float
 ) -> None:
@@ -144,7 +144,7 @@ def learn(
             _add(heads[row], neighbours[row], weights[row], target, amount * share, tick, shape)
 
 
-@compiled
+@compiled_in_place
 def _add(
     head: Floats,
     neighbours: Neighbours,
@@ -165,12 +165,14 @@ def _add(
         if neighbours[column] == target:
             weights[column] = (weights[column] ** (1 / shape.power) + amount) ** shape.power
             return
-    column = size if size < WIDTH else int(weights.argmin())
+    column = size % WIDTH
+    for other in range(WIDTH if size == WIDTH else 0):
+        column = other if weights[other] < weights[column] else column
     neighbours[column], weights[column] = target, amount**shape.power
     head[SIZE] = min(size + 1, WIDTH)
 
 
-@compiled
+@compiled_in_place
 def _revive(graph: Graph, item: int, tick: float) -> int:
     """Copy an item's fitted row into a live one, whose last owner falls back on its own."""
     heads, row = graph.heads, int(graph.dials[HAND])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, Vectors, compiled
+from thawline.plugin import Floats, Ints, Vectors, compiled, compiled_in_place
 from thawline_plugins.item_cf.graph import (
     CLOCK,
     COUNT,
@@ -20,7 +20,7 @@ from thawline_plugins.item_cf.graph import (
 from thawline_plugins.shared.cutoff import cutoff
 
 _DEPTH = 32
-_FAINT = 0.01
+_FAINT = 0.02
 _PATIENCE = 2.0
 _TOTAL, _STRONGEST = range(2)
 
@@ -93,12 +93,12 @@ def look_up(items: Ints, scores: Floats, asked: Ints, scratch: Vectors) -> Float
     return found
 
 
-@compiled
+@compiled_in_place
 def _fade(octaves: float, shape: Shape) -> float:
     return float(np.exp2(max(octaves, -2 * OLDEST) * shape.power))
 
 
-@compiled
+@compiled_in_place
 def _spread(
     neighbours: Neighbours,
     weights: Vectors,
@@ -120,7 +120,7 @@ def _spread(
     return size
 
 
-@compiled
+@compiled_in_place
 def _add_own(
     history: Ints, interest: Floats, mass: float, scratch: Vectors, items: Ints, size: int
 ) -> int:

@@ -9,6 +9,7 @@ from thawline.plugin import HOUR, Events, Flags, Floats, Ints, Vectors, compiled
 from thawline_plugins.item_cf.building import Histories, build
 from thawline_plugins.item_cf.graph import Graph, Shape, learn
 from thawline_plugins.item_cf.scoring import gather, new_scratch
+from thawline_plugins.shared.repeats import first_choices
 
 _LADDERS = {
     "half_life": [*(HOUR * 3.0**step for step in range(11)), np.inf],
@@ -89,14 +90,6 @@ class Trial:
         graph = build(self._past, self._past_times, shape).holding(len(self._scratch), shape)
         walk = self._places, self._starts, self.asked
         return _replay(graph, shape, self._scratch, *self._columns, *walk)[self.asked]
-
-
-def first_choices(liked: Events) -> Flags:
-    """Which events are their user's first on their item."""
-    keys = liked.users * (liked.items.max(initial=0) + 1) + liked.items
-    first = np.zeros(len(keys), np.bool_)
-    first[np.unique(keys, return_index=True)[1]] = True
-    return first
 
 
 @compiled

@@ -1,7 +1,7 @@
 """What is trending, among everyone and among users like this one."""
 
 import time
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -21,9 +21,9 @@ from thawline.plugin import (
     TrainingData,
 )
 from thawline_plugins.popularity import boards as kernels
-from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards
+from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards, Tally
 from thawline_plugins.popularity.groups import BUILT_IN, NEWCOMER_STEPS, Groups
-from thawline_plugins.popularity.mixture import Past, Tally, count_and_weigh
+from thawline_plugins.popularity.mixture import Past, count_and_weigh
 from thawline_plugins.shared.counters import Counters
 
 _LADDER = [HOUR / 8 * 4**step for step in range(10)]
@@ -32,6 +32,7 @@ _RATE_HALF_LIFE = 7 * 24 * HOUR
 _PRIOR_CLICKS = 5
 _MOST_EVENTS = 4_000_000
 _MOST_SPARE = 512
+_MOST_AUDIENCES = 64
 
 
 class PopularityOptions(Options):
@@ -55,6 +56,15 @@ class PopularityOptions(Options):
     reason: str = Field("Popular now", description="The reason given for every item.")
 
 
+class _Audience(NamedTuple):
+    """What users with the same boards share until the next event."""
+
+    boards: Ints
+    weights: Floats
+    factors: Floats
+    leaders: dict[int, tuple[Ints, Floats]]
+
+
 class Popularity(Strategy):
     """What is trending, by count or click-through rate, overall or by segment."""
 
@@ -68,7 +78,7 @@ class Popularity(Strategy):
         half_lives = [*([stated] if stated else _LADDER), np.inf]
         self._groups = Groups(options.segments, options.newcomers and not self._by_rate)
         self._boards = Boards.empty(self._groups.boards, half_lives)
-        self._views = Counters.empty(self._groups.boards, half_lives) if self._by_rate else None
+        self._shown = Counters.empty(self._groups.boards, half_lives) if self._by_rate else None
         by_slot = [1.0, 0.5, 0.1] + [2.0] * (self._groups.slots - BUILT_IN)
         prior = np.outer(by_slot, [1, 1e-12] if stated else _LADDER_PRIOR)
         self._weigh(np.array([prior, prior]) / prior.sum())
@@ -86,21 +96,21 @@ class Popularity(Strategy):
             weights = weights[..., :1] * [1, 1e-12]
         self._weigh(weights)
         self._boards.fill_pools(self._pool_weights)
-        if self._views:
+        if self._shown:
             shown = events.take(np.flatnonzero(events.of_type(IMPRESSION)))
             boards = self._groups.of_events(shown, np.zeros_like(shown.items), data.profiles)
-            kernels.count(self._views, shown.items, shown.times, np.ones(len(shown)), boards)
+            kernels.count(self._shown, shown.items, shown.times, np.ones(len(shown)), boards)
         return self.snapshot()
 
     def load(self, state: State) -> None:
         self._groups.restore(state["segments"])
         self._weigh(np.array(state["weights"]))
         self._boards.load(state)
-        if self._views:
-            self._views.load(state, "views_")
+        if self._shown:
+            self._shown.load(state, "shown_")
 
     def snapshot(self) -> State:
-        views = self._views.snapshot("views_") if self._views else {}
+        views = self._shown.snapshot("shown_") if self._shown else {}
         return {
             **self._boards.snapshot(),
             **views,
@@ -113,36 +123,40 @@ class Popularity(Strategy):
         for event in changes.events:
             if event.weight > 0 and (amount := _worth(event)):
                 chosen.append(self._row(event, amount))
-            elif self._views and event.type == IMPRESSION:
+            elif self._shown and event.type == IMPRESSION:
                 shown.append(self._row(event, 1.0))
         if chosen:
-            kernels.count_live(self._boards, *_columns(chosen), self._pool_weights)
-            self._leaders.clear()
-        if self._views and shown:
-            kernels.count(self._views, *_columns(shown))
+            self._boards.add(_columns(chosen), self._pool_weights)
+            self._audiences.clear()
+        if self._shown and shown:
+            kernels.count(self._shown, *_columns(shown))
 
     def recommend(self, query: Query) -> Ranking:
         if query.candidates is not None:
             return self._top(query, query.candidates)
-        boards = self._boards_of(query)
+        audience = self._audience(query)
         if not self._by_rate:
             wanted = query.limit + min(query.history.count // 32 * 32 + 16, _MOST_SPARE)
-            ranking = query.top(*self._leading(query, boards, wanted), self.options.reason)
+            if wanted not in audience.leaders:
+                audience.leaders[wanted] = kernels.leaders(
+                    self._boards, audience.boards, audience.factors, wanted
+                )
+            ranking = query.top(*audience.leaders[wanted], self.options.reason)
             if len(ranking) == query.limit:
                 return ranking
-        ranking = self._top(query, kernels.pooled(self._boards, np.array(boards), POOL))
+        ranking = self._top(query, kernels.pooled(self._boards, audience.boards, POOL))
         if len(ranking) < query.count and self._boards.sizes[EVERYONE, kernels.SIZE] == POOL:
             return self._top(query, self._boards.counters.items(EVERYONE))
         return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
-        boards, factors = self._factors(query, self._boards_of(query))
+        boards, weights, factors, _ = self._audience(query)
         shares = kernels.mixed(self._boards.counters, boards, factors, items)
-        if self._views is None:
+        if self._shown is None:
             return shares
         # A share of clicks over a share of views, both padded so that a few clicks prove little.
-        view_factors = kernels.share_factors(self._views, boards, self._weights_of(query))
-        views = np.nan_to_num(kernels.mixed(self._views, boards, view_factors, items))
+        view_factors = kernels.share_factors(self._shown, boards, weights)
+        views = np.nan_to_num(kernels.mixed(self._shown, boards, view_factors, items))
         padding = _PRIOR_CLICKS * (factors @ self._boards.counters.unit).sum()
         lift: Floats = (np.nan_to_num(shares) + padding) / (views + padding)
         return np.where((shares > 0) | (views > 0), lift, np.nan)
@@ -151,26 +165,16 @@ class Popularity(Strategy):
         items = items[query.allows(items)]
         return query.top(items, self.score(query, items), self.options.reason)
 
-    def _leading(self, query: Query, boards: tuple[int, ...], wanted: int) -> tuple[Ints, Floats]:
-        key = boards, len(query.history.items) < NEWCOMER_STEPS, wanted
-        if key not in self._leaders:
-            if len(self._leaders) >= 256:
-                self._leaders.clear()
-            self._leaders[key] = kernels.leaders(
-                self._boards, *self._factors(query, boards), wanted
-            )
-        return self._leaders[key]
-
-    def _factors(self, query: Query, boards: tuple[int, ...]) -> tuple[Ints, Floats]:
-        slots = np.array(boards)
-        return slots, kernels.share_factors(self._boards.counters, slots, self._weights_of(query))
-
-    def _boards_of(self, query: Query) -> tuple[int, ...]:
-        return self._groups.of(len(query.history.items), query.profile, query.context)
-
-    def _weights_of(self, query: Query) -> Floats:
-        weights: Floats = self._weights[int(len(query.history.items) >= NEWCOMER_STEPS)]
-        return weights
+    def _audience(self, query: Query) -> _Audience:
+        steps = len(query.history.items)
+        key = self._groups.of(steps, query.profile, query.context), steps >= NEWCOMER_STEPS
+        if key not in self._audiences:
+            if len(self._audiences) >= _MOST_AUDIENCES:
+                self._audiences.clear()
+            boards, weights = np.array(key[0]), self._weights[int(key[1])]
+            factors = kernels.share_factors(self._boards.counters, boards, weights)
+            self._audiences[key] = _Audience(boards, weights, factors, {})
+        return self._audiences[key]
 
     def _row(self, event: Signal, amount: float) -> tuple[int, int, float, tuple[int, ...]]:
         self._groups.admit(event.profile, event.context)
@@ -180,13 +184,13 @@ class Popularity(Strategy):
     def _weigh(self, weights: Floats) -> None:
         self._weights = weights
         self._pool_weights = weights.sum(axis=(0, 1))[None]
-        self._leaders: dict[object, tuple[Ints, Floats]] = {}
+        self._audiences: dict[tuple[tuple[int, ...], bool], _Audience] = {}
 
     def _warm_up(self) -> None:
         """Have Numba load the kernels now, not during the first request."""
         items, amounts, boards = np.zeros(0, np.int64), np.zeros(0), np.array([EVERYONE])
         kernels.worth(items, items, amounts, 0, 0, 1.0)
-        kernels.count_live(self._boards, items, items, amounts, boards[None], self._pool_weights)
+        self._boards.add(Tally(items, items, amounts, boards[None]), self._pool_weights)
         factors = kernels.share_factors(self._boards.counters, boards, self._pool_weights)
         kernels.leaders(self._boards, boards, factors, 1)
         kernels.mixed(

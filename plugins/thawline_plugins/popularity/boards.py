@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import DAY, Floats, Ints, State, compiled
+from thawline.plugin import DAY, Floats, Ints, State, compiled, compiled_in_place
 from thawline_plugins.shared.counters import Counters, advance, claim, find
 from thawline_plugins.shared.cutoff import cutoff
 
@@ -24,6 +24,18 @@ _REPEAT_TIME, _REPEAT_STEPS = DAY, 512
 _SEEN_SLOTS = 1 << 11
 
 
+class Tally(NamedTuple):
+    """Events, as `count` takes them."""
+
+    items: Ints
+    times: Ints
+    amounts: Floats
+    boards: Ints
+
+    def between(self, start: int, end: int | None = None) -> "Tally":
+        return Tally(*(column[start:end] for column in self))  # type: ignore[arg-type]
+
+
 class Boards(NamedTuple):
     counters: Counters
     pools: Ints
@@ -36,7 +48,16 @@ class Boards(NamedTuple):
 
     def fill_pools(self, weights: Floats) -> None:
         for board in np.flatnonzero(self.counters.totals[:, -1]).tolist():
-            _rank(self, board, self.counters.items(board), weights)
+            self._sort(board, self.counters.items(board), weights)
+
+    def add(self, tally: Tally, weights: Floats) -> None:
+        """Count events, and keep the pools up to date."""
+        while due := _note(self.pools, self.sizes, tally.items, tally.boards):
+            count(self.counters, *tally.between(0, due))
+            for board in np.flatnonzero(self.sizes[:, UNSORTED] >= _MOST_UNSORTED).tolist():
+                self._sort(board, self.pools[board, : self.sizes[board, SIZE]], weights)
+            tally = tally.between(due)
+        count(self.counters, *tally)
 
     def snapshot(self) -> State:
         pools = self.pools[:, : self.sizes[:, SIZE].max()].copy()
@@ -46,8 +67,14 @@ class Boards(NamedTuple):
         self.counters.load(state)
         self.pools[:, : state["pools"].shape[1]], self.sizes[:] = state["pools"], state["sizes"]
 
+    def _sort(self, board: int, items: Ints, weights: Floats) -> None:
+        boards = np.array([board])
+        scores = mixed(self.counters, boards, share_factors(self.counters, boards, weights), items)
+        best = items[np.argsort(-scores, kind="stable")[:POOL]]
+        self.pools[board, : len(best)], self.sizes[board] = best, (len(best), 0)
 
-@compiled
+
+@compiled_in_place
 def worth(items: Ints, times: Ints, weights: Floats, item: int, time: int, weight: float) -> float:
     """What an event adds, given its user's others: a day's events on an item count as the best."""
     counted = 0.0
@@ -72,20 +99,18 @@ def count(counters: Counters, items: Ints, times: Ints, amounts: Floats, boards:
                     totals[board, column] += amounts[event] * stored[column]
 
 
-@compiled
-def count_live(
-    state: Boards, items: Ints, times: Ints, amounts: Floats, boards: Ints, weights: Floats
-) -> None:
-    """`count`, keeping the pools up to date."""
-    counters, pools, sizes = state
-    for at in range(len(items)):
-        one = slice(at, at + 1)
-        count(counters, items[one], times[one], amounts[one], boards[one])
-        for board in boards[at]:
+@compiled_in_place
+def _note(pools: Ints, sizes: Ints, items: Ints, boards: Ints) -> int:
+    """Enter events' items in their pools until one is due to be sorted, and say how many, or 0."""
+    for event in range(len(items)):
+        due = False
+        for board in boards[event]:
             if board != NO_BOARD:
-                _bring_forward(pools[board], sizes[board], items[at])
-                if sizes[board, UNSORTED] >= _MOST_UNSORTED:
-                    _rank(state, board, pools[board, : sizes[board, SIZE]].copy(), weights)
+                _bring_forward(pools[board], sizes[board], items[event])
+                due |= sizes[board, UNSORTED] >= _MOST_UNSORTED
+        if due:
+            return event + 1
+    return 0
 
 
 @compiled
@@ -150,7 +175,7 @@ def leaders(state: Boards, boards: Ints, factors: Floats, wanted: int) -> tuple[
     return items[:size], scores[:size]
 
 
-@compiled
+@compiled_in_place
 def _bring_forward(pool: Ints, sizes: Ints, item: int) -> None:
     at = 0
     while at < sizes[SIZE] and pool[at] != item:
@@ -161,13 +186,3 @@ def _bring_forward(pool: Ints, sizes: Ints, item: int) -> None:
             pool[place] = pool[place - 1]
         pool[sizes[UNSORTED]] = item
         sizes[UNSORTED] += 1
-
-
-@compiled
-def _rank(state: Boards, board: int, items: Ints, weights: Floats) -> None:
-    boards = np.full(1, board)
-    scores = mixed(state.counters, boards, share_factors(state.counters, boards, weights), items)
-    order = np.argsort(-scores, kind="mergesort")[:POOL]
-    for place, at in enumerate(order):
-        state.pools[board, place] = items[at]
-    state.sizes[board, SIZE], state.sizes[board, UNSORTED] = len(order), 0

@@ -1,12 +1,11 @@
 """Learns how far each board and half-life predicts the next choice, by maximum likelihood."""
 
 import time
-from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Events, Floats, Ints, compiled
-from thawline_plugins.popularity.boards import BORROWED, NO_BOARD, count, worth
+from thawline.plugin import Events, Floats, Ints, compiled, compiled_in_place
+from thawline_plugins.popularity.boards import BORROWED, NO_BOARD, Tally, count, worth
 from thawline_plugins.popularity.groups import NEWCOMER_STEPS
 from thawline_plugins.shared.counters import Counters, find
 
@@ -15,18 +14,6 @@ _NEWEST_SHARE = 0.3
 _PRIOR_PROBES = 10
 _ROUNDS = 200
 _LOOK_BACK = 512
-
-
-class Tally(NamedTuple):
-    """Events in time order, as `count` takes them."""
-
-    items: Ints
-    times: Ints
-    amounts: Floats
-    boards: Ints
-
-    def between(self, start: int, end: int | None = None) -> "Tally":
-        return Tally(*(column[start:end] for column in self))  # type: ignore[arg-type]
 
 
 class Past:
@@ -111,7 +98,7 @@ def _shares(counters: Counters, boards: Ints, item: int, seen: Ints) -> Floats:
     return shares
 
 
-@compiled
+@compiled_in_place
 def _add_counts(sums: Floats, table: Floats, row: int, sign: float) -> None:
     for column in range(len(sums) if row >= 0 else 0):
         sums[column] += sign * table[row, column]

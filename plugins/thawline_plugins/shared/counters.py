@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, State, compiled
+from thawline.plugin import Floats, Ints, State, compiled_in_place
 
 _CAPACITY = 1 << 18
 _PROBES = 8
@@ -57,7 +57,7 @@ class Counters(NamedTuple):
             getattr(self, name)[:] = state[prefix + name]
 
 
-@compiled
+@compiled_in_place
 def find(keys: Ints, board: int, item: int) -> int:
     """The row of an item on a board, or -1."""
     key = _key(board, item)
@@ -70,7 +70,7 @@ def find(keys: Ints, board: int, item: int) -> int:
     return -1
 
 
-@compiled
+@compiled_in_place
 def advance(counters: Counters, time: int, stored: Floats) -> None:
     """Move the clock on to `time`, if that is later, and write how 1 at `time` is stored."""
     keys, rows, totals, half_lives, times, unit = counters
@@ -91,7 +91,7 @@ def advance(counters: Counters, time: int, stored: Floats) -> None:
             unit[column] = stored[column]
 
 
-@compiled
+@compiled_in_place
 def claim(keys: Ints, rows: Floats, unit: Floats, board: int, item: int) -> int:
     """The row of an item on a board. In a full table it takes that of a weak neighbour."""
     key = _key(board, item)
@@ -108,15 +108,16 @@ def claim(keys: Ints, rows: Floats, unit: Floats, board: int, item: int) -> int:
         if strength < least:
             weakest, least = row, strength
     keys[weakest] = key
-    rows[weakest] = 0.0
+    for column in range(len(unit)):
+        rows[weakest, column] = 0.0
     return weakest
 
 
-@compiled
+@compiled_in_place
 def _key(board: int, item: int) -> int:
     return (board + 1) << 32 | item
 
 
-@compiled
+@compiled_in_place
 def _probe(key: int, probe: int) -> int:
     return ((key * 0x5851F42D4C957F2D >> 40) + probe) & (_CAPACITY - 1)

@@ -8,7 +8,7 @@ from thawline.domain.clock import DAY, HOUR, MINUTE, SECOND
 from thawline.domain.errors import MissingExtra
 from thawline.domain.log import Item, Served
 from thawline.domain.records import IMPRESSION, Attribute
-from thawline.plugin.arrays import Flags, Floats, Ints, State, Vectors, compiled
+from thawline.plugin.arrays import Flags, Floats, Ints, State, Vectors, compiled, compiled_in_place
 from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
 from thawline.plugin.catalogue import Catalogue
 from thawline.plugin.changes import Changes, Signal
@@ -56,4 +56,5 @@ __all__ = [
     "VectorIndex",
     "Vectors",
     "compiled",
+    "compiled_in_place",
 ]

@@ -33,6 +33,8 @@ class Events:
     user_ids: Sequence[str]
     type_names: Sequence[str]
     context_values: Sequence[Mapping[str, str]]
+    credited: Flags
+    """Which events carry a `request_id`."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -58,7 +60,7 @@ class Events:
         return np.argsort(self.users, kind="stable"), np.concatenate(([0], counts.cumsum()))
 
 
-_COLUMNS = ("users", "items", "times", "weights", "ratings", "types", "contexts")
+_COLUMNS = ("users", "items", "times", "weights", "ratings", "types", "contexts", "credited")
 
 
 class Example(NamedTuple):
@@ -79,6 +81,8 @@ class TrainingData:
     previous: State | None = None
     """This plugin's last state under the same options, to start from."""
     profiles: Mapping[str, Mapping[str, Attribute]] = field(default_factory=dict)
+    catching_up: bool = False
+    """`previous` is of the same log's earlier part, and parents learnt from it: keep its scale."""
     served: Sequence[Served] = ()
     examples: Sequence[Example] = ()
     """For a strategy with `sources`: requests of the users that its routes serve."""

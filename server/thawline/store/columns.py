@@ -23,10 +23,12 @@ _DTYPES = {
     "type": np.int32,
     "value": np.float64,
     "context": np.int32,
+    "credited": np.bool_,
 }
-_EVENTS = select(*(events.c[name] for name in _DTYPES)).where(
-    events.c.position <= bindparam("through")
-)
+_DERIVED = {"credited": events.c.request_id != ""}
+_EVENTS = select(
+    *(_DERIVED[name] if name in _DERIVED else events.c[name] for name in _DTYPES)
+).where(events.c.position <= bindparam("through"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,8 @@ class EventColumns:
     """NaN where there is none."""
     contexts: NDArray[np.int32]
     """Indices into `context_values`, whose first entry is the empty context."""
+    credited: NDArray[np.bool_]
+    """Which events carry a `request_id`."""
     user_ids: list[str]
     type_names: list[str]
     context_values: list[Mapping[str, str]]

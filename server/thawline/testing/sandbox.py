@@ -68,6 +68,7 @@ class Sandbox:
         value: float | None = None,
         time: int | None = None,
         context: Mapping[str, str] = EMPTY,
+        request_id: str = "",
     ) -> None:
         if item_id not in self.items:
             self.item(item_id, bare=True)
@@ -75,7 +76,7 @@ class Sandbox:
         self.now += MINUTE
         item, time = self.items[item_id].number, self.now if time is None else time
         self.events.append(
-            LoggedEvent(self._position, user_id, item, type, time, value, "", context)
+            LoggedEvent(self._position, user_id, item, type, time, value, request_id, context)
         )
         self._apply(self.events[-1:])
 
@@ -155,6 +156,7 @@ class Sandbox:
             user_ids.tolist(),
             type_names.tolist(),
             [event.context for event in events],
+            np.array([bool(event.request_id) for event in events], np.bool_),
         )
 
     def _examples(self, name: str) -> list[Example]:
