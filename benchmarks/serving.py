@@ -51,7 +51,7 @@ def main(data: Path, seconds: float = 9, only: str = "", trained: Path | None = 
     trained
         A folder in which the imported and trained state is kept between runs.
     """
-    users, items = (_column(data / "interactions.csv", number) for number in (1, 2))
+    users, items = (column(data / "interactions.csv", number) for number in (1, 2))
     newcomers = [f"newcomer-{number}" for number in range(NEWCOMERS)]
     mature = Workload(users, items)
     rows = {
@@ -151,7 +151,7 @@ def _introduce(address: str, newcomers: list[str], users: list[str], items: list
             client.batch_recommend(everyone[first : first + 500])
 
 
-def _column(file: Path, number: int) -> list[str]:
+def column(file: Path, number: int) -> list[str]:
     query = f"SELECT DISTINCT #{number} FROM read_csv(?, all_varchar = true, header = true)"
     return [value for (value,) in duckdb.execute(query, [str(file)]).fetchall()]
 
