@@ -140,3 +140,22 @@ def test_a_carried_part_does_not_outlive_the_period(site, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: first.time + 4 * DAY)
     last = site.train()
     assert site.models.versions() == [last] and "next" not in last.parts
+
+
+def test_an_old_model_serves_until_its_successor_is_ready_unless_trainings_keep_crashing(
+    site, monkeypatch
+):
+    first = site.train()
+    write(site.store, DeleteUser("u3"))
+    monkeypatch.setattr(trainer, "read_log", lambda *_: 1 / 0)
+    for days, kept in ((30, [first]), (31, [first]), (32, [])):
+        monkeypatch.setattr(clock, "now", lambda days=days: first.time + days * DAY)
+        with pytest.raises(ZeroDivisionError):
+            site.train()
+        assert site.models.versions() == kept
+
+
+def test_a_flood_of_impressions_does_not_skip_the_check(site):
+    site.train()
+    fill(site.store, [(*row, "impression") for row in walks(350, first=1_800)])
+    assert site.train().report["requests"]

@@ -51,7 +51,7 @@ class Blend(Strategy):
     def fit(self, data: TrainingData) -> State:
         examples = [each for each in data.examples if each.item in each.query.table.items]
         if len(examples) < _FEWEST_EXAMPLES:
-            return {}
+            return data.previous or {}
         reader, lists = Reader.fit([example.query for example in examples], self.catalogue)
         chosen = np.array([each.query.table.items.searchsorted(each.item) for each in examples])
         prior = _by_rank(np.full(len(reader.units), _PRIOR_RANK_WEIGHT))

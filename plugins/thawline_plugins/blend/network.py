@@ -7,14 +7,16 @@ import numpy as np
 
 from thawline.plugin import Ints, Vectors
 
-HIDDEN = 16
+_HIDDEN = 16
 _BATCH = 32
 _EPOCHS = 12
 _FEWEST_STEPS = 400
+_WARM_UP_STEPS = 20
 _RATE = 0.02
-_PULL = 10.0
-"""How strongly weights are drawn to their prior, against the loss summed over all requests."""
-_LINEAR_PULL = 5.0
+_MOST_STRETCH = 3
+_PULLS = 5.0, 10.0, 0.0, 10.0
+"""How hard each array of a `Network` is drawn to the prior, against the loss summed over all
+requests. So a small log gets a nearly linear model, and a large one the whole network."""
 
 
 class Network(NamedTuple):
@@ -35,36 +37,34 @@ class Network(NamedTuple):
 
 def train(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
     """`chosen` is the row of each list that its user picked, and `prior` a linear first guess."""
-    rng, together = np.random.default_rng(seed), np.concatenate(lists)
+    together = np.concatenate(lists)
     centre, spread = together.mean(axis=0), together.std(axis=0)
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-4)
-    scale = np.minimum(scale, 3)
-    lists = [(each - centre) * scale for each in lists]
-    start = prior * np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    inner = rng.standard_normal((len(prior), HIDDEN), np.float32) / np.float32(len(prior) ** 0.5)
-    network = Network(start.copy(), inner, *np.zeros((2, HIDDEN), np.float32))
-    steps = max(_EPOCHS * len(lists) // _BATCH, _FEWEST_STEPS)
+    varies = spread > 1e-4
+    scale = varies / np.maximum(spread, 1 / _MOST_STRETCH)
+    standard = [(each - centre) * scale for each in lists]
+    network = _descend(standard, chosen, prior / np.where(varies, scale, 1), seed)
+    # The standardising is folded into the weights, so that a request need not repeat it.
+    inner = network.inner * scale[:, None]
+    linear = np.where(varies, network.linear * scale, prior)
+    return Network(linear, inner, network.bias - centre @ inner, network.outer)
+
+
+def _descend(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
+    """Adam, for a fixed number of steps: a few seconds at most, and the same result each time."""
+    rng, steps = np.random.default_rng(seed), max(_EPOCHS * len(lists) // _BATCH, _FEWEST_STEPS)
+    inner = rng.standard_normal((len(prior), _HIDDEN), np.float32) / np.float32(len(prior) ** 0.5)
+    network = Network(prior.copy(), inner, *np.zeros((2, _HIDDEN), np.float32))
     means, squares = ([np.zeros_like(each) for each in network] for _ in range(2))
     for step in range(1, steps + 1):
         batch = rng.integers(len(lists), size=_BATCH)
         gradients = _gradients(network, [lists[at] for at in batch], chosen[batch])
-        pulls = (
-            (network.linear - start) * _LINEAR_PULL,
-            network.inner * _PULL,
-            0,
-            network.outer * _PULL,
-        )
-        rate = _RATE * min(step / 20, 1 - step / steps)
-        for weights, gradient, pull, mean, square in zip(
-            network, gradients, pulls, means, squares, strict=True
-        ):
-            gradient += pull / len(lists)
-            mean += 0.1 * (gradient - mean)
-            square += max(0.01, 1 / step) * (gradient**2 - square)
-            weights -= rate * mean / (np.sqrt(square) + 1e-6)
-    inner = network.inner * scale[:, None]
-    linear = np.where(scale > 0, network.linear * scale, prior)
-    return Network(linear, inner, network.bias - centre @ inner, network.outer)
+        rate = _RATE * min(step / _WARM_UP_STEPS, 1 - step / steps)
+        for at, (weights, anchor) in enumerate(zip(network, (prior, 0, 0, 0), strict=True)):
+            gradient = gradients[at] + (weights - anchor) * (_PULLS[at] / len(lists))
+            means[at] += 0.1 * (gradient - means[at])
+            squares[at] += max(0.01, 1 / step) * (gradient**2 - squares[at])
+            weights -= rate * means[at] / (np.sqrt(squares[at]) + 1e-6)
+    return network
 
 
 def _gradients(network: Network, lists: Sequence[Vectors], chosen: Ints) -> Network:

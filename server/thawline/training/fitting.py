@@ -69,7 +69,7 @@ class Fitter:
         self._previous = dict(previous)
         self._run(self._jobs([CONTENT_PART], True, (self._deadline - time.monotonic()) / 2))
         if self._plan:
-            requests = len(self._plan.teaching) + len(self._plan.checking)
+            requests = self._plan.requests
             reserve = min(SECONDS_PER_REQUEST * requests, 2 * self._workshop.replay_seconds)
             self._stage(False, _BEFORE_CUT_SHARE, reserve)
 

@@ -18,6 +18,7 @@ SECONDS_PER_REQUEST = 0.0015
 
 _BUDGET_SHARE = 0.25
 _ALWAYS_AFFORDABLE = 2_000
+_LEAST_LIKED_SHARE = 0.2
 _TEACHING_SHARE = 2 / 3
 _EVENTS_PER_REQUEST = 5
 """More events are held out than asked about, so that rare kinds of user are found among them."""
@@ -41,6 +42,14 @@ class Plan:
     audiences: dict[str, Audience]
     """For each strategy that is replayed, which excludes an LLM and all that rests on it."""
 
+    @property
+    def requests(self) -> int:
+        return len(self.teaching) + len(self.checking)
+
+    def is_after(self, position: int) -> bool:
+        """Whether a model that knows the log up to there has seen no held-out event."""
+        return bool((self.split.future.positions > position).all())
+
     def unchecked(self) -> "Plan":
         """Every request teaches."""
         rows = np.concatenate((self.teaching, self.checking))
@@ -58,7 +67,9 @@ def plan(
     """`newest` caps the events held out. `routed` has the real routes, if `config` is narrowed."""
     affordable = max(round(_BUDGET_SHARE * budget / SECONDS_PER_REQUEST), _ALWAYS_AFFORDABLE)
     requests = min(config.training.held_out, affordable)
-    most, routed = _EVENTS_PER_REQUEST * requests, routed or config
+    # Impressions can outnumber the events that are asked about many times over.
+    share = max((log.events.weights > 0).sum() / max(len(log), 1), _LEAST_LIKED_SHARE)
+    most, routed = round(_EVENTS_PER_REQUEST * requests / share), routed or config
     split = protocol.split(log, min(most, newest or most))
     real = _audiences(routed, split)
     audiences = {name: real.get(name, own) for name, own in _audiences(config, split).items()}

@@ -34,10 +34,14 @@ def own_versions(store: Store, models: ModelStore) -> list[Version]:
     return [each for each in models.versions() if each.database_id == store.database_id]
 
 
-def note_start(store: Store, now: int) -> None:
-    """Written first, so that even a training that is killed delays the next one."""
-    attempts, _ = store.get_setting(_UNFINISHED) or (0, 0)
-    store.put_setting(_UNFINISHED, (attempts + 1, now))
+def note_start(store: Store, now: int) -> int:
+    """Written first, so that even a killed training delays the next one.
+
+    Returns how long ago the first of the trainings that never finished began.
+    """
+    attempts, first, _ = store.get_setting(_UNFINISHED) or (0, now, now)
+    store.put_setting(_UNFINISHED, (attempts + 1, first, now))
+    return int(now - first)
 
 
 def note_finish(store: Store) -> None:
@@ -45,8 +49,8 @@ def note_finish(store: Store) -> None:
 
 
 def _pausing(config: Config, store: Store, now: int) -> bool:
-    attempts, started = store.get_setting(_UNFINISHED) or (0, 0)
-    longest = min(config.training.every, config.training.forget_within // 4)
+    attempts, _, started = store.get_setting(_UNFINISHED) or (0, 0, 0)
+    longest = min(config.training.every, config.training.forget_within // 8)
     return bool(attempts) and now < started + min(_FIRST_PAUSE << attempts, longest)
 
 

@@ -10,7 +10,7 @@ from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
 from thawline.domain.model import CONTENT_PART, Part
 from thawline.evaluation.log import Log
-from thawline.evaluation.splits import HELD_SHARE, Protocol
+from thawline.evaluation.splits import Protocol
 from thawline.pipeline import registry
 from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
@@ -19,9 +19,6 @@ from thawline.training.check import CHECK_PART, Live, check
 from thawline.training.fitting import Fitted, Fitter, Tell
 from thawline.training.plan import Plan, plan
 from thawline.training.reading import read_log
-
-_FEWEST_NEW_EVENTS = 2_000
-"""A warm start needs this many events to hold out that the last model has not seen."""
 
 
 class Busy(ThawlineError):
@@ -39,8 +36,12 @@ def train(
     with store.lease(schedule.LEASE) as held:
         if not held:
             raise Busy("another training is running on this database")
-        schedule.note_start(store, clock.now())
-        version = _Training(config, store, models, tell).run(budget or config.training.budget)
+        failing_for = schedule.note_start(store, clock.now())
+        training = _Training(config, store, models, tell)
+        if failing_for >= config.training.forget_within // 4:
+            # Better no model than one that keeps an erased user past the stated period.
+            forgetting.retire(models, training.doomed)
+        version = training.run(budget or config.training.budget)
         schedule.note_finish(store)
         return version
 
@@ -51,13 +52,11 @@ class _Training:
         self._digests = schedule.digests(config)
         self._started, self._read_time = time.monotonic(), clock.now()
         self._erasure = store.last_erasure_position().position
+        versions, period = schedule.own_versions(store, models), config.training.forget_within
+        self.doomed = forgetting.expired(versions, self._erasure, self._read_time - period // 2)
 
     def run(self, budget: float) -> Version:
-        config, models, period = self._config, self._models, self._config.training.forget_within
-        # Trainings that keep failing must not keep an erased user: the period nearly up, they go.
-        forgetting.retire(models, self._expired(period * 3 // 4))
-        doomed = self._expired(period // 2)
-        live = self._live(doomed)
+        config, models, live = self._config, self._models, self._live()
         self._tell("Reading the log")
         log = read_log(self._store, config.events)
         held, warm = self._plan(log, live, budget)
@@ -67,7 +66,7 @@ class _Training:
             fitted = fitter.catch_up()
         fitted.parts[CHECK_PART] = Part(verdict.record, log.position, "")
         with models.staging() as staging:
-            parts, carried = self._stage(staging, fitted, doomed)
+            parts, carried = self._stage(staging, fitted)
             report = {
                 "events": len(log),
                 "seconds": self._elapsed(),
@@ -79,19 +78,15 @@ class _Training:
                 **verdict.held_out,
             }
             version = models.publish(staging, parts, report, live=verdict.passed)
-        forgetting.retire(models, doomed)
+        forgetting.retire(models, self.doomed)
         models.prune(config.training.keep)
         return version
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
 
-    def _expired(self, age: int) -> list[Version]:
-        versions = schedule.own_versions(self._store, self._models)
-        return forgetting.expired(versions, self._erasure, self._read_time - age)
-
-    def _live(self, doomed: list[Version]) -> Live | None:
-        while (version := self._models.current()) and version not in doomed:
+    def _live(self) -> Live | None:
+        while (version := self._models.current()) and version not in self.doomed:
             with suppress(UnusableModel):  # the store then passes over it
                 return Live(version, self._models.load(version))
         return None
@@ -105,14 +100,19 @@ class _Training:
 
     def _plan(self, log: Log, live: Live | None, budget: float) -> tuple[Plan | None, bool]:
         """What to hold out, and whether the live model may be started from."""
+        full = plan(self._config, log, Protocol(), budget)
         if not live or forgetting.oldest_position(live.version) < self._erasure:
-            return plan(self._config, log, Protocol(), budget), False
+            return full, False
         position = live.version.position
+        if full is None or full.is_after(position):
+            return full, True
         learnt = log.events.times[log.positions <= position].max(initial=0)
         new = int((log.events.times > learnt).sum())
-        enough = new >= min(_FEWEST_NEW_EVENTS, HELD_SHARE * len(log))
-        held = plan(self._config, log, Protocol(), budget, new if enough else None)
-        return held, held is None or bool((held.split.future.positions > position).all())
+        short = plan(self._config, log, Protocol(), budget, new) if new else None
+        # A warm start is not worth a blend that has too little to learn from.
+        if short and short.is_after(position) and 2 * short.requests >= full.requests:
+            return short, True
+        return full, False
 
     def _previous(self, live: Live | None, warm: bool) -> dict[str, State]:
         # Content vectors owe nothing to events, so they can always be reused.
@@ -123,7 +123,7 @@ class _Training:
         }
 
     def _stage(
-        self, staging: Path, fitted: Fitted, doomed: list[Version]
+        self, staging: Path, fitted: Fitted
     ) -> tuple[dict[str, PartInfo], dict[str, Version]]:
         """Saves each new part, or else carries the last good one over."""
         parts, carried = {}, {}
@@ -140,18 +140,18 @@ class _Training:
             if fitted.errors.keys() & spec.sources and name in parts
         ]
         for name in (*fitted.errors, *untaught):
-            if found := self._last_good(name, doomed):
+            if found := self._last_good(name):
                 carried[name], state = found
                 self._models.save_part(staging, name, state)
                 parts[name] = carried[name].parts[name]
         return parts, carried
 
-    def _last_good(self, name: str, doomed: list[Version]) -> tuple[Version, State] | None:
+    def _last_good(self, name: str) -> tuple[Version, State] | None:
         for version in reversed(self._models.versions()):
             part = version.parts.get(name)
             if (
                 version.live
-                and version not in doomed
+                and version not in self.doomed
                 and part
                 and part.digest == self._digests[name]
             ):
