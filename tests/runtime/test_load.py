@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import grpc
 import pytest
@@ -10,6 +11,7 @@ from support.servers import eventually, stock, worker
 from support.sites import BY_HAND
 from thawline.client import Event, RecommendRequest
 from thawline.domain.errors import Unavailable
+from thawline.rpc import load
 
 RECOMMEND = "/thawline.v1.RecommendationService/Recommend"
 
@@ -17,6 +19,13 @@ RECOMMEND = "/thawline.v1.RecommendationService/Recommend"
 def bare(channel):
     """Calls without the client's retries."""
     return channel.unary_unary(RECOMMEND, RecommendRequest.SerializeToString)
+
+
+def slow_down(client):
+    stock(client)
+    plugin = client.service.engine.nodes["obedient"].plugin
+    recommend = plugin.recommend
+    plugin.recommend = lambda query: time.sleep(0.01) or recommend(query)
 
 
 @pytest.mark.parametrize(("calls", "excluded"), [(3, 0), (1, 1_000)], ids=["many", "large"])
@@ -44,10 +53,7 @@ def test_calls_beyond_those_in_progress_are_refused(sqlite_url, tmp_path, calls,
 async def test_calls_that_queue_for_the_cpu_are_refused_and_none_is_cancelled(sqlite_url):
     """3,500 is more than gRPC would queue by itself."""
     with worker(sqlite_url, BY_HAND + "[server]\nmax_calls = 50") as client:
-        stock(client)
-        plugin = client.service.engine.nodes["obedient"].plugin
-        recommend = plugin.recommend
-        plugin.recommend = lambda query: time.sleep(0.01) or recommend(query)
+        slow_down(client)
         async with grpc.aio.insecure_channel(client.address) as channel:
             send, request = bare(channel), RecommendRequest(placement="obedient")
             calls = [send(request) for _ in range(3_500)]
@@ -55,6 +61,19 @@ async def test_calls_that_queue_for_the_cpu_are_refused_and_none_is_cancelled(sq
         assert codes.keys() == {"OK", "RESOURCE_EXHAUSTED"}
         assert codes["OK"] < 1_750
         assert len(client.recommend().items) == 10
+
+
+def test_calls_that_are_queued_at_a_stop_are_served(sqlite_url, monkeypatch):
+    monkeypatch.setattr(load, "_LONGEST_EMPTYING", 600)
+    monkeypatch.setattr(load, "_LONGEST_QUEUE", 600)
+    with ExitStack() as channels:
+        with worker(sqlite_url, BY_HAND) as client:
+            slow_down(client)
+            send = bare(channels.enter_context(grpc.insecure_channel(client.address)))
+            calls = [send.future(RecommendRequest(placement="obedient")) for _ in range(100)]
+            calls[20].result()
+        codes = Counter(call.code().name for call in calls)
+    assert codes["OK"] > 20 and codes.keys() <= {"OK", "UNAVAILABLE"}
 
 
 def test_a_write_whose_answer_was_lost_is_retried_and_stored_once(sqlite_url):

@@ -1,9 +1,11 @@
 """A worker whose model store or database does not answer."""
 
+from support.probes import Tally
 from support.servers import eventually, stock, worker
 from support.sites import BY_HAND, Site, check_ids
 from thawline import config
 from thawline.domain.errors import Unavailable
+from thawline.service import loader
 from thawline.service.config_file import ConfigFile
 from thawline.store.shelves import LocalShelf
 
@@ -43,6 +45,16 @@ def test_exposures_wait_for_the_database(sqlite_url):
         del exposures.append
         (kept,) = eventually(lambda: exposures.recent(0, 0, "", 10)[1])
         assert kept.request_id == request_id
+
+
+def test_a_load_that_hangs_names_its_plugin(sqlite_url, monkeypatch, caplog):
+    def setup(self):
+        eventually(lambda: "still loading tally" in caplog.text)
+
+    monkeypatch.setattr(loader, "_SLOW_LOAD", 0.05)
+    monkeypatch.setattr(Tally, "setup", setup)
+    with caplog.at_level("INFO", "thawline"), worker(sqlite_url, BY_HAND):
+        assert "still loading tally" in caplog.text
 
 
 def test_an_edit_is_judged_again_although_another_worker_has_accepted_it(tmp_path):

@@ -28,7 +28,6 @@ _CODES = {
     errors.Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.ThawlineError: grpc.StatusCode.FAILED_PRECONDITION,
 }
-_OVERLOADED = grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls are waiting; retry shortly"
 # Details past 8 KiB can destroy the status, and one character can take 12 bytes on the wire.
 _DETAIL_LENGTH = 500
 # What is left of a deadline goes to the fallback and the way back.
@@ -63,7 +62,7 @@ class Handlers:
                 return await _fail(method, context, *refusal)
             load.turns -= 1
             if load.free <= 0 or load.turns < 0:
-                return await _fail(method, context, *_OVERLOADED)
+                return await _fail(method, context, *load.refusal)
             load.free -= (weight := 1 + len(body) // _CALL_BYTES)
             load.taken = True
             try:

@@ -4,12 +4,13 @@ import asyncio
 import math
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import grpc
 
 _PROBE_EVERY = 0.25
 _LONGEST_QUEUE = 5.0
+_LONGEST_EMPTYING = 3.0
 _OVERTAKERS = 100
 """Calls that may get in while a probe travels, even with no queue."""
 _NEVER_CLOSE = [("grpc.client_idle_timeout_ms", 2**31 - 1)]
@@ -29,6 +30,10 @@ class Load:
         self.turns = math.inf
         """How many more of the queued calls are served."""
         self.taken = False
+        self.refusal = (
+            grpc.StatusCode.RESOURCE_EXHAUSTED,
+            "too many calls are waiting; retry shortly",
+        )
 
     @asynccontextmanager
     async def started(self, server: grpc.aio.Server) -> AsyncIterator[None]:
@@ -43,7 +48,18 @@ class Load:
             yield
         finally:
             watching.cancel()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._empty(channel), _LONGEST_EMPTYING)
             await channel.close()
+
+    async def _empty(self, channel: grpc.aio.Channel) -> None:
+        """Stopping would cancel queued calls, so serve those, and then turn newcomers away."""
+        await _overflows(channel)
+        self.refusal = grpc.StatusCode.UNAVAILABLE, "the server is stopping"
+        self.turns = -1
+        while self.turns < 0:
+            self.turns = 0
+            await _overflows(channel)
 
     async def _watch(self, channel: grpc.aio.Channel) -> None:
         loop = asyncio.get_running_loop()

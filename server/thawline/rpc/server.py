@@ -1,7 +1,7 @@
 """One worker's gRPC server, with health and reflection."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -55,12 +55,11 @@ async def listening(service: Service, settings: ServerSettings) -> AsyncIterator
     for name in ("", *names):
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     port = _bind(server, settings)
-    try:
-        async with load.started(server):
-            yield port
-    finally:
-        await checks.enter_graceful_shutdown()
-        await server.stop(DRAIN_SECONDS)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(server.stop, DRAIN_SECONDS)
+        await stack.enter_async_context(load.started(server))
+        stack.push_async_callback(checks.enter_graceful_shutdown)
+        yield port
 
 
 def _bind(server: grpc.aio.Server, settings: ServerSettings) -> int:

@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import sys
-import traceback
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -50,10 +49,8 @@ class Launch:
 
 
 def _give_up(_: int, frame: FrameType | None) -> None:
-    from thawline.plugin import Plugin
+    from thawline.service.stacks import plugin_in
 
-    for each, _line in traceback.walk_stack(frame):
-        if isinstance(owner := each.f_locals.get("self"), Plugin):
-            log.error("the plugin %s has frozen this worker", owner.name)
-            break
+    if name := plugin_in(frame):
+        log.error("the plugin %s has frozen this worker", name)
     os._exit(1)

@@ -15,6 +15,7 @@ from thawline.pipeline import Engine, registry
 from thawline.pipeline.warming import warm_up
 from thawline.service.follower import Follower
 from thawline.service.host import ServerHost
+from thawline.service.stacks import busy_plugins
 from thawline.state import filters
 from thawline.store import ModelStore, Store, UnusableModel, Version
 
@@ -24,6 +25,7 @@ _UNFITTED_REACH = 100_000
 """How far back in the log a plugin without a model starts to learn."""
 
 _SNAPSHOT_EVERY = 50_000
+_SLOW_LOAD = 20.0
 _REMOTE_LOOK_EVERY = 5.0  # an object store charges for each listing
 
 
@@ -42,7 +44,10 @@ class Loader:
 
     async def load(self, config: Config, catch_up: float, binding: bool) -> Follower:
         """With `binding`, it records the experiments, or refuses an edit that moves users."""
-        engine, head, version = await asyncio.to_thread(self._build, config)
+        building = asyncio.get_running_loop().run_in_executor(None, self._build, config)
+        while not (await asyncio.wait([building], timeout=_SLOW_LOAD))[0]:
+            log.info("still loading %s", ", ".join(busy_plugins()) or "the catalogue and model")
+        engine, head, version = building.result()
         start, follower = engine.state.position, Follower(engine, self._store, head, self._threads)
         try:
             await follower.catch_up(catch_up)
