@@ -28,7 +28,7 @@ _EXEMPLARS = 3
 _UCB_DEVIATIONS = 2.0
 _MATURE = 10
 _HALF_LIVES_KEPT = 12
-_TRUST, _LEAST_TRUST = 4.0, 0.1
+_TRUST, _LEAST_TRUST = 8.0, 0.1
 
 
 class BanditOptions(Options):
@@ -63,9 +63,9 @@ class Bandit(Strategy):
         # Numba loads the kernels now, not during the first request.
         items, values, ranks = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1))
         self._arms.add(CLICKS, items, items)
-        self._arms.beliefs(items, hints(items, items, values, items, ranks, 1, self._half_life))
+        self._arms.beliefs(items, hints(items, values, ranks, 1, self._half_life))
         merits(values, values, ranks, 1, 1, 1.0)
-        put_best_first(contenders(items, items, items), values, values, values, 1)
+        put_best_first(contenders(items, items, items > 0), values, values, values, items, 1)
 
     def fit(self, data: TrainingData) -> State:
         times = data.events.times
@@ -106,51 +106,61 @@ class Bandit(Strategy):
 
     def recommend(self, query: Query) -> Ranking:
         clicks = _clicks(query)
-        ranking = self._exploit(query, clicks)
         share = self.options.share / (1 + clicks / self.options.halving_clicks)
         slots = int(share * query.count + query.rng.random())
-        return self._explore(query, ranking, slots) if slots and len(ranking) else ranking
-
-    def _exploit(self, query: Query, clicks: int) -> Ranking:
-        table = query.table
         # Click rates are everyone's, so they count for less the more the source knows of the user.
-        trust = _TRUST / (1 + clicks + 2 * bool(query.interests or query.profile)) ** 2
-        if self._arms.attributed and trust > _LEAST_TRUST:
-            shapes, rates = self._arms.beliefs(table.items, np.ones(len(table.items)))
-            scores = merits(shapes, rates, table.ranks, query.count, query.limit, trust)
-            return _credited(query.top(table.items, scores), table)
-        ranking = table.rankings[0].take(slice(None))
-        for other in table.rankings[1:]:
-            ranking = ranking.then(other) if len(ranking) < query.limit else ranking
-        return ranking
-
-    def _explore(self, query: Query, ranking: Ranking, slots: int) -> Ranking:
+        trust = _TRUST / (1 + clicks + 2 * bool(query.interests or query.profile)) ** 3
+        reorders = self._arms.attributed and trust > _LEAST_TRUST
         table = query.table
-        wildcards = (query.rng.random(_WILDCARDS) * len(self.catalogue)).astype(np.int64)
-        items = contenders(
-            table.items, wildcards[query.allows(wildcards)], ranking.items[: query.count - slots]
-        )
-        shapes, rates = self._arms.beliefs(items, self._hints(query, items, ranking))
+        if not (slots or reorders) or not len(table.items):
+            return _followed(query)
+        beliefs = self._beliefs(query)
+        if reorders:
+            scores = merits(*beliefs[1:], table.ranks, query.count, query.limit, trust)
+            ranking = _credited(query.top(table.items, scores), table)
+        else:
+            ranking = _followed(query)
+        return self._explore(query, ranking, beliefs, slots) if slots else ranking
+
+    def _beliefs(self, query: Query) -> tuple[Ints, Floats, Floats]:
+        """The table's items and then a few at random, with what is believed of their rates."""
+        table, catalogue = query.table, self.catalogue
+        wildcards = (query.rng.random(_WILDCARDS) * len(catalogue)).astype(np.int64)
+        items = contenders(table.items, wildcards, query.allows(wildcards))
+        leaders = table.rankings[0].items[:_EXEMPLARS]
+        likeness = catalogue.likeness(leaders, np.ones(len(leaders))).of(items)
+        published = catalogue.publish_times[items]
+        expected = hints(published, likeness, table.ranks, query.count, self._half_life)
+        return items, *self._arms.beliefs(items, expected)
+
+    def _explore(
+        self, query: Query, ranking: Ranking, beliefs: tuple[Ints, Floats, Floats], slots: int
+    ) -> Ranking:
+        items, table = beliefs[0], query.table
         if self.options.method == "ucb":
             luck = np.full(len(items), _UCB_DEVIATIONS)
         else:
             luck = query.rng.standard_normal(len(items))
-        picks = items[: put_best_first(items, shapes, rates, luck, slots)].tolist()
-        ranked, proposed = ranking.items.tolist(), table.items.tolist()
-        if added := [item for item in picks if item not in ranked and item in proposed]:
-            ranking = ranking.then(table.credit(_unscored(added)))
-        if added := [item for item in picks if item not in proposed]:
-            ranking = ranking.then(_unscored(added, self.options.reason, self.name))
+        kept = ranking.items[: query.count - slots]
+        picks = items[: put_best_first(*beliefs, luck, kept, slots)].tolist()
+        ranked = ranking.items.tolist()
+        if added := [item for item in picks if item not in ranked]:
+            proposed = table.items.tolist()
+            if known := [item for item in added if item in proposed]:
+                ranking = ranking.then(table.credit(_unscored(known)))
+            if len(known) < len(added):
+                ranking = ranking.then(_unscored(added, self.options.reason, self.name))
         ranking.pinned = {item: query.count - 1 - at for at, item in enumerate(picks)}
         return ranking
 
-    def _hints(self, query: Query, items: Ints, ranking: Ranking) -> Floats:
-        leaders = ranking.items[:_EXEMPLARS]
-        likeness = self.catalogue.likeness(leaders, np.ones(len(leaders))).of(items)
-        published, table = self.catalogue.publish_times[items], query.table
-        return hints(
-            items, published, likeness, table.items, table.ranks, query.count, self._half_life
-        )
+
+def _followed(query: Query) -> Ranking:
+    """The first source's answer, filled up from the others."""
+    first, *others = query.table.rankings
+    ranking = first.take(slice(None))
+    for other in others:
+        ranking = ranking.then(other) if len(ranking) < query.limit else ranking
+    return ranking
 
 
 def _clicks(query: Query) -> int:

@@ -14,7 +14,7 @@ _KINDS = 4
 """Each has two columns: one that fades quickly, and after all those, one that fades slowly."""
 
 _QUICKER = 16
-_LONG_CLICKS = 10.0
+_LONG_CLICKS = 6.0
 """The slow columns weigh as at most this many clicks, so the quick ones can overrule them."""
 
 _IN_USE = 0.1

@@ -1,6 +1,5 @@
 """Items that followed the user's own in other people's histories."""
 
-import time
 from typing import Literal
 
 import numpy as np
@@ -27,7 +26,7 @@ from thawline_plugins.item_cf.scoring import gather, look_up, new_scratch
 from thawline_plugins.item_cf.tuning import tune
 from thawline_plugins.shared.repeats import first_choices
 
-_TUNING_SHARE = 0.5
+_TUNING_SHARE = 0.7
 _REPEAT_SAMPLE = 1_000_000
 _SPARE = 8
 """Leaders beyond the limit, so that a few ineligible ones cost no second pass."""
@@ -65,13 +64,12 @@ class ItemCF(Strategy):
         self._warm_up()
 
     def fit(self, data: TrainingData) -> State:
-        deadline = time.monotonic() + _TUNING_SHARE * data.seconds
         liked = data.events.liked
         if self.options.similarity == "ordered":
             start = _shape_of(data.previous) if data.previous else self._shape
             fixed = {"half_life"} if self.options.half_life_hours else set()
             settled = data.catching_up and data.previous
-            shape = start if settled else tune(liked, start, fixed, deadline)
+            shape = start if settled else tune(liked, start, fixed, _TUNING_SHARE * data.seconds)
             graph = build(Histories.of(liked), liked.times, shape)
         else:
             compare = {"cosine": cosine.cosine, "adjusted_cosine": cosine.adjusted_cosine}

@@ -30,20 +30,21 @@ _DEPTH = 20
 _ROUNDS = 2
 
 
-def tune(liked: Events, shape: Shape, fixed: set[str], deadline: float) -> Shape:
+def tune(liked: Events, shape: Shape, fixed: set[str], seconds: float) -> Shape:
     trial = Trial(liked.take(slice(-_EVENTS, None)))
     if trial.asked.sum() < _FEWEST:
         return shape
-    shape = _climb(trial, shape._replace(memory=0.0), fixed, deadline)
+    shape = _climb(trial, shape._replace(memory=0.0), fixed, seconds)
     if shape.half_life == np.inf:
         return shape
     shapes = [shape._replace(memory=memory) for memory in _MEMORIES]
     return max(shapes, key=lambda each: trial.gains(each).mean() * _MEMORIES[each.memory])
 
 
-def _climb(trial: "Trial", shape: Shape, fixed: set[str], deadline: float) -> Shape:
+def _climb(trial: "Trial", shape: Shape, fixed: set[str], seconds: float) -> Shape:
     """Move one setting at a time, for as long as a step gains more than its standard error."""
     best, tried = trial.gains(shape), {shape}
+    deadline = time.monotonic() + seconds  # from here, as the first trial may wait for Numba
     for name in [name for name in _LADDERS if name not in fixed] * _ROUNDS:
         while steps := [step for step in _steps(shape, name, trial.span) if step not in tried]:
             if time.monotonic() > deadline:

@@ -1,6 +1,5 @@
 """What is trending, among everyone and among users like this one."""
 
-import time
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -85,13 +84,12 @@ class Popularity(Strategy):
         self._warm_up()
 
     def fit(self, data: TrainingData) -> State:
-        deadline = time.monotonic() + data.seconds / 2
         events = data.events
         liked = events.liked.take(slice(-_MOST_EVENTS, None))
         past = Past(liked)
         boards = self._groups.of_events(liked, past.steps, data.profiles)
         tally = Tally(*np.array([liked.items, liked.times]), past.amounts(), boards)
-        weights = count_and_weigh(self._boards.counters, tally, past, self._weights, deadline)
+        weights = count_and_weigh(self._boards.counters, tally, past, self._weights)
         if self.options.half_life_hours or self._by_rate:
             weights = weights[..., :1] * [1, 1e-12]
         self._weigh(weights)

@@ -1,7 +1,5 @@
 """Learns how far each board and half-life predicts the next choice, by maximum likelihood."""
 
-import time
-
 import numpy as np
 
 from thawline.plugin import Events, Floats, Ints, compiled, compiled_in_place
@@ -34,9 +32,7 @@ class Past:
         return _amounts(*self._columns, self._places, self.steps)
 
 
-def count_and_weigh(
-    counters: Counters, tally: Tally, past: Past, prior: Floats, deadline: float
-) -> Floats:
+def count_and_weigh(counters: Counters, tally: Tally, past: Past, prior: Floats) -> Floats:
     """Count all events, stopping before some to note what each part would have predicted.
 
     The weights, like `prior`, are for newcomers and for others, by slot and by half-life.
@@ -44,8 +40,6 @@ def count_and_weigh(
     notes: list[list[Floats]] = [[], []]
     done = 0
     for event in _probes(past.steps):
-        if time.monotonic() > deadline:
-            break
         seen, item = past.items(event), tally.items[event]
         if item not in seen:
             count(counters, *tally.between(done, event))
