@@ -19,6 +19,8 @@ SECONDS_PER_REQUEST = 0.0015
 _BUDGET_SHARE = 0.25
 _ALWAYS_AFFORDABLE = 2_000
 _LEAST_LIKED_SHARE = 0.2
+_FEWEST_OWN_REQUESTS = 100
+"""A strategy whose routes have fewer is better off with everyone's."""
 _TEACHING_SHARE = 2 / 3
 _EVENTS_PER_REQUEST = 5
 """More events are held out than asked about, so that rare kinds of user are found among them."""
@@ -77,6 +79,9 @@ def plan(
     rows = _balanced(rows, split, routed, requests)
     if len(rows) < FEWEST_REQUESTS or not len(split.past) or not audiences:
         return None
+    for name, audience in audiences.items():
+        if audience.rows[rows].sum() < _FEWEST_OWN_REQUESTS:
+            audiences[name] = replace(audience, rows=np.ones_like(audience.rows))
     cut = round(_TEACHING_SHARE * len(rows))
     return Plan(split, rows[:cut], rows[cut:], audiences)
 
