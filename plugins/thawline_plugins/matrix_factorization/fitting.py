@@ -1,5 +1,6 @@
 """Alternating least squares (Hu, Koren and Volinsky, 2008), by the `implicit` library."""
 
+import threading
 import time
 
 import numpy as np
@@ -32,12 +33,14 @@ def _alternate(
     data: TrainingData, items: int, options: MatrixFactorizationOptions
 ) -> tuple[Vectors, Vectors]:
     try:
-        from implicit.cpu.als import AlternatingLeastSquares
+        from implicit.cpu.als import AlternatingLeastSquares, tqdm
     except ImportError:
         raise MissingExtra("matrix_factorization", "als") from None
     from scipy.sparse import csr_matrix
     from threadpoolctl import threadpool_limits
 
+    # Even a hidden progress bar would take a semaphore, which the trainer's process then leaks.
+    tqdm.set_lock(threading.RLock())
     deadline, liked = time.monotonic() + 0.7 * data.seconds, data.events.liked
     if not len(liked):
         nothing = np.zeros((items, options.factors), np.float32)

@@ -3,20 +3,21 @@
 from pydantic import Field
 
 from thawline.config.base import Duration, Settings
+from thawline.domain.clock import DAY
 
 
 class InterestSettings(Settings):
-    half_life: Duration = Field("1d", validate_default=True)
+    half_life: Duration = DAY
     """Of the recent profile. Ages count back from the user's latest event."""
     window_events: int = Field(100, ge=1, le=512)
     """The recent profile takes at most this many events."""
-    window: Duration = Field("30d", validate_default=True)
+    window: Duration = 30 * DAY
     """The recent profile takes no event older than this."""
-    long_half_life: Duration = Field("365d", validate_default=True)
+    long_half_life: Duration = 365 * DAY
     """Of the long-term profile."""
     false_alarms: float = Field(0.05, ge=0, le=0.5)
     """The share of ordinary histories in which the trained detector may find a sudden shift."""
     discount: float = Field(0.1, gt=0, le=1)
     """In the recent profile, multiplies the weight of events from before a sudden shift."""
     follow_shifts: bool = True
-    """For up to 20 events after a sudden shift, strategies rank by those events alone."""
+    """For up to 20 events after a sudden shift, strategies see only those and up to 3 more."""
