@@ -42,7 +42,8 @@ def train(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> 
     varies = spread > 1e-4
     scale = varies / np.maximum(spread, 1 / _MOST_STRETCH)
     standard = [(each - centre) * scale for each in lists]
-    network = _descend(standard, chosen, prior / np.where(varies, scale, 1), seed)
+    start = (prior / np.where(varies, scale, 1)).astype(np.float32)
+    network = _descend(standard, chosen, start, seed)
     # The standardising is folded into the weights, so that a request need not repeat it.
     inner = network.inner * scale[:, None]
     linear = np.where(varies, network.linear * scale, prior)
@@ -54,12 +55,13 @@ def _descend(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) 
     rng, steps = np.random.default_rng(seed), max(_EPOCHS * len(lists) // _BATCH, _FEWEST_STEPS)
     inner = rng.standard_normal((len(prior), _HIDDEN), np.float32) / np.float32(len(prior) ** 0.5)
     network = Network(prior.copy(), inner, *np.zeros((2, _HIDDEN), np.float32))
+    anchors = prior, *map(np.zeros_like, network[1:])
     means, squares = ([np.zeros_like(each) for each in network] for _ in range(2))
     for step in range(1, steps + 1):
         batch = rng.integers(len(lists), size=_BATCH)
         gradients = _gradients(network, [lists[at] for at in batch], chosen[batch])
         rate = _RATE * min(step / _WARM_UP_STEPS, 1 - step / steps)
-        for at, (weights, anchor) in enumerate(zip(network, (prior, 0, 0, 0), strict=True)):
+        for at, (weights, anchor) in enumerate(zip(network, anchors, strict=True)):
             gradient = gradients[at] + (weights - anchor) * (_PULLS[at] / len(lists))
             means[at] += 0.1 * (gradient - means[at])
             squares[at] += max(0.01, 1 / step) * (gradient**2 - squares[at])
