@@ -30,6 +30,7 @@ for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except ThawlineError as error:
