@@ -196,3 +196,15 @@ def test_a_click_before_its_view_counts():
     arms.add(CREDITED, [10], [DAY])
     shapes, rates = arms.beliefs(np.arange(12), np.ones(12))
     assert shapes[10] / rates[10] > shapes[11] / rates[11]
+
+
+def test_a_mature_user_explores_again_after_a_sudden_shift():
+    with sandbox("share = 0.5\nhalving_clicks = 1") as box:
+        for topic in ("sport", "tech"):
+            for number in range(70):
+                box.item(f"{topic}-{number}", categories=(topic,))
+        for user, last in (("steady", "sport"), ("shifted", "tech")):
+            for number in range(66):
+                box.event(user, f"{'sport' if number < 60 else last}-{number}")
+        followed = {user: explored(box, user)["old-9"] for user in ("steady", "shifted")}
+        assert followed["shifted"] < 120 < 160 < followed["steady"]

@@ -81,7 +81,7 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, counts: Floats, clock: float, shape: Shape) -> "Graph":
         # Fitted arrays are always read-only views, so that Numba compiles each kernel once.
-        fitted = Rows(*(np.broadcast_to(array, array.shape) for array in rows))
+        fitted = Rows._make(np.broadcast_to(array, array.shape) for array in rows)
         tallies = np.zeros((len(counts), 3), np.float32)
         tallies[:, COUNT] = counts
         tallies[:, DAMPING] = (counts + shape.shrink) ** -shape.target_damping

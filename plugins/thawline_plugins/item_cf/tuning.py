@@ -21,7 +21,7 @@ _LADDERS = {
     "source_damping": [0.0, 0.25, 0.5, 0.75, 1.0],
     "shrink": [3.0, 12.0, 50.0, 200.0],
 }
-_MEMORIES = {1e-5: 0.93, 0.001: 0.96, 0.01: 1.0, 0.1: 1.0}
+_MEMORIES = {1e-5: 0.9, 0.001: 0.93, 0.01: 0.96, 0.1: 1.0}
 """With a handicap each: a replay says little of the users and items that return after long."""
 
 _EVENTS, _REPLAYED, _ASKED, _FEWEST = 1_000_000, 40_000, 8_000, 200
@@ -90,7 +90,9 @@ class Trial:
     def gains(self, shape: Shape) -> Floats:
         graph = build(self._past, self._past_times, shape).holding(len(self._scratch), shape)
         walk = self._places, self._starts, self.asked
-        return _replay(graph, shape, self._scratch, *self._columns, *walk)[self.asked]
+        return _replay(graph, shape, self._scratch, *self._columns, *walk, _DEPTH).compress(
+            self.asked
+        )
 
 
 @compiled
@@ -104,6 +106,7 @@ def _replay(
     places: Ints,
     starts: Ints,
     asked: Flags,
+    depth: int,
 ) -> Floats:
     """The discounted gain of each event that is asked about."""
     gains = np.zeros(len(places))
@@ -119,13 +122,13 @@ def _replay(
                 weights[start:at],
                 times[at - 1],
                 0.0,
-                np.int64(_DEPTH),
+                depth,
             )
             own, rank = np.inf, 0
             for row in range(leading):
                 own = scores[row] if found[row] == item else own
             for row in range(leading):
                 rank += scores[row] >= own and sources[row] != found[row]
-            gains[event] = 1 / np.log2(rank + 1) if 0 < rank <= _DEPTH else 0.0
+            gains[event] = 1 / np.log2(rank + 1) if 0 < rank <= depth else 0.0
         learn(graph, shape, history, times[start:at], item, times[at], weights[at])
     return gains

@@ -88,7 +88,7 @@ class Popularity(Strategy):
         liked = events.liked.take(slice(-_MOST_EVENTS, None))
         past = Past(liked)
         boards = self._groups.of_events(liked, past.steps, data.profiles)
-        tally = Tally(*np.array([liked.items, liked.times]), past.amounts(), boards)
+        tally = Tally(liked.items.copy(), liked.times.copy(), past.amounts(), boards)
         weights = count_and_weigh(self._boards.counters, tally, past, self._weights)
         if self.options.half_life_hours or self._by_rate:
             weights = weights[..., :1] * [1, 1e-12]

@@ -42,7 +42,8 @@ class Counters(NamedTuple):
         )
 
     def items(self, board: int) -> Ints:
-        return self.keys[self.keys >> 32 == board + 1] & 0xFFFFFFFF
+        keys: Ints = self.keys[self.keys >> 32 == board + 1]
+        return keys & 0xFFFFFFFF
 
     def snapshot(self, prefix: str = "") -> State:
         used = np.flatnonzero(self.keys)
