@@ -67,11 +67,15 @@ class Load:
             await asyncio.sleep(_PROBE_EVERY)
             if self.taken:
                 self.turns = self._max_calls + _OVERTAKERS
-                timer = loop.call_later(_LONGEST_QUEUE, setattr, self, "turns", 0)
+                timer = loop.call_later(_LONGEST_QUEUE, self._hurry)
                 while await _overflows(channel):
                     self.turns = 0
                 timer.cancel()
                 self.turns, self.taken = math.inf, False
+
+    def _hurry(self) -> None:
+        """A few are still served, since one pause of the worker is no overload."""
+        self.turns = min(self.turns, _OVERTAKERS)
 
 
 async def _overflows(channel: grpc.aio.Channel) -> bool:

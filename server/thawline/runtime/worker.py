@@ -19,6 +19,7 @@ _HEARTBEAT = 0.25
 
 
 def work(launch: Launch, worker: int, ready: Callable[[], None]) -> None:
+    gc.freeze()  # what has been imported stays, so collections need not walk it
     uvloop.run(_serve(launch, worker, ready))
 
 

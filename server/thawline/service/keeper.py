@@ -26,6 +26,7 @@ class Keeper:
         self._file = file
         self._worker = worker
         self._config_problem = ""
+        self._collection: asyncio.TimerHandle | None = None
 
     @property
     def problems(self) -> list[str]:
@@ -68,7 +69,9 @@ class Keeper:
         loop = asyncio.get_running_loop()
         loop.call_later(_GRACE, old.close)
         # An engine holds cycles, and a worker seldom collects them, so old ones would pile up.
-        loop.call_later(_GRACE + 1, gc.collect)
+        if self._collection:
+            self._collection.cancel()
+        self._collection = loop.call_later(_GRACE + 1, gc.collect)
 
     def _serve(self, follower: Follower) -> None:
         self.follower = follower
