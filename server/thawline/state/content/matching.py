@@ -34,7 +34,8 @@ class WordLikeness:
         self._wanted = _wanted(items, *texts, weights, size, terms.buckets, *terms.forward)
 
     def nearest(self, count: int) -> tuple[Ints, Floats]:
-        items = _candidates(*self._wanted, count, self._terms.buckets, *self._terms.backward)
+        wanted, weights = self._wanted
+        items = _candidates(wanted, weights, count, self._terms.buckets, *self._terms.backward)
         scores = self.of(items)
         alike = scores > 0
         return items[alike], scores[alike]
