@@ -48,7 +48,7 @@ def main(folder: Path, peer_python: Path, peer_seconds: float = 600) -> None:
         latency = asyncio.run(_latency(narrowed(config, [placement]), split, result))
         _print_line("`sequential`", result.training_seconds, ndcg, latency)
         if ndcg >= peer["ndcg"]:
-            print(f"\nAs good in 1/{peer['seconds'] / result.training_seconds:.0f} of the time.")
+            print(f"\nAs good in {result.training_seconds / peer['seconds']:.1%} of the time.")
             break
     print(f"One list is {peer['latency'] / latency:.0f} times as fast.")
 

@@ -19,13 +19,12 @@ from thawline.plugin import (
     TrainingData,
     VectorIndex,
     Vectors,
-    compiled,
 )
 
 _ALL_ITEMS = 30_000  # up to here every item is scored, so that no filter leaves a list short
 _MOST_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
-_FORGETTING = 0.95  # per step, of the chance that an event is repeated
+_RECENCY = 0.95 ** np.arange(100)  # the odds of an event being repeated, latest first
 
 
 class Forecast(NamedTuple):
@@ -112,8 +111,6 @@ class VectorStrategy(Strategy):
     def load(self, state: State) -> None:
         if state:
             self._items = Items(state, self.catalogue)
-            history = History.of([(0, 0, 1.0, np.nan, True)])
-            self._items.forecast(state["stranger"], history, 1)  # loads the compiled code
 
     def recommend(self, query: Query) -> Ranking:
         forecast = self._forecast(query)
@@ -141,26 +138,19 @@ def _log_sum_exp(logits: Floats) -> float:
     return peak + math.log(np.exp(logits - peak, dtype=np.float32).sum() or 1)
 
 
-@compiled
 def _places(ordered: Ints, wanted: Ints) -> Ints:
-    """Where those of `wanted` that are among `ordered` stand. Both are sorted."""
-    places, found = np.searchsorted(ordered, wanted), 0
-    for at, place in enumerate(places):
-        if place < len(ordered) and ordered[place] == wanted[at]:
-            places[found] = place
-            found += 1
-    return places[:found]
+    """Where those of `wanted` that are among `ordered` stand."""
+    places = ordered.searchsorted(wanted)
+    found: Ints = places[ordered.take(places, mode="clip") == wanted] if len(ordered) else ordered
+    return found
 
 
-@compiled
 def _repeats(seen: Ints, history: Ints, share: float) -> Floats:
     """The models know only what is new. Seen items (sorted) go by how often and how lately."""
-    chances, total, weight = np.full(len(seen), 1e-4), 1e-3, 1.0
-    for item in history[::-1][:100]:
-        place = np.searchsorted(seen, item)
-        if place < len(seen) and seen[place] == item:
-            chances[place] += weight
-        total += weight
-        weight *= _FORGETTING
-    scores: Floats = np.log(share * chances / total)
+    if not len(seen):
+        return np.empty(0)
+    latest = history[::-1][: len(_RECENCY)]
+    places, weights = seen.searchsorted(latest), _RECENCY[: len(latest)]
+    chances = np.bincount(places, weights * (seen.take(places, mode="clip") == latest), len(seen))
+    scores: Floats = np.log((chances[: len(seen)] + 1e-4) * (share / (weights.sum() or 1)))
     return scores

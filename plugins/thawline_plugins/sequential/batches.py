@@ -65,6 +65,8 @@ class Batches:
         read = later if self._masked else events[:, :-1]
         asked = self._asked(later)
         targets, weights = self._targets(events, asked)
+        offsets = np.empty((len(targets), len(items)), np.float32)
+        _fill(offsets, events, asked, stream.items, stream.starts, columns, self._rarity[items])
         batch = Batch(
             items,
             columns[stream.items[read]],
@@ -73,7 +75,7 @@ class Batches:
             asked,
             columns[stream.items[targets]],
             weights,
-            _offsets(events, asked, stream.items, stream.starts, columns, self._rarity[items]),
+            offsets,
         )
         columns[items] = -1
         return batch
@@ -108,15 +110,21 @@ class Batches:
 
 
 @compiled
-def _offsets(
-    events: Ints, asked: Flags, items: Ints, starts: Ints, columns: Ints, rarity: Vectors
-) -> Vectors:
+def _fill(
+    offsets: Vectors,
+    events: Ints,
+    asked: Flags,
+    items: Ints,
+    starts: Ints,
+    columns: Ints,
+    rarity: Vectors,
+) -> None:
     """An item stands for all that were as likely to be drawn, unless it is the user's own.
 
     The user's coming items were sure to be in the batch. Earlier ones are ruled out, so that
     the network spends nothing on learning what the host enforces anyway.
     """
-    offsets, row, filled = np.empty((asked.sum(), len(rarity)), np.float32), rarity.copy(), 0
+    row, filled = np.empty(len(rarity), np.float32), 0
     for window, run in enumerate(events):
         for step in range(1, len(run)):
             event = run[step]
@@ -127,7 +135,6 @@ def _offsets(
                     offsets[filled, column] = row[column]
                 filled += 1
             row[columns[items[event]]] = _RULED_OUT
-    return offsets
 
 
 @compiled

@@ -17,6 +17,9 @@ from thawline_plugins.sequential.network import Dropout, Network
 from thawline_plugins.sequential.options import SequentialOptions
 from thawline_plugins.sequential.recipe import Recipe
 
+_MATRIX_RATE, _VECTOR_RATE = 0.02, 0.005
+_WARM_PACE, _WARM_EPOCHS = 0.5, 0.3  # as shares of a cold start's
+_NEWS_SHARE = 0.6  # the most of a warm start's windows that go to events since the last fit
 _SLICE = 256
 
 
@@ -42,7 +45,7 @@ class Training:
         recipe: Recipe,
         seed: int,
     ) -> None:
-        self._stream, self._recipe = stream, recipe
+        self._stream = stream
         self._hardware = hardware = Hardware.best()
         self._batches = Batches(stream, recipe, options, np.random.default_rng(seed))
         self._items = ItemTable(
@@ -53,8 +56,8 @@ class Training:
         stacks = [weight for weight in self._network.parameters() if weight.ndim == 3]
         others = [weight for weight in self._network.parameters() if weight.ndim < 3]
         self._optimisers = (
-            Muon(stacks, recipe.matrix_rate, recipe.matrix_decay, hardware.precision),
-            Adam(others, recipe.vector_rate),
+            Muon(stacks, _MATRIX_RATE, recipe.matrix_decay, hardware.precision),
+            Adam(others, _VECTOR_RATE),
             self._items,
         )
         self._users = torch.ones(1, options.width + 1)
@@ -64,20 +67,19 @@ class Training:
 
     def resume(self, previous: State) -> None:
         """The more that `previous` knows of this log, the shorter and gentler the training."""
-        stream, recipe = self._stream, self._recipe
-        names = self._network.state_dict()
+        stream, names = self._stream, self._network.state_dict()
         self._network.load_state_dict({n: torch.tensor(previous[f"weights_{n}"]) for n in names})
         self._items.resume(previous)
         self._news = np.flatnonzero(stream.times > previous["newest"])
         self._trained = previous["trained"]
         settled = min(self._trained / len(stream), 1 - len(self._news) / len(stream))
-        self._pace = 1 - settled * (1 - recipe.warm_rate)
-        self._epochs *= 1 - settled * (1 - recipe.warm_epochs)
+        self._pace = 1 - settled * (1 - _WARM_PACE)
+        self._epochs *= 1 - settled * (1 - _WARM_EPOCHS)
 
     def run(self, deadline: float) -> None:
         stream, batches = self._stream, self._batches
         # A handful of new events would be learnt by heart if they filled their whole share.
-        share = min(self._recipe.news_share, 3 * len(self._news) / len(stream))
+        share = min(_NEWS_SHARE, 4 * len(self._news) / len(stream))
         steps = self._epochs * len(stream) / batches.events
         for pace in schedule(steps, deadline, len(stream.counts)):
             batch = batches.draw(self._news, share)

@@ -8,6 +8,7 @@ from thawline_plugins.neural.stream import Stream
 from thawline_plugins.sequential.options import SequentialOptions
 
 _SPARSE, _DENSE = 15, 300  # events per item, at which the settings below were chosen
+_USEFUL_STEPS = 80  # which even a tiny log needs
 
 
 @dataclass(frozen=True)
@@ -18,16 +19,9 @@ class Recipe:
     """More would only overfit."""
     dropout: float
     item_decay: float
+    matrix_decay: float
     lookahead: float
     """The weight of the event after next as a target, where the next has 1."""
-    matrix_rate: float = 0.02
-    vector_rate: float = 0.005
-    matrix_decay: float = 0.05
-    warm_rate: float = 0.5
-    """The share of these rates that a warm start uses."""
-    warm_epochs: float = 0.3
-    news_share: float = 0.25
-    """The most of a warm start's windows that are placed on events since the last fit."""
 
     @classmethod
     def of(cls, stream: Stream, options: SequentialOptions) -> "Recipe":
@@ -38,11 +32,13 @@ class Recipe:
                 np.exp(np.interp(density, np.log([_SPARSE, _DENSE]), np.log([sparse, dense])))
             )
 
-        events = np.clip(len(stream) // 100, 128, 2048)
+        events = int(np.clip(len(stream) // 100, 128, 2048))
+        epochs = max(between(14, 50), _USEFUL_STEPS * events / len(stream))
         return cls(
-            windows=max(int(events) // options.window, 1),
-            epochs=options.epochs or between(25, 60) * (3 if options.masked else 1),
+            windows=max(events // options.window, 1),
+            epochs=options.epochs or epochs * (3 if options.masked else 1),
             dropout=between(0.5, 0.15) if options.dropout is None else options.dropout,
-            item_decay=between(1.0, 0.03),
+            item_decay=between(1.3, 0.03),
+            matrix_decay=between(0.7, 0.05),
             lookahead=0.0 if options.masked else between(0.4, 0.1),
         )
