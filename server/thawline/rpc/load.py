@@ -79,9 +79,10 @@ class Load:
 
 
 async def _overflows(channel: grpc.aio.Channel) -> bool:
+    # An unknown method queues with our calls. Health has a queue of its own.
+    probe: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/no.Such/Method")
     try:
-        # An unknown method queues with our calls. Health has a queue of its own.
-        await channel.unary_unary("/no.Such/Method")(b"")
+        await probe(b"")
     except grpc.aio.AioRpcError as error:
         return error.code() is grpc.StatusCode.CANCELLED
     return False

@@ -44,7 +44,7 @@ class _Formatter(logging.Formatter):
         fields = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
-            "process": record.processName.replace("MainProcess", "supervisor"),
+            "process": "supervisor" if record.processName == "MainProcess" else record.processName,
             "message": blanked(record.getMessage()),
             "request_id": REQUEST_ID.get(),
             "error": blanked(error),
