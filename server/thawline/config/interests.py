@@ -17,7 +17,7 @@ class InterestSettings(Settings):
     """Of the long-term profile."""
     false_alarms: float = Field(0.05, ge=0, le=0.5)
     """The share of ordinary histories in which the trained detector may find a sudden shift."""
-    discount: float = Field(0.1, gt=0, le=1)
-    """In the recent profile, multiplies the weight of events from before a sudden shift."""
+    discount: float = Field(0.03, gt=0, le=1)
+    """Multiplies the weight of events from before a sudden shift, for up to 20 events."""
     follow_shifts: bool = True
-    """For up to 20 events after a sudden shift, strategies see only those and up to 3 more."""
+    """Strategies get that discount too, and not only the recent profile."""

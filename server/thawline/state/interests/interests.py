@@ -64,11 +64,6 @@ class Interests:
     def taste(self, history: History) -> "Reading":
         return Reading(self, history)
 
-    def followed(self, history: History) -> History:
-        """What strategies rank by. A few events before a shift stay, in case it is misdated."""
-        since = self.settings.follow_shifts and self.since_shift(history)
-        return history.latest(since + min(since // 2, SHORTEST)) if since else history
-
     def views(self, items: Ints) -> Views:
         topics, _ = self.topics.of(items)
         return topics, self._catalogue.vectors(items), audiences.gather(self._audiences, items)
