@@ -73,6 +73,8 @@ OPTIONAL = """
 user_cf = { plugin = "user_cf" }
 matrix_factorization = { plugin = "matrix_factorization" }
 maml = { plugin = "maml" }
+maml_unadapted = { plugin = "maml", steps = 0 }
+sequential_masked = { plugin = "sequential", objective = "masked" }
 ftrl = { plugin = "ftrl", sources = ["popular", "item_cf", "content"] }
 """
 Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative=())]
