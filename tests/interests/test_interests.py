@@ -158,8 +158,8 @@ def test_training_finds_shifts_that_categories_cannot_show(catalogue):
     assert not any(map(trained.since_shift, odd))
 
 
-@pytest.mark.parametrize(("follow", "after_three"), [("true", "tech"), ("false", "sport")])
-def test_strategies_rank_by_what_followed_a_shift(follow, after_three):
+@pytest.mark.parametrize(("follow", "after_six"), [("true", "tech"), ("false", "sport")])
+def test_strategies_rank_by_what_followed_a_shift(follow, after_six):
     config = f"""
         interests.follow_shifts = {follow}
         strategies.content = {{ plugin = "content", history = 50, decay = 1 }}
@@ -176,5 +176,5 @@ def test_strategies_rank_by_what_followed_a_shift(follow, after_three):
 
         assert topics_after("sport", range(20)) == {"sport"}
         assert topics_after("tech", [0]) == {"sport"}
-        assert topics_after("tech", [1, 2]) == {after_three}
-        assert sandbox.recommend("ann").interactions == 23
+        assert topics_after("tech", range(1, 6)) == {after_six}
+        assert sandbox.recommend("ann").interactions == 26

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Ints, Vectors, compiled
+from thawline.plugin import Floats, Ints, Vectors, compiled
 
 WIDTH = 16
 _SPARE = 8
@@ -32,9 +32,9 @@ def fit(users: Ints, items: Ints, size: int) -> Vectors:
     return vectors
 
 
-def _unit(rows: Vectors) -> Vectors:
-    unit: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
-    return unit
+def _unit(rows: Vectors | Floats) -> Vectors:
+    lengths = np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+    return np.asarray(rows / lengths, np.float32)
 
 
 @compiled
