@@ -12,7 +12,7 @@ def write(folder: Path, items: int, users: int, events: int) -> tuple[Path, Path
     folder.mkdir(parents=True, exist_ok=True)
     item_file, event_file = folder / "items.csv", folder / "interactions.csv"
     sql = duckdb.connect(config={"threads": 1})
-    sql.execute("SELECT setseed(0.5)")
+    sql.execute("SET enable_progress_bar = false; SELECT setseed(0.5)").fetchall()
     word = "'w' || (pow(random(), 3) * 50000)::int"
     sql.sql(f"""
         SELECT 'i' || range AS item_id,

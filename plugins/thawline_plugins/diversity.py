@@ -13,8 +13,6 @@ from thawline.plugin import (
     Query,
     Ranking,
     Reranker,
-    State,
-    TrainingData,
     Vectors,
     compiled,
 )
@@ -44,15 +42,12 @@ class Diversity(Reranker):
 
     options: DiversityOptions
     inline = True
+    reads_events = False
 
     def setup(self) -> None:
         self._categories: Ints = np.zeros(0, np.int64)
         self.update(Changes(items=range(len(self.catalogue))))
         _order(np.zeros((0, 1), np.float32), self._categories[:0], 1, 0.5, 0.5)  # compiles it
-
-    def fit(self, data: TrainingData) -> State:
-        """Having one tells the host that no past events need repeating after a `load`."""
-        return {}
 
     def update(self, changes: Changes) -> None:
         if not changes.items:

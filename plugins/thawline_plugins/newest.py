@@ -11,9 +11,7 @@ from thawline.plugin import (
     Options,
     Query,
     Ranking,
-    State,
     Strategy,
-    TrainingData,
 )
 
 _POOL = 4_096
@@ -28,6 +26,7 @@ class Newest(Strategy):
 
     options: NewestOptions
     inline = True
+    reads_events = False
 
     def setup(self) -> None:
         self._pool = np.zeros(0, np.int64)
@@ -36,13 +35,6 @@ class Newest(Strategy):
         """No item outside the pool was published after this."""
         self._changed: set[int] = set()
         self._sort(np.arange(len(self.catalogue)))
-
-    # The catalogue is all the state there is. These two tell the host to repeat no updates.
-    def fit(self, data: TrainingData) -> State:
-        return {}
-
-    def snapshot(self) -> State:
-        return {}
 
     def update(self, changes: Changes) -> None:
         self._changed.update(changes.items)

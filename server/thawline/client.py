@@ -36,7 +36,7 @@ _RETRIES = {
     "initialBackoff": "0.2s",
     "maxBackoff": "2s",
     "backoffMultiplier": 2,
-    "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED"],
+    "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED", "CANCELLED"],
 }
 _CHANNEL_OPTIONS = [
     (
@@ -77,8 +77,16 @@ class _Call(Generic[_Response]):
     response: type[_Response]
 
 
+def _check_lists(fields: Mapping[str, object]) -> None:
+    """Protobuf would take one string's characters for a list."""
+    for name, value in fields.items():
+        if isinstance(value, str) and name.endswith(("_ids", "interests", "why_not")):
+            raise TypeError(f"{name} is a list of strings, not one string")
+
+
 def _recommend(user_id: str = "", **options: Unpack[RecommendOptions]) -> _Call[RecommendResponse]:
     """Recommend items for a user, or for an anonymous session with `recent_item_ids`."""
+    _check_lists(options)
     request = RecommendRequest(user_id=user_id, **options)
     return _Call("RecommendationService/Recommend", request, RecommendResponse)
 
@@ -96,6 +104,7 @@ def _similar_items(
     item_id: str, user_id: str = "", **options: Unpack[ListOptions]
 ) -> _Call[recommendation_pb2.SimilarItemsResponse]:
     """Recommend items that go with one item, leaving out what `user_id` has seen."""
+    _check_lists(options)
     request = recommendation_pb2.SimilarItemsRequest(item_id=item_id, user_id=user_id, **options)
     response = recommendation_pb2.SimilarItemsResponse
     return _Call("RecommendationService/SimilarItems", request, response)
@@ -125,8 +134,7 @@ def _get_item(item_id: str) -> _Call[Item]:
 
 def _delete_items(item_ids: Iterable[str]) -> _Call[catalog_pb2.DeleteItemsResponse]:
     """Stop recommending items, until they are upserted again."""
-    if isinstance(item_ids, str):  # its characters would pass for ids
-        raise TypeError("item_ids is a list of ids, not one id")
+    _check_lists({"item_ids": item_ids})
     request = catalog_pb2.DeleteItemsRequest(item_ids=item_ids)
     return _Call("CatalogService/DeleteItems", request, catalog_pb2.DeleteItemsResponse)
 

@@ -6,7 +6,7 @@ from thawline.pipeline import registry
 
 
 def test_tables_merge_by_key_and_lists_whole():
-    parsed = config.parse('[placements.default]\nfallback = ["newest"]\n[events.weights]\nsave = 4')
+    parsed = config.parse('[placements.default]\nfallback = ["newest"]\n[events.weights]\nSave = 4')
     default = parsed.placements["default"]
     assert (default.fallback, default.rerank) == (("newest",), ("diversity",))
     assert (parsed.events.weigh("save", None), parsed.events.weigh("dislike", None)) == (4, -1)

@@ -25,7 +25,7 @@ def show(sandbox, user_id):
     answer = sandbox.recommend(user_id)
     items = answer.items.astype("<i4").tobytes()
     served = Exposure(
-        "", sandbox.now, user_id, items, "", "", "", "", False, 0, answer.interactions
+        "", sandbox.now, user_id, items, "default", "", "", "", False, 0, answer.interactions
     )
     sandbox.engine.ignored.add(served)
     return set(answer.item_ids)
@@ -61,7 +61,7 @@ def test_a_refresh_brings_something_new_until_the_user_acts_or_time_passes():
     with in_order() as sandbox:
         first = show(sandbox, "u")
         assert show(sandbox, "u") - first
-        assert show(sandbox, "someone else") == first
+        assert show(sandbox, "someone else") == show(sandbox, "") == show(sandbox, "") == first
         sandbox.now += 2 * HOUR
         assert show(sandbox, "u") == first
 
@@ -126,3 +126,32 @@ def test_a_narrow_filter_over_unpopular_items_is_still_personal():
             answer = sandbox.recommend(user_id, filter="rare = true")
             assert len(answer.item_ids) == 10
             assert topic in answer.item_ids[0]
+
+
+def test_variants_of_one_title_do_not_crowd_out_other_matches():
+    with Sandbox() as sandbox:
+        for number in range(60):
+            sandbox.item(f"blue{number}", title="Linen jacket blue")
+            sandbox.item(f"hose{number}", title=f"Garden hose {number}")
+            sandbox.event("gardener", f"hose{number}")
+        for number in range(12):
+            sandbox.item(f"jacket{number}", title=f"Linen jacket colour{number}")
+        answer = sandbox.recommend(placement="similar", similar_to="blue0", why_not=["blue1"])
+        assert {item_id.rstrip("0123456789") for item_id in answer.item_ids} == {"jacket"}
+        assert "same title" in answer.trace.why_not["blue1"]
+
+
+def test_one_per_category():
+    with Sandbox('[placements.default]\none_per = ["category"]') as sandbox:
+        populate(sandbox)
+        answer = sandbox.recommend("user-0")
+        assert sorted(item_id[:4] for item_id in answer.item_ids) == ["food", "spor", "tech"]
+
+
+def test_every_ranked_candidate_has_a_source():
+    with Sandbox() as sandbox:
+        populate(sandbox)
+        sandbox.item("unread", title="football", categories=("sport",))
+        for user_id in ("user-0", "user-9", "nobody"):
+            answer = sandbox.recommend(user_id, candidate_ids=["unread", "food-1", "tech-19"])
+            assert len(answer.sources) == 3 and all(answer.sources)

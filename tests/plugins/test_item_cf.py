@@ -166,7 +166,7 @@ def test_looks_past_excluded_leaders():
             read(box, f"hub item-{number}", users=1 if number < 10 else 2)
         excluded = [f"item-{number}" for number in range(10, 100)]
         answer = box.recommend(similar_to="hub", exclude_item_ids=excluded)
-        assert answer.reasons == ["Because you chose hub"] * 10
+        assert answer.reasons == ["Goes with hub"] * 10
 
 
 def test_an_evicted_row_falls_back_on_the_fit(monkeypatch):

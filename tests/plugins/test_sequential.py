@@ -127,7 +127,7 @@ def test_repeats_count_as_much_as_they_do_in_the_log():
 
 def test_a_large_catalogue_is_searched_and_scored_alike(monkeypatch):
     monkeypatch.setattr(vectors, "EXACT_ITEMS", 100)
-    monkeypatch.setattr(serving, "_ALL_ITEMS", 100)
+    monkeypatch.setattr(serving, "EXACT_ITEMS", 100)
     with sandbox_for("sequential", SMALL) as sandbox:
         for number in range(1_000):
             sandbox.item(f"unread-{number}")

@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from support.servers import eventually, ids, stock, worker
+from thawline import files
 from thawline.client import AsyncClient, Event, Item, RecommendRequest, User
 from thawline.domain import limits
 
@@ -239,3 +240,37 @@ async def test_the_async_client(stocked):
     async with AsyncClient(stocked.address) as client:
         assert (await client.record_events([Event(user_id="async", item_id="i1")])).accepted == 1
         assert len((await client.recommend("async", count=3)).items) == 3
+
+
+def test_a_failed_batch_shows_nobody_anything(stocked):
+    requests = [RecommendRequest(user_id="unlucky"), RecommendRequest(filter="price <")]
+    refusal(lambda: stocked.batch_recommend(requests))
+    stocked.recommend("lucky")
+
+    def shown():
+        return {each.user_id for each in stocked.service.store.exposures.recent(0, 0, "", 9999)[1]}
+
+    eventually(lambda: "lucky" in shown())
+    assert "unlucky" not in shown()
+
+
+def test_similar_items_neither_tire_nor_tire_the_feed(stocked):
+    click(stocked, "browser", "i1")
+    lists = [stocked.similar_items("i11", user_id="browser") for _ in range(3)]
+    assert ids(lists[0]) == ids(lists[2])
+    assert lists[0].items[0].reason == "Goes with Item 11"
+    stages = stocked.recommend("browser", explain=True).explanation.stages
+    assert "fatigue" not in [stage.name for stage in stages]
+
+
+def test_one_id_is_not_taken_for_a_list(stocked):
+    with pytest.raises(TypeError, match="exclude_item_ids"):
+        stocked.recommend("u0", exclude_item_ids="i5")
+
+
+def test_rows_without_times_never_bring_an_erased_user_back(client, tmp_path):
+    click(client, "gone", "i1")
+    client.delete_user("gone")
+    (path := tmp_path / "export.csv").write_text("user_id,item_id\ngone,i1\nother,i1\n")
+    report = files.import_events(client.service.store, path, files.EventOptions())
+    assert (report.accepted, report.rejected) == (1, 1)

@@ -169,7 +169,8 @@ def test_budgets_and_settings(store):
     assert [store.spend("llm", "monday", 4, 10) for _ in range(3)] == [True, True, False]
     assert store.spend("llm", "monday", 5, None) and store.spend("llm", "monday", -1, 10)
     assert store.spend("llm", "tuesday", 10, 10)
-    assert (store.spent("llm", "monday"), store.spent("other", "monday")) == (12, 0)
+    assert [store.spend("llm", "monday", 1, limit) for limit in (12, 13)] == [False, True]
+    assert store.spend("other", "monday", 1, 1)
     for value in ({"a": [1]}, False):
         store.put_setting("key", value)
         assert store.get_setting("key", "default") == value

@@ -89,17 +89,6 @@ def test_the_newest_live_version_is_current_unless_one_is_pinned(models):
     assert models.current() == second
 
 
-def test_a_carried_part_keeps_its_position_and_outlives_its_version(models):
-    old = publish(models, 5)
-    with models.staging() as staging:
-        save_part(staging, "new", {})
-        parts = {"cf": models.carry(staging, old, "cf"), "new": PartInfo(9, "e")}
-        version = models.publish(staging, parts)
-    assert models.prune(keep=1) == [1]
-    assert version.position == 9
-    assert models.load(version)["cf"].position == 5
-
-
 def test_pruning_spares_the_pinned_and_live_versions_and_mapped_arrays(models):
     for live in (True, True, True, False):
         publish(models, live=live)

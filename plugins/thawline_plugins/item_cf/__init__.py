@@ -44,6 +44,7 @@ class ItemCFOptions(Options):
     reason: str = Field(
         "Because you chose {title}", description="The reason; `{title}` is the user's own item."
     )
+    similar_reason: str = Field("Goes with {title}", description="The reason in `SimilarItems`.")
     repeat_reason: str = Field(
         "You chose this before", description="The reason for one of the user's own items."
     )
@@ -102,7 +103,8 @@ class ItemCF(Strategy):
         ranking = query.top(items[:leading], scores[:leading])
         if len(ranking) < query.limit and leading < len(items):
             ranking, leading = query.top(items, scores), len(items)
-        ranking.reason = self._reasons(items, sources, leading)
+        wording = self.options.similar_reason if query.similar else self.options.reason
+        ranking.reason = self._reasons(wording, items, sources, leading)
         return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
@@ -129,7 +131,7 @@ class ItemCF(Strategy):
         gathered: tuple[Ints, Floats, Ints, int] = query.memo[self.name]
         return gathered
 
-    def _reasons(self, items: Ints, sources: Ints, leading: int) -> Label:
+    def _reasons(self, wording: str, items: Ints, sources: Ints, leading: int) -> Label:
         listed: list[int] = []
         worded: dict[int, str] = {}
 
@@ -141,7 +143,7 @@ class ItemCF(Strategy):
                 return self.options.repeat_reason
             if source not in worded:
                 own = self.catalogue[source]
-                worded[source] = self.options.reason.replace("{title}", own.title or own.item_id)
+                worded[source] = wording.replace("{title}", own.title or own.item_id)
             return worded[source]
 
         return reason

@@ -29,6 +29,7 @@ class Llm(Strategy):
     options: LlmOptions
     needs_sources = True
     prefetches = True
+    reads_events = False
 
     def setup(self) -> None:
         size, seconds = self.options.cache_size, self.options.cache_seconds

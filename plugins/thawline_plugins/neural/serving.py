@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from thawline.plugin import (
+    EXACT_ITEMS,
     Catalogue,
     Floats,
     History,
@@ -21,7 +22,6 @@ from thawline.plugin import (
     Vectors,
 )
 
-_ALL_ITEMS = 30_000  # up to here every item is scored, so that no filter leaves a list short
 _MOST_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
 _RECENCY = 0.95 ** np.arange(100)  # the odds of an event being repeated, latest first
@@ -75,8 +75,8 @@ class Items:
 
     def _search(self, user: Vectors, count: int) -> tuple[Ints, Floats]:
         fitted, size = len(self._vectors), len(self._catalogue)
-        items, logits = self._index.search(user, fitted if fitted <= _ALL_ITEMS else count)
-        if fitted > _ALL_ITEMS:
+        items, logits = self._index.search(user, fitted if fitted <= EXACT_ITEMS else count)
+        if fitted > EXACT_ITEMS:
             order = np.argsort(items)
             items, logits = items[order], logits[order]
         if size <= fitted:

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+from pydantic.fields import FieldInfo
 
 from thawline.domain.clock import DAY, HOUR, MINUTE, SECOND
 from thawline.domain.errors import InvalidInput
@@ -25,6 +33,19 @@ def _microseconds(text: object) -> int:
 
 Duration = Annotated[int, BeforeValidator(_microseconds), Field(gt=0, le=36_500 * DAY)]
 """Written as "12h", held in microseconds."""
+
+
+EventType = Annotated[str, StringConstraints(to_lower=True)]
+"""Types are stored in lower case."""
+
+
+def is_duration(field: FieldInfo) -> bool:
+    return any(getattr(each, "func", None) is _microseconds for each in field.metadata)
+
+
+def spell_duration(microseconds: int) -> str:
+    unit = [unit for unit, size in _UNITS.items() if microseconds % size == 0][-1]
+    return f"{microseconds // _UNITS[unit]}{unit}"
 
 
 def refusal(error: ValidationError, *table: str) -> InvalidInput:

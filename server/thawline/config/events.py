@@ -4,7 +4,7 @@ import math
 
 from pydantic import Field, field_validator
 
-from thawline.config.base import Settings
+from thawline.config.base import EventType, Settings
 from thawline.domain.records import DWELL, IMPRESSION, RATING, RETURN
 
 _FULL_DWELL_SECONDS = 30
@@ -22,7 +22,7 @@ _DEFAULT_WEIGHTS = {
 
 
 class EventSettings(Settings):
-    weights: dict[str, float] = _DEFAULT_WEIGHTS
+    weights: dict[EventType, float] = _DEFAULT_WEIGHTS
     """By event type; any other type weighs 1. A negative weight counts against the item."""
     rating_scale: float = Field(5.0, gt=0)
     """The best rating. Ratings up to half of it count against the item."""

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from thawline.config.base import Duration, Settings, refusal
+from thawline.config.base import Duration, EventType, Settings, refusal
 from thawline.config.placements import Placement
 from thawline.domain import clock
 
@@ -91,7 +91,7 @@ class Experiment(Settings):
     """The metric that decides the verdict."""
     margin: float = Field(5, gt=0, le=100)
     """The change in the primary metric, in percent, below which there is "no difference"."""
-    conversions: tuple[str, ...] = Field(("purchase",), min_length=1)
+    conversions: tuple[EventType, ...] = Field(("purchase",), min_length=1)
     """The event types behind `conversion` and `value`."""
     attributed_only: bool = False
     """Counts a conversion only if it is credited to a list, not wherever it happens."""

@@ -31,7 +31,7 @@ class Placement(Settings):
     bare_items: bool = True
     """Allows items that are known only from events."""
     one_per: tuple[str, ...] = ("title",)
-    """Items that share any of these (`title` or an attribute) appear once in a feed."""
+    """A feed has one item for each value of these: `title`, first `category` or an attribute."""
     fatigue: float = Field(1.0, ge=0, le=100)
     """Each recent showing multiplies an ignored item's rank by 1 plus this; 0 turns it off."""
 

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from thawline.config.base import is_duration, spell_duration
+
 _LONGEST_DEFAULT = 200
 
 
@@ -22,5 +24,7 @@ def _default(field: FieldInfo) -> str:
     value = to_jsonable_python(field.get_default(call_default_factory=True))
     if value is None:
         return "(unset)"
+    if is_duration(field):
+        value = spell_duration(value)
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_DEFAULT else "(built in)"

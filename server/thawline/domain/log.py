@@ -31,6 +31,14 @@ class Item(NamedTuple):
     position: int = 0
     """Where it last changed. A new `first_event_time` does not count."""
 
+    @property
+    def shown_from(self) -> int:
+        """Its publish time, else its first event or when it was added, whichever is earlier."""
+        if self.publish_time is not None:
+            return self.publish_time
+        first = self.first_event_time
+        return self.added_time if first is None else min(first, self.added_time)
+
 
 class LoggedEvent(NamedTuple):
     position: int

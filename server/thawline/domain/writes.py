@@ -1,6 +1,6 @@
 """The operations that change the log. Their records have passed validation."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from thawline.domain.log import Served
@@ -10,6 +10,8 @@ from thawline.domain.records import Event, ItemPatch, UserPatch
 @dataclass(frozen=True, slots=True)
 class RecordEvents:
     events: Sequence[Event]
+    undated: Collection[str] = ()
+    """Ids of events from a file without times, which may be older than any erasure."""
 
 
 @dataclass(frozen=True, slots=True)

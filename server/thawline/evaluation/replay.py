@@ -38,9 +38,7 @@ class Moment:
     async def shown(self, placement: Placement) -> Ints:
         """The list that the placement would serve, outside any experiment."""
         strategy = placement.route(self.user.history.count).use
-        page, _ = await stages.compose(
-            self._run(placement), placement, strategy, self.engine.ignored
-        )
+        page, _ = await stages.compose(self._run(placement), placement, strategy)
         return page.items
 
     async def example(self, placement: Placement, strategy: str) -> Example:

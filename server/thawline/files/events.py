@@ -99,9 +99,11 @@ def _check_given_ids(db: DuckDBPyConnection) -> None:
 def _store(
     job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int], shelf: scratch.Shelf
 ) -> None:
-    events, places, now = [], [], clock.now()
+    events, places, undated, now = [], [], set(), clock.now()
     for file, line, event_id, user, item, kind, time, value, request, context in rows:
-        time = next(in_file_order) if time == NO_TIME else time
+        if time == NO_TIME:
+            time = next(in_file_order)
+            undated.add(event_id)
         context = EMPTY if context == NO_CONTEXT else shelf.get(context)
         event = Event(event_id, user, item, kind, time, value, request, context)
         try:
@@ -111,4 +113,4 @@ def _store(
         else:
             events.append(event)
             places.append((file, line))
-    job.write(RecordEvents(events), places)
+    job.write(RecordEvents(events, undated), places)

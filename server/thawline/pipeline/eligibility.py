@@ -14,9 +14,9 @@ from thawline.state.catalogue import NEVER
 NARROW = 2_000
 """A filter with at most this many matches is treated as a candidate list."""
 
+_SAMPLE = 10_000
 _WORTH_FREEING = 256
 _NO_FILTER: Flags = np.empty(0, np.bool_)
-_NO_GROUPS: Ints = np.empty((0, 0), np.int64)
 
 _OBJECTIONS = {
     sieves.UNKNOWN: "it is not in the catalogue",
@@ -66,7 +66,7 @@ class Eligibility:
             placement.bare_items,
         )
         self._groups = catalogue.groups(placement.one_per)
-        self._shown = shown
+        self._shown = shown[shown < len(catalogue)] if len(shown) else shown
         self._pool = pool
         self._topped: tuple[object, object] = None, None
         few = pool is not None and (restricted or len(pool) <= NARROW)
@@ -77,13 +77,18 @@ class Eligibility:
         allowed: Flags = codes == sieves.OK
         return allowed
 
-    def objection(self, item: int | None) -> str:
+    def objection(self, item: int | None, page: Ints) -> str:
         sieves.objections(codes := np.array([-1 if item is None else item]), *self._rules)
-        return _OBJECTIONS.get(codes.item(), "")
+        if item is None or codes.item() != sieves.OK:
+            return _OBJECTIONS[codes.item()]
+        both = Ranking(np.append(page[page != item], item), np.zeros((page != item).sum() + 1))
+        if len(self.clean(both, len(both))) < len(both):
+            return "the feed has another item with the same title or group"
+        return ""
 
     def top(self, items: ArrayLike, scores: ArrayLike, limit: int) -> tuple[Ints, Floats]:
         numbers, values = _copies(items, scores)
-        size = sieves.top(numbers, values, limit, *self._rules)
+        size = sieves.top(numbers, values, limit, self._groups, self._shown, *self._rules)
         if len(numbers) > _WORTH_FREEING:
             numbers, values = numbers[:size].copy(), values[:size].copy()
         self._topped = best = numbers[:size], values[:size]
@@ -93,17 +98,16 @@ class Eligibility:
         """Eligible items to have scored, where a filter or list leaves a strategy short."""
         if self._pool is None or self.candidates is not None:
             return self.candidates
-        newest = self._pool[-NARROW:]
+        newest = self._pool[-_SAMPLE:]
         return newest[self.allows(newest)]
 
     def is_from_top(self, ranking: Ranking) -> bool:
         return ranking.items is self._topped[0] and ranking.scores is self._topped[1]
 
-    def clean(self, ranking: Ranking, limit: int, grouped: bool = False) -> Ranking:
-        """The first `limit` rows that are eligible, finite and distinct; by group if `grouped`."""
+    def clean(self, ranking: Ranking, limit: int) -> Ranking:
+        """The first `limit` rows that are eligible, finite, and distinct by item and by group."""
         items, scores = _copies(ranking.items, ranking.scores)
-        groups = self._groups if grouped else _NO_GROUPS
-        size = sieves.clean(items, scores, limit, groups, self._shown, *self._rules)
+        size = sieves.clean(items, scores, limit, self._groups, self._shown, *self._rules)
         return Ranking(items[:size], scores[:size], ranking.reason, ranking.source, ranking.pinned)
 
     def any_besides(self, taken: Ints, limit: int) -> Ints:

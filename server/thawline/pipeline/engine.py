@@ -64,7 +64,9 @@ class Engine:
         }
         self._learners = [node for node in self.nodes.values() if node.learns and node.ready]
         self.state = State(self.catalogue, config.events, cache_bytes)
-        self.state.position = min((node.position for node in self._learners), default=start)
+        readers = [node for node in self._learners if node.plugin.reads_events]
+        self.state.position = min((node.position for node in readers), default=start)
+        self.has_unsaved_erasure = False
         self.assigner = Assigner(config, self.is_trained)
 
     def is_trained(self, name: str) -> bool:
@@ -83,6 +85,7 @@ class Engine:
             node.update(changes, entries.position)
         for user_id in entries.erased_users:
             self.ignored.forget(user_id)
+            self.has_unsaved_erasure = True
 
     async def recommend(
         self, request: Request, user: User, now: int, deadline: float = math.inf
@@ -95,7 +98,9 @@ class Engine:
             placement = assigned.placement
         run = self.begin(request, placement, user, now, deadline)
         route = placement.route(run.query.history.count)
-        page, more = await stages.compose(run, placement, route.use, self.ignored)
+        # Items beside an item's page are not a feed, so they do not tire.
+        ignored = b"" if request.similar_to else self.ignored.of(user, request.placement, now)
+        page, more = await stages.compose(run, placement, route.use, ignored)
 
         items, ids, feed = page.items.tolist(), self.catalogue.ids, page.items
         if request.page_token:
@@ -118,7 +123,7 @@ class Engine:
             answer.counts = assigned.counts
         if run.trace:
             for item_id in request.why_not:
-                objection = run.rules.objection(self.catalogue.number(item_id))
+                objection = run.rules.objection(self.catalogue.number(item_id), page.items)
                 run.trace.why_not[item_id] = objection or run.trace.fate(item_id)
         return answer
 
@@ -141,10 +146,11 @@ class Engine:
             shown = np.append(shown, anchor)
         rules = Eligibility(self.catalogue, placement, request, user.history, shown, now)
         degraded: list[str] = []
-        since_shift = self.config.interests.follow_shifts and self.interests.since_shift(history)
+        settings = self.config.interests
+        since_shift = settings.follow_shifts and self.interests.since_shift(history)
         query = Query(
             user.user_id,
-            history.latest(since_shift) if since_shift else history,
+            history.discounted(since_shift, settings.discount) if since_shift else history,
             user.profile,
             (*request.interests, *user.interests),
             request.context,
@@ -157,6 +163,7 @@ class Engine:
             rules.candidates,
             request.diversity,
             request.prefetch,
+            bool(request.similar_to),
             {},
             degraded.append,
             rules,
@@ -191,7 +198,7 @@ class Engine:
             node.failed(error)
             node.close()
             return self._node(name, fitted if snapshot else None, None, start, host)
-        if node.learns and node.ready:
+        if node.learns and node.ready and node.plugin.reads_events:
             items = [item.number for item in self.catalogue.items if item.position > known]
             node.update(Changes(items=items), node.position)
         return node

@@ -8,38 +8,46 @@ from thawline.domain.clock import HOUR
 from thawline.domain.log import Exposure
 from thawline.plugin import Floats, Ints, Ranking
 from thawline.plugin.arrays import compiled_in_place
+from thawline.state import User
 
 LATELY = HOUR
 _USERS = 50_000
-_BYTES_PER_USER = 4 * 100
+_BYTES_PER_FEED = 4 * 100
 
 
 class Ignored:
     """What each user has been shown since they last interacted, which renews their feed anyway."""
 
     def __init__(self) -> None:
-        self._users: LRUCache[str, tuple[int, int, bytes]] = LRUCache(_USERS)
+        self._users: LRUCache[str, dict[str, tuple[int, int, bytes]]] = LRUCache(_USERS)
 
-    def add(self, exposure: Exposure) -> None:
-        before = self._shown(exposure.user_id, exposure.interactions, exposure.time)
-        items = (before + exposure.items)[-_BYTES_PER_USER:]
-        self._users[exposure.user_id] = exposure.interactions, exposure.time, items
+    def add(self, shown: Exposure) -> None:
+        if not shown.user_id:  # anonymous callers are not one person
+            return
+        placements = self._users.get(shown.user_id)
+        if placements is None:
+            placements = self._users[shown.user_id] = {}
+        before = _current(placements.get(shown.placement), shown.interactions, shown.time)
+        items = (before + shown.items)[-_BYTES_PER_FEED:]
+        placements[shown.placement] = shown.interactions, shown.time, items
+
+    def of(self, user: User, placement: str, now: int) -> bytes:
+        placements = self._users.get(user.user_id)
+        return _current(placements.get(placement), user.history.count, now) if placements else b""
 
     def forget(self, user_id: str) -> None:
         self._users.pop(user_id, None)
 
-    def demote(
-        self, ranking: Ranking, user_id: str, interactions: int, now: int, fatigue: float
-    ) -> Ranking:
-        if not (shown := self._shown(user_id, interactions, now)):
-            return ranking
-        items = ranking.items.copy()
-        _demote(items, np.empty(len(items)), np.frombuffer(shown, np.int32), fatigue)
-        return Ranking(items, ranking.scores, ranking.reason, ranking.source, ranking.pinned)
 
-    def _shown(self, user_id: str, interactions: int, now: int) -> bytes:
-        then, time, items = self._users.get(user_id) or (0, 0, b"")
-        return items if then == interactions and now - time < LATELY else b""
+def demote(ranking: Ranking, ignored: bytes, fatigue: float) -> Ranking:
+    items = ranking.items.copy()
+    _demote(items, np.empty(len(items)), np.frombuffer(ignored, np.int32), fatigue)
+    return Ranking(items, ranking.scores, ranking.reason, ranking.source, ranking.pinned)
+
+
+def _current(record: tuple[int, int, bytes] | None, interactions: int, now: int) -> bytes:
+    then, time, items = record or (0, 0, b"")
+    return items if then == interactions and now - time < LATELY else b""
 
 
 @compiled_in_place

@@ -5,6 +5,7 @@ import inspect
 import json
 import pkgutil
 import typing
+from functools import cache
 from importlib.metadata import entry_points
 
 from pydantic import BaseModel, ValidationError
@@ -20,8 +21,11 @@ def installed() -> dict[str, str]:
     return {entry.name: entry.value for entry in entry_points(group="thawline.plugins")}
 
 
+_known = cache(installed)  # reading entry points is slow, so only a miss reads them again
+
+
 def find(plugin: str) -> type[Plugin]:
-    target = plugin if ":" in plugin else installed().get(plugin)
+    target = plugin if ":" in plugin else _known().get(plugin) or installed().get(plugin)
     if target is None:
         raise InvalidInput(f"no plugin is named {plugin!r}, only {', '.join(sorted(installed()))}")
     try:

@@ -72,14 +72,14 @@ class Run:
                 ranking.items.copy(), ranking.scores.copy(), ranking.reason, ranking.source
             )
             result = await node.call(node.plugin.rerank, query.deadline, query, given)
-            result = self.rules.clean(result, 2 * query.limit, grouped=True)
+            result = self.rules.clean(result, 2 * query.limit)
             pinned = {**_pins(result), **ranking.pinned} if result.pinned else ranking.pinned
         except Exception as error:
             self.degraded.append(node.failed(error))
             return ranking
         short = len(result.items) < min(query.count, len(ranking.items))
         if short or not _holds_all(result, ranking.pinned):
-            result = self.rules.clean(result.then(ranking), 4 * query.limit, grouped=True)
+            result = self.rules.clean(result.then(ranking), 4 * query.limit)
         if result.source is not ranking.source or result.reason is not ranking.reason:
             result.keep_labels(ranking, name)
         result.pinned = pinned
@@ -90,10 +90,12 @@ class Run:
         # What `top` made is clean. Should a plugin have altered it since, later stages clean again.
         if not self.rules.is_from_top(ranking):
             ranking = self.rules.clean(ranking, 2 * query.limit)
+        ranking.source = ranking.source or node.name
         short = len(ranking.items) < query.count
         if short and node.scores and (pool := self.rules.sample()) is not None:
-            ranking = ranking.then(query.top(pool, await self._score(node, query, pool)))
-        ranking.source = ranking.source or node.name
+            scored = query.top(pool, await self._score(node, query, pool))
+            scored.source = node.name
+            ranking = ranking.then(scored)
         if ranking.pinned:
             ranking.pinned = _pins(ranking)
         return ranking

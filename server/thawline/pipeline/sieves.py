@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from thawline.plugin import Flags, Floats, Ints
 from thawline.plugin.arrays import compiled_in_place
 from thawline.state.catalogue import BARE, FROM, UNTIL
@@ -21,14 +23,14 @@ def objections(items: Ints, *rules: *Rules) -> None:
 
 
 @compiled_in_place
-def top(items: Ints, scores: Floats, limit: int, *rules: *Rules) -> int:
-    """Move the best distinct eligible items to the front, in order."""
+def top(items: Ints, scores: Floats, limit: int, groups: Ints, shown: Ints, *rules: *Rules) -> int:
+    """Move the best eligible items to the front, in order, and only one of each group."""
     size, bar = 0, -math.inf
     for row in range(len(items)):
         item, score = items[row], scores[row]
-        if not bar < score < math.inf or _objection(item, rules) != OK:
+        if not (bar < score < math.inf and _is_open(item, groups, shown, rules)):
             continue
-        at = _place(item, items, size)
+        at = _twin(item, items, size, groups)
         if at == size:
             size = min(size + 1, limit)
             at = size - 1
@@ -95,28 +97,26 @@ def _objection(item: int, rules: Rules) -> int:
 
 @compiled_in_place
 def _fits(item: int, kept: Ints, size: int, groups: Ints, taken: Ints, rules: Rules) -> bool:
-    """Whether an item is eligible, and neither it nor its like is kept or taken already."""
-    if _objection(item, rules) != OK or _place(item, kept, size) < size:
-        return False
-    clashes = 0
-    for other in taken:
-        clashes += other == item
-    for column in range(groups.shape[1]):
-        key = groups[item, column]
-        if key:
-            for at in range(size):
-                clashes += groups[kept[at], column] == key
-            for other in taken:
-                clashes += other < len(groups) and groups[other, column] == key
-    return clashes == 0
+    return _is_open(item, groups, taken, rules) and _twin(item, kept, size, groups) == size
 
 
 @compiled_in_place
-def _place(item: int, items: Ints, size: int) -> int:
-    """Where an item stands among the first `size`, or `size`. With no early exit, it is SIMD."""
+def _is_open(item: int, groups: Ints, taken: Ints, rules: Rules) -> bool:
+    return _objection(item, rules) == OK and _twin(item, taken, len(taken), groups) == len(taken)
+
+
+@compiled_in_place
+def _twin(item: int, items: Ints, size: int, groups: Ints) -> int:
+    """Where an item, or one of its group, stands among the first `size`; else `size`."""
     found = size
-    for at in range(size):
+    for at in range(size):  # with no early exit, this is SIMD
         found = min(found, at if items[at] == item else size)
+    for column in range(groups.shape[1]):
+        key = groups[item, column]
+        for at in range(found if key else 0):
+            if groups[np.uint64(items[at]), column] == key:
+                found = at
+                break
     return found
 
 

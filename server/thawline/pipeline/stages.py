@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from thawline.config import Placement
-from thawline.pipeline.fatigue import Ignored
+from thawline.pipeline.fatigue import demote
 from thawline.pipeline.run import Run
 from thawline.plugin import Label, Ranking
 
@@ -15,18 +15,14 @@ CATALOGUE = "catalogue"
 
 
 async def compose(
-    run: Run, placement: Placement, strategy: str, ignored: Ignored
+    run: Run, placement: Placement, strategy: str, ignored: bytes = b""
 ) -> tuple[Ranking, bool]:
     """The list to show, and whether there is more after it."""
     query, trace = run.query, run.trace
 
-    ranking = await run.rank(strategy)
+    ranking = run.rules.clean(await run.rank(strategy), 2 * query.limit)
     if trace:
         trace.stage(strategy, ranking)
-
-    ranking = run.rules.clean(ranking, len(ranking.items), grouped=True)
-    if trace:
-        trace.stage("one_per", ranking)
 
     if len(ranking.items) < query.count:
         ranking = await _top_up(run, ranking, strategy, placement)
@@ -34,9 +30,8 @@ async def compose(
             trace.stage("top-up", ranking)
     more = len(ranking.items) > query.count or len(run.rules.any_besides(ranking.items, 1)) > 0
 
-    if placement.fatigue:
-        interactions = query.history.count
-        ranking = ignored.demote(ranking, query.user_id, interactions, query.now, placement.fatigue)
+    if ignored and placement.fatigue:
+        ranking = demote(ranking, ignored, placement.fatigue)
         if trace:
             trace.stage("fatigue", ranking)
 
@@ -70,7 +65,7 @@ async def _top_up(run: Run, ranking: Ranking, strategy: str, placement: Placemen
             extra = Ranking(items, np.zeros(len(items)), source=CATALOGUE)
         else:
             extra = await run.rank(name)
-        longer = run.rules.clean(ranking.then(extra), query.limit, grouped=True)
+        longer = run.rules.clean(ranking.then(extra), query.limit)
         if len(longer) > len(ranking.items):
             ranking = longer
             used.append(name or f"the {CATALOGUE}")

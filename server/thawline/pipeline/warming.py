@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from thawline.domain.log import Entries, Exposure, Item, LoggedEvent
+from thawline.domain.log import Entries, Item, LoggedEvent
 from thawline.domain.records import CLICK
 from thawline.pipeline.engine import Engine
-from thawline.pipeline.fatigue import Ignored
+from thawline.pipeline.fatigue import demote
 from thawline.pipeline.request import Request
 from thawline.plugin import History
 from thawline.state import User
@@ -40,9 +40,7 @@ async def _ask(engine: Engine, now: int) -> None:
                     await run.rerank(name, ranking)
             elif all(node.direct for node in engine.beneath(name)):
                 ranking = max(ranking, await run.rank(name), key=len)
-        ignored = Ignored()
-        ignored.add(Exposure("", now, "", bytes(4), "", "", "", "", False, 0, 0))
-        ignored.demote(ranking, "", 0, now, 1.0)
+        demote(ranking, bytes(4), 1.0)
 
 
 def _learn(engine: Engine, now: int) -> None:

@@ -18,10 +18,11 @@ from thawline.plugin.ranking import Label, Ranking
 from thawline.plugin.table import Table
 from thawline.plugin.taste import Shift, Taste
 from thawline.plugin.training import Events, Example, TrainingData
-from thawline.plugin.vectors import Likeness, VectorIndex
+from thawline.plugin.vectors import EXACT_ITEMS, Likeness, VectorIndex
 
 __all__ = [
     "DAY",
+    "EXACT_ITEMS",
     "HOUR",
     "IMPRESSION",
     "MINUTE",

@@ -56,6 +56,12 @@ class Plugin:
     needs_fit: ClassVar[bool] = False
     """The plugin cannot answer before its first `load`, so the host does not ask it to."""
 
+    reads_events: ClassVar[bool] = True
+    """Turn it off if `update` needs only the item changes and erasures after `setup`.
+
+    A restart then repeats nothing for this plugin's sake.
+    """
+
     timeout: float = 1.0
     """Seconds that a request waits for the plugin, unless its deadline or the config says less."""
 

@@ -56,11 +56,11 @@ class History:
             return History(rows, self.count + 1, self.seen, (item,))
         return History(rows, self.count + 1, self._seen, (*self._loose, item))
 
-    def latest(self, signs: int) -> "History":
-        """This history with only its last few signs of interest. All else stays."""
-        history = History(self._rows, self.count, self.seen)
-        last = slice(-signs, None)
-        history._signs = self.items[last], self.times[last], self.weights[last], self.disliked
+    def discounted(self, latest: int, factor: float) -> "History":
+        """This history with less weight on all but its latest signs of interest."""
+        history, weights = History(self._rows, self.count, self.seen), self.weights.copy()
+        weights[:-latest] *= factor
+        history._signs = self.items, self.times, weights, self.disliked
         return history
 
     @cached_property

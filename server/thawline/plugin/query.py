@@ -51,6 +51,8 @@ class Query:
     """The strength that the request asks of a diversifying reranker, from 0 to 1."""
     prefetch: bool
     """Nobody waits for this answer: start any slow work and return at once."""
+    similar: bool
+    """The history is one item whose like is asked for, and not what a user chose."""
     memo: dict[str, Any]
     """Scratch space for this request, for sharing work between `recommend` and `score`."""
     degrade: Callable[[str], None]

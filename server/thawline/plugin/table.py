@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thawline.plugin.arrays import Floats, Ints, compiled_in_place
-from thawline.plugin.ranking import Ranking
+from thawline.plugin.ranking import Ranking, text_of
 
 
 @dataclass(slots=True)
@@ -68,12 +68,10 @@ class _Origins(dict[int, Ranking]):
         return origin
 
     def source(self, item: int) -> str:
-        label = self[item].source
-        return label if isinstance(label, str) else label(item)
+        return text_of(self[item].source, item)
 
     def reason(self, item: int) -> str:
-        label = self[item].reason
-        return label if isinstance(label, str) else label(item)
+        return text_of(self[item].reason, item)
 
 
 @compiled_in_place

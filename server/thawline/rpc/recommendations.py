@@ -1,6 +1,5 @@
 """RecommendationService."""
 
-import asyncio
 from typing import Any, TypeVar
 
 from thawline.domain import limits
@@ -13,8 +12,6 @@ from thawline.service import Service
 from thawline.v1 import recommendation_pb2 as pb
 
 _Response = TypeVar("_Response", pb.RecommendResponse, pb.SimilarItemsResponse)
-
-_LISTS_A_TURN = 50
 
 
 class Recommendations:
@@ -42,18 +39,9 @@ class Recommendations:
         if sum(request.count for request in requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
         response = pb.BatchRecommendResponse()
-        # Side by side, lists share their reads and waits; in turns, other calls get through.
-        for first in range(0, len(requests), _LISTS_A_TURN):
-            turn = enumerate(requests[first : first + _LISTS_A_TURN], first)
-            for answer in await asyncio.gather(*(self._one(*each, deadline) for each in turn)):
-                _fill(response.responses.add(), answer)
+        for answer in await self._service.recommend_many(requests, deadline):
+            _fill(response.responses.add(), answer)
         return response
-
-    async def _one(self, index: int, request: Request, deadline: float) -> Answer:
-        try:
-            return await self._service.recommend(request, deadline)
-        except InvalidInput as error:
-            raise InvalidInput(f"requests[{index}]: {error}") from None
 
 
 def _request(message: Any, placement: str = "default") -> Request:

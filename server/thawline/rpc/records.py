@@ -64,8 +64,9 @@ class Records:
         return user.UpsertUsersResponse()
 
     async def get_user(self, message: user.GetUserRequest, deadline: float) -> user.User:
+        engine = self._service.engine  # the one that knows this user's items, should it be swapped
         found = await self._service.user(message.user_id, deadline)
-        taste = self._service.engine.taste(found.history)
+        taste = engine.taste(found.history)
         shift = taste.shift and user.InterestShift(
             kind=taste.shift.kind,
             old_interest=taste.shift.before,

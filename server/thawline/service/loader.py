@@ -25,6 +25,7 @@ _UNFITTED_REACH = 100_000
 """How far back in the log a plugin without a model starts to learn."""
 
 _SNAPSHOT_EVERY = 50_000
+_ERASURE_SNAPSHOT_EVERY = 300.0
 _SLOW_LOAD = 20.0
 _REMOTE_LOOK_EVERY = 5.0  # an object store charges for each listing
 
@@ -40,7 +41,7 @@ class Loader:
         self.outage = ""
         """Why no model could be read at the last look."""
         self._snapshot_position = 0
-        self._next_look = 0.0
+        self._next_look = self._next_erasure_snapshot = 0.0
 
     async def load(self, config: Config, catch_up: float, binding: bool) -> Follower:
         """With `binding`, it records the experiments, or refuses an edit that moves users."""
@@ -83,8 +84,12 @@ class Loader:
 
     async def snapshot(self, engine: Engine) -> None:
         """Now and then, save what has been learnt online, so that a restart stays quick."""
-        if engine.state.position - self._snapshot_position < _SNAPSHOT_EVERY:
+        # The log forgets an erasure too, so the next load must not need to hear of it.
+        erased = engine.has_unsaved_erasure and time.monotonic() > self._next_erasure_snapshot
+        if not erased and engine.state.position - self._snapshot_position < _SNAPSHOT_EVERY:
             return
+        engine.has_unsaved_erasure = False
+        self._next_erasure_snapshot = time.monotonic() + _ERASURE_SNAPSHOT_EVERY
         self._snapshot_position, parts = engine.state.position, {}
         for name, node in engine.nodes.items():
             if node.ready and node.plugin.defines("snapshot"):
@@ -115,8 +120,6 @@ class Loader:
             cache_bytes=config.server.user_cache_mb * 2**20,
             seed=None,
         )
-        if not any(node.learns and node.ready for node in engine.nodes.values()):
-            engine.state.position = head
         engine.state.clock = self._store.newest_event_time()
         warm_up(engine, clock.now())
         return engine, head, version

@@ -5,7 +5,7 @@ import itertools
 import math
 import secrets
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
@@ -13,7 +13,7 @@ from typing import Any, Self
 from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.board import Board
-from thawline.domain.errors import NotFound, ThawlineError, Unavailable, quoted
+from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, Unavailable, quoted
 from thawline.domain.log import Exposure, Item
 from thawline.domain.tracing import REQUEST_ID
 from thawline.domain.validation import check_id
@@ -34,6 +34,7 @@ from thawline.store import ModelStore, Store
 NO_DATABASE = "the database is unavailable"
 
 _PREFETCHES = 100
+_LISTS_A_TURN = 50
 
 
 class Service:
@@ -96,6 +97,39 @@ class Service:
         self, request: Request, deadline: float = math.inf, record: bool = True
     ) -> Answer:
         """Without `record`, it is a dry run that leaves no trace."""
+        answer, exposure = await self._answer(request, deadline)
+        if record:
+            self._record(exposure)
+        return answer
+
+    async def recommend_many(self, requests: Sequence[Request], deadline: float) -> list[Answer]:
+        """If one is invalid, none is recorded."""
+
+        async def one(index: int) -> tuple[Answer, Exposure]:
+            try:
+                return await self._answer(requests[index], deadline)
+            except InvalidInput as error:
+                raise InvalidInput(f"requests[{index}]: {error}") from None
+
+        served: list[tuple[Answer, Exposure]] = []
+        for first in range(0, len(requests), _LISTS_A_TURN):  # between turns, other calls go on
+            turn = range(first, min(first + _LISTS_A_TURN, len(requests)))
+            engine = self.engine
+            in_memory = all(engine.state.users.get(requests[index].user_id) for index in turn)
+            if in_memory and all(node.direct for node in engine.nodes.values()):
+                served += [await one(index) for index in turn]
+                await asyncio.sleep(0)
+            else:  # side by side, lists share their reads and waits
+                served += await asyncio.gather(*map(one, turn))
+        for _, exposure in served:
+            self._record(exposure)
+        return [answer for answer, _ in served]
+
+    def _record(self, exposure: Exposure) -> None:
+        self._exposures.add(exposure)
+        self.engine.ignored.add(exposure)
+
+    async def _answer(self, request: Request, deadline: float) -> tuple[Answer, Exposure]:
         started = time.perf_counter()
         request.check()
         REQUEST_ID.set(request_id := next(self._request_ids))
@@ -113,26 +147,22 @@ class Service:
         answer.request_id = request_id
         if not sound:
             answer.degraded.append(NO_DATABASE)
-        if record:
-            in_results = sound and not request.variant
-            exposure = Exposure(
-                request_id,
-                now,
-                user.user_id,
-                answer.items.astype("<i4").tobytes(),
-                request.placement,
-                answer.route,
-                answer.strategy,
-                engine.model,
-                bool(answer.degraded),
-                time.perf_counter() - started,
-                answer.interactions,
-                answer.experiment if in_results and answer.counts else "",
-                answer.variant if in_results else "",
-            )
-            self._exposures.add(exposure)
-            engine.ignored.add(exposure)
-        return answer
+        in_results = sound and not request.variant
+        return answer, Exposure(
+            request_id,
+            now,
+            user.user_id,
+            answer.items.astype("<i4").tobytes(),
+            request.placement,
+            answer.route,
+            answer.strategy,
+            engine.model,
+            bool(answer.degraded),
+            time.perf_counter() - started,
+            answer.interactions,
+            answer.experiment if in_results and answer.counts else "",
+            answer.variant if in_results else "",
+        )
 
     async def user(self, user_id: str, deadline: float = math.inf) -> User:
         check_id("user_id", user_id)

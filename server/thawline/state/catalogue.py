@@ -8,6 +8,7 @@ from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
 from thawline.plugin import Floats, Ints, Likeness, State, Vectors
 from thawline.state.content import ContentIndex
+from thawline.state.content.growing import with_room
 from thawline.state.filters import Filters
 
 FROM, UNTIL, BARE, DATED = range(4)
@@ -61,14 +62,14 @@ class Catalogue:
     def groups(self, fields: tuple[str, ...]) -> Ints:
         """Items × fields: a hash of each value, or 0 where the item has none."""
         if fields not in self._groups:
-            self._groups[fields] = _with_room(_group_keys(self.items, fields), len(self._windows))
+            self._groups[fields] = _group_keys(self.items, fields)
         return self._groups[fields]
 
     def update(self, items: Sequence[Item]) -> None:
         self._store(items)
         numbers = [item.number for item in items]
         for fields, keys in self._groups.items():
-            self._groups[fields] = keys = _with_room(keys, len(self._windows))
+            self._groups[fields] = keys = with_room(keys, len(self.items))
             keys[numbers] = _group_keys(items, fields)
         self.filters.update(numbers)
         self.content.update(numbers)
@@ -89,24 +90,15 @@ class Catalogue:
             self.items[item.number : item.number + 1] = [item]
             self.ids[item.number : item.number + 1] = [item.item_id]
             self._numbers[item.item_id] = item.number
-        if len(self.items) > len(self._windows):
-            self._windows = _with_room(self._windows, len(self.items) * 5 // 4)
+        self._windows = with_room(self._windows, len(self.items))
         self._windows[[item.number for item in items]] = [_window(item) for item in items]
         self.windows = self._windows[: len(self.items)]
 
 
-def _with_room(table: Ints, rows: int) -> Ints:
-    return table if len(table) >= rows else np.pad(table, ((0, rows - len(table)), (0, 0)))
-
-
 def _window(item: Item) -> tuple[int, int, bool, bool]:
-    start = item.publish_time
-    if start is None:
-        first = item.first_event_time
-        start = item.added_time if first is None else min(first, item.added_time)
     until = FOREVER if item.expire_time is None else item.expire_time
     shut = item.hidden or item.deleted
-    return start, NEVER if shut else until, item.bare, item.publish_time is not None
+    return item.shown_from, NEVER if shut else until, item.bare, item.publish_time is not None
 
 
 def _group_keys(items: Sequence[Item], fields: tuple[str, ...]) -> Ints:
@@ -117,6 +109,8 @@ def _group_keys(items: Sequence[Item], fields: tuple[str, ...]) -> Ints:
 def _group_key(item: Item, field: str) -> int:
     if field == "title":
         text = " ".join(item.title.casefold().split())
+    elif field == "category":
+        text = "".join(item.categories[:1])
     else:
         text = str(item.attributes.get(field, ""))
     return hash(text) if text else 0

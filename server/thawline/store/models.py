@@ -27,7 +27,6 @@ class ModelStore:
     """Wherever a version is asked for, its number will do."""
 
     save_part = staticmethod(save_part)
-    load_part = staticmethod(load_part)
 
     def __init__(self, settings: StorageSettings, store: Store) -> None:
         self._store = store
@@ -40,14 +39,6 @@ class ModelStore:
         """A folder to save parts in and then publish. What is left of it is removed."""
         return scratch_folder(self._shelf.scratch)
 
-    def carry(self, staging: Path, version: Version | int, name: str) -> PartInfo:
-        """Takes a part over from an older version."""
-        version = self.version(version)
-        source = self._fetch(_folder(version), version)
-        load_part(source, name)  # refuses a damaged one
-        shutil.copytree(part_folder(source, name), part_folder(staging, name))
-        return version.parts[name]
-
     def publish(
         self, staging: Path, parts: Mapping[str, PartInfo], report: Any = None, live: bool = True
     ) -> Version:
@@ -56,6 +47,8 @@ class ModelStore:
         self._store.put_setting(_LAST_NUMBER, number)
         version = self._stamp(staging, number, parts, report, live)
         self._shelf.put(staging, _folder(number))
+        if live:  # or it would keep users who are erased later
+            self._shelf.remove(self._snapshots(None))
         return version
 
     def versions(self) -> list[Version]:

@@ -195,10 +195,6 @@ class Store:
         with self.database.writing() as session:
             return values.spend(session, name, str(day), amount, limit)
 
-    def spent(self, name: str, day: str | int) -> float:
-        with self.database.reading() as session:
-            return values.spent(session, name, str(day))
-
     def lease(self, name: str) -> AbstractContextManager[bool]:
         """Gives True to one holder across all hosts, and False at once to the others."""
         return self.database.lease(name)

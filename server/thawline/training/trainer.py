@@ -59,6 +59,7 @@ class _Training:
         config, models, live = self._config, self._models, self._live()
         self._tell("Reading the log")
         log = read_log(self._store, config.events)
+        self._erasure = self._store.last_erasure_position().position  # there may be a new one
         held, warm = self._plan(log, live, budget)
         with Fitter(config, log, held, budget - self._elapsed(), self._tell) as fitter:
             fitter.before_cut(self._previous(live, warm))

@@ -66,6 +66,7 @@ def _wanted(
         text = example - len(items)
         if text < 0:
             logged, first, last = span(items[example], starts, spans)
+            last = min(last, len(log)) if logged else last
         else:
             logged, first, last = False, text_starts[text], text_starts[text + 1]
         for at in range(first, last):
@@ -215,7 +216,7 @@ def _closest(
         examples = max(examples, example + 1)
     shares = np.zeros(examples + 1)  # the last is for terms that are not wanted
     logged, first, last = span(item, starts, spans)
-    for at in range(first, last):
+    for at in range(first, min(last, len(log)) if logged else last):
         slot = _slot(wanted, log[at, TERM] if logged else fitted[at, TERM])
         held = log[at, WEIGHT] if logged else fitted[at, WEIGHT]
         shares[wanted[slot, 1]] += weights[slot] * held

@@ -15,18 +15,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def _publish_time(item: Item) -> int:
-    if item.publish_time is not None:
-        return item.publish_time
-    first = item.first_event_time
-    return item.added_time if first is None else min(first, item.added_time)
-
-
 BUILT_IN: dict[str, Callable[[Item], Any]] = {
     "category": attrgetter("categories"),
     "item_id": attrgetter("item_id"),
     "title": lambda item: item.title or None,
-    "publish_time": _publish_time,
+    "publish_time": attrgetter("shown_from"),
 }
 ATTRIBUTE = "attributes."
 """Every other field is an attribute, and has this prefix once parsed."""

@@ -129,6 +129,8 @@ def _spread(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, Ints]
     cells, sizes = np.empty((len(items), PER_ITEM), np.int32), np.zeros(len(items), np.int64)
     unread, missing, width = np.empty_like(items), 0, 0
     for row, item in enumerate(items):
+        if item >= len(table):
+            continue
         if table[item, 0] == _UNREAD:
             unread[missing] = item
             missing += 1

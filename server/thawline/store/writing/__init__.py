@@ -16,7 +16,7 @@ def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.Outcome]:
         batches = []
         for write in neighbours:
             if isinstance(write, ops.RecordEvents):
-                batches.append(write.events)
+                batches.append(write)
             else:
                 tallies.append(_apply(commit, write))
         if batches:

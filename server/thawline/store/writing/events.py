@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import bindparam, select
 
 from thawline.domain.records import Event
+from thawline.domain.writes import RecordEvents
 from thawline.store import identity, rows
 from thawline.store.database import Row, among
 from thawline.store.schema import events, items
@@ -21,18 +22,18 @@ _SET_FIRST_EVENT = (
 )
 
 
-def record(commit: Commit, batches: Sequence[Sequence[Event]]) -> list[Tally]:
+def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[Tally]:
     session = commit.session
-    sent = [event for batch in batches for event in batch]
+    sent = [event for batch in batches for event in batch.events]
     stored = set(session.column(_STORED, ids=[event.event_id for event in sent]))
     user_ids = {event.user_id for event in sent}
     owners = identity.owners(session, user_ids)
-    erased = _erased(commit, sent, owners, commit.erasure_times(user_ids.union(owners.values())))
+    erased = _erased(commit, batches, owners, commit.erasure_times(user_ids.union(owners.values())))
     new: list[Event] = []
     tallies = []
     for batch in batches:
         tally, before = Tally(), len(new)
-        for index, event in enumerate(batch):
+        for index, event in enumerate(batch.events):
             if event.event_id in stored:
                 tally.duplicates += 1
             elif event.event_id in erased:
@@ -48,19 +49,22 @@ def record(commit: Commit, batches: Sequence[Sequence[Event]]) -> list[Tally]:
 
 
 def _erased(
-    commit: Commit, sent: Sequence[Event], owners: Mapping[str, str], erasures: Mapping[str, int]
+    commit: Commit,
+    batches: Sequence[RecordEvents],
+    owners: Mapping[str, str],
+    erasures: Mapping[str, int],
 ) -> set[str]:
     """Ids of events from before their user's erasure. A resent one may carry a later time."""
     if not erasures:
         return set()
     older, later = set(), set()
-    for event in sent:
-        owner = owners.get(event.user_id, event.user_id)
-        erasure = max(erasures.get(event.user_id, -1), erasures.get(owner, -1))
-        if event.time <= erasure:
-            older.add(event.event_id)
-        elif erasure >= 0:
-            later.add(event.event_id)
+    for batch in batches:
+        for event in batch.events:
+            owner = owners.get(event.user_id, event.user_id)
+            erasure = max(erasures.get(event.user_id, -1), erasures.get(owner, -1))
+            if erasure >= 0:
+                is_older = event.time <= erasure or event.event_id in batch.undated
+                (older if is_older else later).add(event.event_id)
     return older.union(commit.erased_events.times(later))
 
 
