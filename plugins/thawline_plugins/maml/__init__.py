@@ -12,7 +12,7 @@ class Maml(VectorStrategy):
     """Starts from the user's profile, and takes a few gradient steps on their latest events."""
 
     options: MamlOptions
-    reason = "fits what you have chosen so far"
+    reason = "Fits what you have chosen so far"
 
     def train(self, data: TrainingData, deadline: float) -> State:
         from thawline_plugins.maml.fitting import fit  # keeps torch out of serving workers

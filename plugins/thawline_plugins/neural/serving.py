@@ -116,7 +116,7 @@ class VectorStrategy(Strategy):
         forecast = self._forecast(query)
         if forecast is None:
             return Ranking.empty()
-        reason = self.reason if len(query.history.items) else "a common first choice"
+        reason = self.reason if len(query.history.items) else "A common first choice"
         return query.top(forecast.items, forecast.scores, reason)
 
     def score(self, query: Query, items: Ints) -> Floats:

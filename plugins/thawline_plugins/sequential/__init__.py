@@ -12,7 +12,7 @@ class Sequential(VectorStrategy):
     """Predicts the next item from the order and timing of a history, and from items' content."""
 
     options: SequentialOptions
-    reason = "follows from your recent activity"
+    reason = "Follows from your recent activity"
 
     def train(self, data: TrainingData, deadline: float) -> State:
         from thawline_plugins.sequential.fitting import fit  # keeps torch out of serving workers

@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +22,7 @@ from thawline.domain.errors import ThawlineError, Unavailable
 from thawline.store.database import POOL, Database, DiskFull, Row, Session
 
 _POLL = 0.0005
+_ROWS_A_STATEMENT = 256
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
 
 
@@ -34,8 +36,15 @@ class SqliteSession(Session):
         return json.dumps(list(values), ensure_ascii=False)
 
     def _insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        marks = ",".join("?" * len(columns))
-        self.driver.executemany(f"INSERT INTO {table} ({','.join(columns)}) VALUES ({marks})", rows)
+        # Many rows a statement, since each statement hands the GIL over and must wait to get it
+        # back. Sizes are powers of two, so that few statements need preparing.
+        start, marks, first = f"INSERT INTO {table} ({','.join(columns)})", "?" * len(columns), 0
+        while first < len(rows):
+            size = min(1 << (len(rows) - first).bit_length() - 1, _ROWS_A_STATEMENT)
+            values = ",".join([f"({','.join(marks)})"] * size)
+            cells = list(chain.from_iterable(rows[first : first + size]))
+            self.driver.execute(f"{start} VALUES {values}", cells)
+            first += size
 
 
 class Sqlite(Database):
