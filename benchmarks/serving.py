@@ -33,7 +33,7 @@ fallback = ["popular"]
 rerank = ["diversity"]
 """
 NEWCOMERS = 20_000
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 Target = tuple[str, int]
 """An address, and the process that serves it."""

@@ -1,5 +1,6 @@
 """The one wrapper around every call: access, load, parsing, errors and metrics."""
 
+import asyncio
 import logging
 import math
 import time
@@ -14,6 +15,7 @@ from pydantic.alias_generators import to_snake
 
 from thawline.domain import errors
 from thawline.domain.keys import Keys, Scope
+from thawline.rpc.convoy import Convoy
 from thawline.rpc.load import Load
 from thawline.service import metrics
 
@@ -40,6 +42,7 @@ class Handlers:
     def __init__(self, keys: Keys, load: Load) -> None:
         self._keys = keys
         self._load = load
+        self._convoy = Convoy()
 
     def of(self, service: ServiceDescriptor, servicer: object) -> dict[str, Any]:
         """Each method goes to the servicer's own of that name, in snake case."""
@@ -68,7 +71,12 @@ class Handlers:
             try:
                 left = context.time_remaining()
                 deadline = math.inf if left is None else started + left * _DEADLINE_SHARE
-                return (await call(parse(body), deadline)).SerializeToString()
+                if departure := self._convoy.join():
+                    await departure
+                response = (await call(parse(body), deadline)).SerializeToString()
+                if departure:
+                    await asyncio.sleep(0)  # the others answer before any is sent
+                return response
             except Exception as error:
                 return await _fail(method, context, *_status(method, error))
             finally:

@@ -124,20 +124,25 @@ class Follower:
         return {user_id: User.of(user, settings) for user_id, user in stored.items()}
 
     async def _read(self) -> Entries:
-        self._reading_since, position = time.monotonic(), self.engine.state.position
         try:
-            result = await self._in_thread(self._store.read, position, self.head, _EVENTS_A_STEP)
+            result = await self._in_thread(self._timed_read, self.engine.state.position, self.head)
         except ThawlineError as error:
             if not self._failed:
                 log.error("serving from memory: %s", error)
             self._failed = True
             raise
-        finally:
-            self._reading_since = None
         if self._failed:
             log.info("the database is back")
         self._failed = False
         return result
+
+    def _timed_read(self, position: int, head: int) -> Entries:
+        # Timed on its thread, or a busy event loop would pass for a silent database.
+        self._reading_since = time.monotonic()
+        try:
+            return self._store.read(position, head, _EVENTS_A_STEP)
+        finally:
+            self._reading_since = None
 
     def _in_thread(self, call: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._threads, call, *arguments)
