@@ -1,8 +1,10 @@
 """A time-aware Transformer over the user's latest events."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from thawline.plugin import Query, State, TrainingData, Vectors
+from thawline.plugin import History, Query, State, TrainingData, Vectors
 from thawline_plugins.neural.serving import Items, VectorStrategy
 from thawline_plugins.sequential import gaps
 from thawline_plugins.sequential.options import SequentialOptions
@@ -23,6 +25,7 @@ class Sequential(VectorStrategy):
         import onnxruntime
 
         super().load(state)
+        self._known: WeakKeyDictionary[History, tuple[int, Vectors]] = WeakKeyDictionary()
         if state:
             settings = onnxruntime.SessionOptions()
             settings.intra_op_num_threads = settings.inter_op_num_threads = 1
@@ -34,9 +37,14 @@ class Sequential(VectorStrategy):
         times = query.history.times[latest]
         if not len(times):
             return None
-        inputs = {
-            "vectors": items.embed(query.history.items[latest]),
-            "gaps": gaps.bucket(np.concatenate((times[1:], (query.now,))) - times),
-        }
-        user: Vectors = self._network.run(["user"], inputs)[0]
-        return user
+        # A history never changes, so pages and refreshes reuse its vector until the pause grows.
+        pause = gaps.bucket_of(query.now - times.item(-1))
+        known = self._known.get(query.history)
+        if known is None or known[0] != pause:
+            inputs = {
+                "vectors": items.embed(query.history.items[latest]),
+                "gaps": gaps.bucket(np.concatenate((times[1:], (query.now,))) - times),
+            }
+            known = pause, self._network.run(["user"], inputs)[0]
+            self._known[query.history] = known
+        return known[1]
