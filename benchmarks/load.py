@@ -1,6 +1,7 @@
 """A load generator for a server on this machine. It varies its requests and checks each answer."""
 
 import asyncio
+import gc
 import itertools
 import random
 import statistics
@@ -75,6 +76,8 @@ def measure(address: str, pid: int, workload: Workload, seconds: float) -> Resul
             result.cpu_seconds = _cpu_seconds(pid) - cpu
             return result
 
+    gc.collect()
+    gc.freeze()  # or our own collections would pass for the server's latency
     return uvloop.run(run())
 
 
