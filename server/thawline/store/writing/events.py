@@ -57,7 +57,8 @@ def _erased(
     """Ids of events from before their user's erasure. A resent one may carry a later time."""
     if not erasures:
         return set()
-    older, later = set(), set()
+    older: set[str] = set()
+    later: set[str] = set()
     for batch in batches:
         for event in batch.events:
             owner = owners.get(event.user_id, event.user_id)
