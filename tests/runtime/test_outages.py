@@ -48,13 +48,16 @@ def test_exposures_wait_for_the_database(sqlite_url):
 
 
 def test_a_load_that_hangs_names_its_plugin(sqlite_url, monkeypatch, caplog):
+    def is_named():  # other tests may have left plugins stuck on their threads
+        return any("still loading" in line and "tally" in line for line in caplog.messages)
+
     def setup(self):
-        eventually(lambda: "still loading tally" in caplog.text)
+        eventually(is_named)
 
     monkeypatch.setattr(loader, "_SLOW_LOAD", 0.05)
     monkeypatch.setattr(Tally, "setup", setup)
     with caplog.at_level("INFO", "thawline"), worker(sqlite_url, BY_HAND):
-        assert "still loading tally" in caplog.text
+        assert is_named()
 
 
 def test_an_edit_is_judged_again_although_another_worker_has_accepted_it(tmp_path):
