@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from thawline.plugin import Events, Ints
+from thawline_plugins.shared.repeats import first_choices
 
 
 class Stream:
@@ -20,9 +21,8 @@ class Stream:
         self.follows = self.starts != np.arange(len(rows))
         self.gaps: Ints = np.diff(self.times, prepend=0) * self.follows
         """By event: the time since its user's previous one."""
-        self.novel = np.zeros(len(rows), np.bool_)
+        self.novel = first_choices(events)[rows]
         """By event: it is its user's first on that item."""
-        self.novel[np.unique(self.users * catalogue_size + self.items, return_index=True)[1]] = True
 
     def __len__(self) -> int:
         return len(self.items)

@@ -87,7 +87,7 @@ class ModelStore:
 
     def has_lost(self, version: Version) -> bool:
         """Whether it is missing without having been retired, as when a disk is not mounted."""
-        retired = _learnt_through(version) < self._store.get_setting(_RETIRED_BEFORE, 0)
+        retired = version.oldest_position < self._store.get_setting(_RETIRED_BEFORE, 0)
         return not (retired or version.number in self._numbers() or self.problem(version))
 
     def load(self, version: Version | int) -> dict[str, Part]:
@@ -133,7 +133,7 @@ class ModelStore:
             self._shelf.remove(self._snapshots(None))
             self._store.put_setting(_RETIRED_BEFORE, position)
         return self._remove(
-            [version for version in self._own() if _learnt_through(version) < position]
+            [version for version in self._own() if version.oldest_position < position]
         )
 
     def save_snapshot(self, version: Version | int | None, parts: Mapping[str, Part]) -> None:
@@ -224,11 +224,6 @@ class ModelStore:
             self._shelf.remove(f"{snapshots}/{token}")
         self._shelf.sweep()
         return numbers
-
-
-def _learnt_through(version: Version) -> int:
-    """Of its oldest part. One at position 0 learns only online, so holds nothing to forget."""
-    return min((part.position for part in version.parts.values() if part.position), default=0)
 
 
 def _folder(version: Version | int) -> str:

@@ -32,6 +32,11 @@ class Version:
     token: str
     """Tells it from a folder that once had the same number."""
 
+    @property
+    def oldest_position(self) -> int:
+        """Of its oldest part. One at 0 learns only online, so it dates from the version itself."""
+        return min((part.position or self.position for part in self.parts.values()), default=0)
+
     def write(self, file: Path) -> None:
         write_json(file, {"format": _FORMAT, **asdict(self)})
 

@@ -9,11 +9,6 @@ from collections.abc import Iterable
 from thawline.store import ModelStore, Version
 
 
-def oldest_position(version: Version) -> int:
-    # A part at position 0 has learnt nothing, but its snapshots have: they date from the version.
-    return min(part.position or version.position for part in version.parts.values())
-
-
 def read_time(version: Version) -> int:
     """When the log was read for the version's oldest part."""
     return int((version.report or {}).get("read_time", version.time))
@@ -24,9 +19,10 @@ def expired(versions: Iterable[Version], erasure: int, before: int) -> list[Vers
     return [
         version
         for version in versions
-        if version.parts and oldest_position(version) < erasure and read_time(version) <= before
+        if version.parts and version.oldest_position < erasure and read_time(version) <= before
     ]
 
 
 def retire(models: ModelStore, versions: list[Version]) -> list[int]:
-    return models.retire_before(max(map(oldest_position, versions)) + 1) if versions else []
+    positions = [version.oldest_position for version in versions]
+    return models.retire_before(max(positions) + 1) if versions else []

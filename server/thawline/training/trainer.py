@@ -102,7 +102,7 @@ class _Training:
     def _plan(self, log: Log, live: Live | None, budget: float) -> tuple[Plan | None, bool]:
         """What to hold out, and whether the live model may be started from."""
         full = plan(self._config, log, Protocol(), budget)
-        if not live or forgetting.oldest_position(live.version) < self._erasure:
+        if not live or live.version.oldest_position < self._erasure:
             return full, False
         position = live.version.position
         if full is None or full.is_after(position):

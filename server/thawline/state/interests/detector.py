@@ -7,7 +7,6 @@ counts is learnt from the log, by telling users' own next events from a stranger
 
 from collections.abc import Callable, Sequence
 
-import numba
 import numpy as np
 
 from thawline.plugin import Floats, Ints, State, Vectors, compiled
@@ -120,7 +119,7 @@ def _measures(topics: Vectors, content: Vectors, audience: Vectors, longest: int
     return measures
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
+@compiled
 def _contrast(view: Vectors, measures: Floats, offset: int) -> None:
     """One pass, in which each event moves from the sum of later events to that of earlier ones."""
     size, width = view.shape
