@@ -1,6 +1,5 @@
 """From a user's vector to the chance of each item being next, without torch."""
 
-import math
 import time
 from abc import abstractmethod
 from typing import ClassVar, NamedTuple
@@ -21,10 +20,10 @@ from thawline.plugin import (
     VectorIndex,
     Vectors,
 )
+from thawline_plugins.neural import chances
 
 _MOST_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
-_RECENCY = 0.95 ** np.arange(100)  # the odds of an event being repeated, latest first
 
 
 class Forecast(NamedTuple):
@@ -45,7 +44,7 @@ class Items:
         self._vectors: Vectors = np.asarray(state["vectors"])
         self._from_content: Vectors = np.asarray(state["from_content"])
         self._stranger: Vectors = np.asarray(state["stranger"])
-        self._repeat_share: float = state["repeat_share"]
+        self._repeat_share: float = float(state["repeat_share"])
 
     def embed(self, items: Ints) -> Vectors:
         vectors = self._vectors.take(items, axis=0, mode="clip")
@@ -57,20 +56,17 @@ class Items:
 
     def forecast(self, user: Vectors, history: History, count: int) -> Forecast:
         items, logits = self._search(user, 2 * count + min(len(history.seen), _MOST_SEEN))
-        again = _places(items, history.seen)
-        logits[again] = -np.inf
-        offset = math.log1p(-self._repeat_share) - _log_sum_exp(logits)
-        logits += offset
-        logits[again] = _repeats(items[again], history.items, self._repeat_share)
+        offset = chances.offset_of(items, logits, history, self._repeat_share)
+        chances.settle(items, logits, offset, history.seen, history.items, self._repeat_share)
         return Forecast(items, logits, user, offset)
 
     def score(self, forecast: Forecast, history: History, items: Ints) -> Floats:
         if len(forecast.items) == len(self._catalogue):
             return forecast.scores[items]
         items, order = np.unique(items, return_inverse=True)
-        scores = (self.embed(items) @ forecast.user).astype(np.float64) + forecast.offset
-        again = _places(items, history.seen)
-        scores[again] = _repeats(items[again], history.items, self._repeat_share)
+        scores = (self.embed(items) @ forecast.user).astype(np.float64)
+        share = self._repeat_share
+        chances.settle(items, scores, forecast.offset, history.seen, history.items, share)
         return scores[order]
 
     def _search(self, user: Vectors, count: int) -> tuple[Ints, Floats]:
@@ -131,26 +127,3 @@ class VectorStrategy(Strategy):
             if user is not None:
                 query.memo[self.name] = self._items.forecast(user, query.history, query.limit)
         return query.memo.get(self.name)
-
-
-def _log_sum_exp(logits: Floats) -> float:
-    peak = float(logits.max(initial=-1e4))
-    return peak + math.log(np.exp(logits - peak, dtype=np.float32).sum() or 1)
-
-
-def _places(ordered: Ints, wanted: Ints) -> Ints:
-    """Where those of `wanted` that are among `ordered` stand."""
-    places = ordered.searchsorted(wanted)
-    found: Ints = places[ordered.take(places, mode="clip") == wanted] if len(ordered) else ordered
-    return found
-
-
-def _repeats(seen: Ints, history: Ints, share: float) -> Floats:
-    """The models know only what is new. Seen items (sorted) go by how often and how lately."""
-    if not len(seen):
-        return np.empty(0)
-    latest = history[::-1][: len(_RECENCY)]
-    places, weights = seen.searchsorted(latest), _RECENCY[: len(latest)]
-    chances = np.bincount(places, weights * (seen.take(places, mode="clip") == latest), len(seen))
-    scores: Floats = np.log((chances[: len(seen)] + 1e-4) * (share / (weights.sum() or 1)))
-    return scores

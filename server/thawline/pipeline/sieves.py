@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from thawline.plugin import Flags, Floats, Ints
-from thawline.plugin.arrays import compiled_in_place
+from thawline.plugin.arrays import compiled, compiled_in_place
+from thawline.plugin.sorting import LOWEST, next_best
 from thawline.state.catalogue import BARE, FROM, UNTIL
 
 # Windows, the filter's mask (empty without one), the sorted candidate list and whether there is
@@ -13,6 +14,8 @@ from thawline.state.catalogue import BARE, FROM, UNTIL
 Rules = tuple[Ints, Flags, Ints, bool, Ints, int, int, bool]
 
 OK, UNKNOWN, SHUT, EARLY, OLD, IS_BARE, FILTERED, UNLISTED, BLOCKED = range(9)
+
+_SCATTER = 0x5851F42D4C957F2D
 
 
 @compiled_in_place
@@ -22,54 +25,64 @@ def objections(items: Ints, *rules: *Rules) -> None:
         items[row] = _objection(items[row], rules)
 
 
-@compiled_in_place
+@compiled
 def top(items: Ints, scores: Floats, limit: int, groups: Ints, shown: Ints, *rules: *Rules) -> int:
     """Move the best eligible items to the front, in order, and only one of each group."""
-    size, bar = 0, -math.inf
-    for row in range(len(items)):
-        item, score = items[row], scores[row]
-        if not (bar < score < math.inf and _is_open(item, groups, shown, rules)):
-            continue
-        at = _twin(item, items, size, groups)
-        if at == size:
-            size = min(size + 1, limit)
-            at = size - 1
-        elif scores[at] >= score:
-            continue
-        while at > 0 and scores[at - 1] < score:
-            items[at], scores[at] = items[at - 1], scores[at - 1]
-            at -= 1
-        items[at], scores[at] = item, score
-        if size == limit:
-            bar = scores[size - 1]
+    taken, best, theirs = _taken(shown, limit, groups), np.empty(limit, np.int64), np.empty(limit)
+    size, bar, wanted = 0, math.inf, limit + limit // 4
+    while size < limit and bar > LOWEST:
+        rows, bar = next_best(scores, bar, wanted)
+        size = _keep(rows, items, scores, best, theirs, size, groups, taken, rules)
+        wanted *= 2
+    for row in range(size):
+        items[row], scores[row] = best[row], theirs[row]
     return size
 
 
-@compiled_in_place
+@compiled
 def clean(
     items: Ints, scores: Floats, limit: int, groups: Ints, shown: Ints, *rules: *Rules
 ) -> int:
     """Move the first eligible, finite and distinct rows to the front."""
-    size = 0
-    for row in range(len(items)):
-        item = items[row]
-        if size == limit:
+    rows, taken = np.arange(len(items)), _taken(shown, min(limit, len(items)), groups)
+    return _keep(rows, items, scores, items[:limit], scores, 0, groups, taken, rules)
+
+
+@compiled
+def scan(found: Ints, pool: Ints, whole: bool, groups: Ints, shown: Ints, *rules: *Rules) -> int:
+    """Fill `found` from the end of `pool`, or of the whole catalogue."""
+    return _scan(found, pool, whole, groups, _taken(shown, len(found), groups), rules)
+
+
+@compiled_in_place
+def _keep(
+    rows: Ints,
+    items: Ints,
+    scores: Floats,
+    kept: Ints,
+    theirs: Floats,
+    size: int,
+    groups: Ints,
+    taken: Ints,
+    rules: Rules,
+) -> int:
+    for row in rows:
+        if size == len(kept):
             break
-        if math.isfinite(scores[row]) and _fits(item, items, size, groups, shown, rules):
-            items[size], scores[size] = item, scores[row]
+        if math.isfinite(scores[row]) and _admit(items[row], groups, taken, rules):
+            kept[size], theirs[size] = items[row], scores[row]
             size += 1
     return size
 
 
 @compiled_in_place
-def scan(found: Ints, pool: Ints, whole: bool, groups: Ints, taken: Ints, *rules: *Rules) -> int:
-    """Fill `found` from the end of `pool`, or of the whole catalogue."""
+def _scan(found: Ints, pool: Ints, whole: bool, groups: Ints, taken: Ints, rules: Rules) -> int:
     size = 0
     for at in range((len(rules[0]) if whole else len(pool)) - 1, -1, -1):
         item = at if whole else pool[at]
         if size == len(found):
             break
-        if _fits(item, found, size, groups, taken, rules):
+        if _admit(item, groups, taken, rules):
             found[size] = item
             size += 1
     return size
@@ -95,29 +108,45 @@ def _objection(item: int, rules: Rules) -> int:
     return BLOCKED if _holds(blocked, item) else OK
 
 
-@compiled_in_place
-def _fits(item: int, kept: Ints, size: int, groups: Ints, taken: Ints, rules: Rules) -> bool:
-    return _is_open(item, groups, taken, rules) and _twin(item, kept, size, groups) == size
+@compiled
+def _taken(shown: Ints, room: int, groups: Ints) -> Ints:
+    """A sparse hash set of items and their groups, with `room` for as many more items."""
+    size = 64
+    while size < 8 * (len(shown) + room) * (1 + groups.shape[1]):
+        size *= 2
+    taken = np.zeros(size, np.int64)
+    for item in shown:
+        _take(item, groups, taken)
+    return taken
 
 
 @compiled_in_place
-def _is_open(item: int, groups: Ints, taken: Ints, rules: Rules) -> bool:
-    return _objection(item, rules) == OK and _twin(item, taken, len(taken), groups) == len(taken)
-
-
-@compiled_in_place
-def _twin(item: int, items: Ints, size: int, groups: Ints) -> int:
-    """Where an item, or one of its group, stands among the first `size`; else `size`."""
-    found = size
-    for at in range(size):  # with no early exit, this is SIMD
-        found = min(found, at if items[at] == item else size)
+def _admit(item: int, groups: Ints, taken: Ints, rules: Rules) -> bool:
+    """Take an item, if it is eligible and neither it nor one of its group has been taken."""
+    if _objection(item, rules) != OK or taken[_slot(taken, item + 1)]:
+        return False
     for column in range(groups.shape[1]):
-        key = groups[item, column]
-        for at in range(found if key else 0):
-            if groups[np.uint64(items[at]), column] == key:
-                found = at
-                break
-    return found
+        if groups[item, column] and taken[_slot(taken, groups[item, column] + column)]:
+            return False
+    _take(item, groups, taken)
+    return True
+
+
+@compiled_in_place
+def _take(item: int, groups: Ints, taken: Ints) -> None:
+    taken[_slot(taken, item + 1)] = item + 1
+    for column in range(groups.shape[1]):
+        if groups[item, column]:
+            taken[_slot(taken, groups[item, column] + column)] = groups[item, column] + column
+
+
+@compiled_in_place
+def _slot(taken: Ints, key: int) -> int:
+    """Where the set holds `key`, or else the free slot for it."""
+    slot = key * _SCATTER >> 32 & len(taken) - 1
+    while (taken[slot] != key) & (taken[slot] != 0):
+        slot = slot + 1 & len(taken) - 1
+    return slot
 
 
 @compiled_in_place

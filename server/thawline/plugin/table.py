@@ -96,5 +96,5 @@ def _spread(
 @compiled_in_place
 def _fill(table: Floats, column: int, scores: Floats) -> None:
     for row in range(len(scores)):
-        if np.isnan(table[row, column]) and np.isfinite(scores[row]):
-            table[row, column] = scores[row]
+        own, given = table[row, column], scores[row]
+        table[row, column] = given if np.isnan(own) & np.isfinite(given) else own

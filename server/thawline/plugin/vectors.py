@@ -55,9 +55,9 @@ class VectorIndex:
         vector = np.asarray(vector, np.float32)
         if self._index is None:
             scores = self._vectors @ vector
-            cut = len(scores) - count
-            rows = scores.argpartition(cut)[cut:] if 0 < cut < len(scores) else None
-            rows = np.arange(min(count, len(scores))) if rows is None else rows
+            if count >= len(scores):
+                return np.arange(len(scores)), scores.astype(np.float64)
+            rows = (-scores).argpartition(count)[:count]
             return rows, scores[rows].astype(np.float64)
         (scores,), (rows,) = self._index.search(_padded(vector[None]), max(count, 1))
         found = np.flatnonzero(rows[:count] >= 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, compiled
+from thawline.plugin import Floats, Ints, compiled, compiled_in_place
 from thawline.state.content.terms import (
     EARLIER,
     HOLDERS,
@@ -225,7 +225,7 @@ def _closest(
     return best
 
 
-@compiled
+@compiled_in_place
 def _slot(table: Entries, key: int) -> int:
     """Where a hash table holds `key`, or else the free slot for it. Free slots hold -1."""
     slot = key & (len(table) - 1)
@@ -234,7 +234,7 @@ def _slot(table: Entries, key: int) -> int:
     return slot
 
 
-@compiled
+@compiled_in_place
 def _weight(wanted: Entries, weights: Floats, term: int) -> float:
     """Looks in two slots, without a branch. In so sparse a table few terms lie further on."""
     first, second = np.uint32(term & (len(wanted) - 1)), np.uint32((term + 1) & (len(wanted) - 1))

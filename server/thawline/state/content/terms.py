@@ -6,7 +6,7 @@ a new item changes nothing but a few counters.
 
 import numpy as np
 
-from thawline.plugin import Ints, State, compiled
+from thawline.plugin import Ints, State, compiled, compiled_in_place
 from thawline.state.content.growing import read_only, with_room
 from thawline.state.content.words import Bags, Entries
 
@@ -52,7 +52,7 @@ class TermIndex:
         return *self._postings, self._log
 
 
-@compiled
+@compiled_in_place
 def span(item: int, starts: Ints, spans: Ints) -> tuple[bool, int, int]:
     """Whether an item's entries are in the log, and where they start and end."""
     if 0 <= item < len(spans) and spans[item, 0]:
