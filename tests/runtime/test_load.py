@@ -79,15 +79,15 @@ def test_calls_that_are_queued_at_a_stop_are_served(sqlite_url, monkeypatch):
 def test_a_write_whose_answer_was_lost_is_retried_and_stored_once(sqlite_url):
     with worker(sqlite_url, BY_HAND) as client:
         store, failures = client.service.store, [Unavailable("the answer was lost")]
-        write = store.write
+        commit = store.commit
 
         def forgetful(writes):
-            outcomes = write(writes)
+            committed = commit(writes)
             if failures:
                 raise failures.pop()
-            return outcomes
+            return committed
 
-        store.write = forgetful
+        store.commit = forgetful
         response = client.record_events(Event(user_id="ann", item_id="a") for _ in range(3))
         assert (response.accepted, response.duplicates) == (0, 3)
         assert client.get_user("ann").interaction_count == 3

@@ -20,7 +20,7 @@ from thawline.plugin import (
     TrainingData,
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
-from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
+from thawline_plugins.bandit.choice import contenders, hints, holds, merits, put_best_first
 from thawline_plugins.shared.repeats import first_choices
 
 _WILDCARDS = 8
@@ -64,6 +64,7 @@ class Bandit(Strategy):
         items, values, ranks = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1))
         self._arms.add(CLICKS, items, items)
         self._arms.beliefs(items, hints(items, values, ranks, 1, self._half_life))
+        holds(items, 0)
         merits(values, values, ranks, 1, 1, 1.0)
         put_best_first(contenders(items, items, items > 0), values, values, values, items, 1)
 
@@ -95,7 +96,7 @@ class Bandit(Strategy):
         for event in changes.events:
             if event.type == IMPRESSION:
                 found[IMPRESSIONS].append((event.item, event.time))
-            elif event.weight > 0 and event.item not in event.history.items.tolist():
+            elif event.weight > 0 and not holds(event.history.items, event.item):
                 for kind in (CLICKS, CREDITED) if event.request_id else (CLICKS,):
                     found[kind].append((event.item, event.time))
         for kind, events in found.items():

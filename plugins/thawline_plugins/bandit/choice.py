@@ -16,7 +16,7 @@ def contenders(proposed: Ints, wildcards: Ints, allowed: Flags) -> Ints:
         items[at] = proposed[at]
     for at, item in enumerate(wildcards):
         items[size] = item
-        size += allowed[at] and not _holds(items[:size], item)
+        size += allowed[at] and not holds(items[:size], item)
     return items[:size]
 
 
@@ -61,7 +61,7 @@ def put_best_first(
     for at, shape in enumerate(shapes):
         # Wilson and Hilferty: the cube root of a Gamma variable is close to normal.
         draw = shape * (1 - 1 / (9 * shape) + luck[at] / (3 * np.sqrt(shape))) ** 3 / rates[at]
-        luck[at] = -np.inf if _holds(kept, items[at]) else draw
+        luck[at] = -np.inf if holds(kept, items[at]) else draw
     for place in range(count):
         for at in range(place, len(items)):
             if luck[at] > luck[place]:
@@ -73,7 +73,7 @@ def put_best_first(
 
 
 @compiled_in_place
-def _holds(items: Ints, item: int) -> bool:
+def holds(items: Ints, item: int) -> bool:
     found = False
     for at in range(len(items)):
         found |= items[at] == item

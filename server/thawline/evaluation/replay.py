@@ -77,7 +77,7 @@ def replay(
     feed.apply(past, engine.state.position, len(past), learn=True)
     applied, events = 0, future.events
     # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
-    blocking = any(not node.direct for node in engine.nodes.values())
+    blocking = not engine.direct
     watch = time.monotonic if blocking else time.thread_time
     deadline = watch() + seconds
     for row in rows.tolist():

@@ -16,6 +16,7 @@ from thawline.pipeline.assignment import Assigner
 from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.fatigue import Ignored
 from thawline.pipeline.host import LocalHost
+from thawline.pipeline.lockstep import give_way
 from thawline.pipeline.node import Node
 from thawline.pipeline.request import Answer, Request
 from thawline.pipeline.run import Run
@@ -62,6 +63,8 @@ class Engine:
             name: self._node(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()
         }
+        self.direct = all(node.direct for node in self.nodes.values())
+        """No request ever waits for a plugin."""
         self._learners = [node for node in self.nodes.values() if node.learns and node.ready]
         self.state = State(self.catalogue, config.events, cache_bytes)
         readers = [node for node in self._learners if node.plugin.reads_events]
@@ -101,6 +104,7 @@ class Engine:
         # Items beside an item's page are not a feed, so they do not tire.
         ignored = b"" if request.similar_to else self.ignored.of(user, request.placement, now)
         page, more = await stages.compose(run, placement, route.use, ignored)
+        await give_way()
 
         items, ids, feed = page.items.tolist(), self.catalogue.ids, page.items
         if request.page_token:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from thawline.pipeline.eligibility import Eligibility
+from thawline.pipeline.lockstep import give_way
 from thawline.pipeline.node import Node
 from thawline.pipeline.trace import Trace
 from thawline.plugin import Floats, Ints, Query, Ranking, Table
@@ -35,26 +36,30 @@ class Run:
         """A strategy's answer; an empty one, with the cause noted, if it fails."""
         if name in self._rankings:
             return self._rankings[name]
-        node, ranking = self._nodes[name], Ranking.empty()
+        node = self._nodes[name]
         if not node.ready:
             self.degraded.append(f"{name} is not trained")
-        else:
-            query = await self.query_for(name) if node.sources else self.query
-            started = time.perf_counter()
-            try:
-                ranking = await self._ask(node, query)
-                self._queries[name] = query
-            except Exception as error:
-                self.degraded.append(node.failed(error))
-            if self.trace:
-                self.trace.source(name, time.perf_counter() - started, ranking)
+            return self._rankings.setdefault(name, Ranking.empty())
+        query = await self.query_for(name) if node.sources else self.query
+        await give_way()
+        started = time.perf_counter()
+        try:
+            ranking = await self._ask(node, query)
+            self._queries[name] = query
+        except Exception as error:
+            ranking = Ranking.empty()
+            self.degraded.append(node.failed(error))
+        if self.trace:
+            self.trace.source(name, time.perf_counter() - started, ranking)
         self._rankings[name] = ranking
         return ranking
 
     async def query_for(self, name: str) -> Query:
         """The query with the table of a strategy's sources."""
         node = self._nodes[name]
-        table = Table.of(node.sources, [await self.rank(source) for source in node.sources])
+        rankings = [await self.rank(source) for source in node.sources]
+        await give_way()
+        table = Table.of(node.sources, rankings)
         if node.plugin.cross_scores and len(table.items):
             for column, source in enumerate(node.sources):
                 if self._nodes[source].scores and source in self._queries:
@@ -67,6 +72,7 @@ class Run:
         if not node.ready:
             self.degraded.append(f"{name} is not trained")
             return ranking
+        await give_way()
         try:
             given = Ranking(
                 ranking.items.copy(), ranking.scores.copy(), ranking.reason, ranking.source

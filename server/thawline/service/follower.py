@@ -37,7 +37,7 @@ class Follower:
         """The log is no longer the one that was followed, so the engine must be rebuilt."""
         self._store = store
         self._threads = threads
-        self._steps: Batcher[None, None] = Batcher(self._step)
+        self._steps: Batcher[Entries | None, None] = Batcher(self._step)
         self._misses = Batcher(self._load)
         self._failed = False
         self._reading_since: float | None = None
@@ -52,9 +52,12 @@ class Follower:
         since = self._reading_since
         return self._failed or (since is not None and time.monotonic() - since > PATIENCE)
 
-    def step(self) -> asyncio.Future[None]:
-        """Done once the log has been read anew, and the next stretch of it applied."""
-        return self._steps.submit(None)
+    def step(self, own: Entries | None = None) -> asyncio.Future[None]:
+        """Done once the log has been read anew, and the next stretch of it applied.
+
+        `own` are events that we have just committed. If they come next, they need no reading.
+        """
+        return self._steps.submit(own)
 
     async def catch_up(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -85,20 +88,25 @@ class Follower:
                 state.users.put(user_id, user)
         return [users[user_id] for user_id in user_ids]
 
-    async def _step(self, waiting: list[None]) -> list[None]:
-        state = self.engine.state
-        entries = await self._read()
+    async def _step(self, waiting: list[Entries | None]) -> list[None]:
+        state, entries = self.engine.state, waiting[0]
+        if len(waiting) > 1 or not (entries and self._comes_next(entries)):
+            entries = await self._read()
         # After a restore, or once notices that we never read may have expired.
         if entries.head < self.head or (time.time() - self._last_read) * SECOND > NOTICE_LIFETIME:
             self.obsolete = True
-            return waiting
+            return [None] * len(waiting)
         self._last_read = time.time()
         if entries.position > state.position or entries.items:
             users = await self._users_of(entries)
             items = await self._apply_most(sorted(entries.items))
             self.engine.apply(replace(entries, items=items), users)
         self.head = entries.head
-        return waiting
+        return [None] * len(waiting)
+
+    def _comes_next(self, entries: Entries) -> bool:
+        first = entries.events[0].position
+        return first == self.head + 1 and not self.lag and len(entries.events) <= _EVENTS_A_STEP
 
     async def _users_of(self, entries: Entries) -> dict[str, User]:
         state = self.engine.state

@@ -19,6 +19,7 @@ from thawline.domain.tracing import REQUEST_ID
 from thawline.domain.validation import check_id
 from thawline.domain.writes import CountServed, MergeUsers, Outcome, Write
 from thawline.pipeline import Answer, Engine, Request
+from thawline.pipeline.lockstep import Lockstep
 from thawline.service import metrics, prefetch
 from thawline.service.batcher import Batcher
 from thawline.service.chores import repeat
@@ -60,6 +61,7 @@ class Service:
         self._start = config, catch_up
         self._worker = worker
         self._commits = Batcher(self._commit_together)
+        self._lockstep = Lockstep()
         self._exposures = ExposureLog(self.store)
         self._request_ids = map(f"{secrets.token_hex(6)}{{:08x}}".format, itertools.count())
         self._tasks: set[asyncio.Task[None]] = set()
@@ -114,13 +116,7 @@ class Service:
         served: list[tuple[Answer, Exposure]] = []
         for first in range(0, len(requests), _LISTS_A_TURN):  # between turns, other calls go on
             turn = range(first, min(first + _LISTS_A_TURN, len(requests)))
-            engine = self.engine
-            in_memory = all(engine.state.users.get(requests[index].user_id) for index in turn)
-            if in_memory and all(node.direct for node in engine.nodes.values()):
-                served += [await one(index) for index in turn]
-                await asyncio.sleep(0)
-            else:  # side by side, lists share their reads and waits
-                served += await asyncio.gather(*map(one, turn))
+            served += await asyncio.gather(*map(one, turn))
         for _, exposure in served:
             self._record(exposure)
         return [answer for answer, _ in served]
@@ -143,7 +139,8 @@ class Service:
                 user = engine.state.users.get(request.user_id) or User.unknown(request.user_id)
                 sound = False
         now = clock.now()
-        answer = await engine.recommend(request, user, now, deadline)
+        work = engine.recommend(request, user, now, deadline)
+        answer = await (self._lockstep.run(work) if engine.direct else work)
         answer.request_id = request_id
         if not sound:
             answer.degraded.append(NO_DATABASE)
@@ -202,10 +199,10 @@ class Service:
 
     async def _commit_together(self, writes: list[Write]) -> list[Outcome]:
         loop = asyncio.get_running_loop()
-        outcomes = await loop.run_in_executor(self._threads, self.store.write, writes)
+        outcomes, commit = await loop.run_in_executor(self._threads, self.store.commit, writes)
         # Learning first spares this worker's next requests the wait.
         with suppress(ThawlineError):
-            await self.keeper.follower.step()
+            await self.keeper.follower.step(commit.entries())
         if not all(isinstance(write, CountServed) for write in writes):
             self.board.acknowledged[self._worker] = outcomes[-1].position
         return outcomes

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, select
 
-from thawline.domain.log import Entries, LoggedEvent, StoredUser
-from thawline.domain.records import EMPTY, IMPRESSION
+from thawline.domain.log import Entries, StoredUser
+from thawline.domain.records import IMPRESSION
 from thawline.store import identity, rows
 from thawline.store.database import Row, Session, among
 from thawline.store.schema import events, items, log, notices, served
@@ -36,21 +36,19 @@ _HISTORIES = _HISTORY.add_columns(events.c.user_id).where(among(events.c.user_id
 def entries(session: Session, after: int, items_after: int, limit: int) -> Entries:
     head = session.value(HEAD)
     through = max(after, min(head, after + limit))
+    logged = rows.to_events(session.rows(_EVENTS, after=after, through=through))
+    if after + len(logged) == head and items_after >= after:  # nothing else took a position
+        return Entries(head, head, events=logged)
     told = session.rows(_NOTICES, after=after, through=through)
     return Entries(
         position=through,
         head=head,
         items=[rows.to_item(row) for row in session.rows(_ITEMS, after=items_after, through=head)],
-        events=[
-            LoggedEvent(position, user, item, kind, time, value, request,
-                        rows.to_mapping(context) if context else EMPTY)
-            for position, user, item, kind, time, value, request, context
-            in session.rows(_EVENTS, after=after, through=through)
-        ],
+        events=logged,
         served=[rows.to_served(row) for row in session.rows(_SERVED, after=after, through=through)],
         changed_users=[user_id for _, user_id, _ in told],
         erased_users=[user_id for _, user_id, erased in told if erased],
-    )  # fmt: skip
+    )
 
 
 def users(session: Session, user_ids: Collection[str], position: int) -> dict[str, StoredUser]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thawline.domain.log import Item, Served, StoredUser
+from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
 from thawline.domain.records import EMPTY
 from thawline.store.database import Row
 
@@ -36,6 +36,10 @@ def from_item(item: Item) -> Row:
 def to_item(row: Row) -> Item:
     parsed = to_texts(row[4]), to_mapping(row[5]), bool(row[6])
     return Item._make((*row[:4], *parsed, *row[7:11], bool(row[11]), bool(row[12]), *row[13:]))
+
+
+def to_events(rows: Sequence[Row]) -> list[LoggedEvent]:
+    return [LoggedEvent(*row[:7], to_mapping(row[7])) for row in rows]
 
 
 def from_user(user: StoredUser) -> Row:

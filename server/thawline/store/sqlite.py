@@ -38,7 +38,10 @@ class SqliteSession(Session):
     def _insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         # Many rows a statement, since each statement hands the GIL over and must wait to get it
         # back. Sizes are powers of two, so that few statements need preparing.
-        start, marks, first = f"INSERT INTO {table} ({','.join(columns)})", "?" * len(columns), 0
+        # A failure undoes the whole transaction, and `OR FAIL` spares a copy of each page that
+        # SQLite would make so as to undo the statement alone.
+        start = f"INSERT OR FAIL INTO {table} ({','.join(columns)})"
+        marks, first = "?" * len(columns), 0
         while first < len(rows):
             size = min(1 << (len(rows) - first).bit_length() - 1, _ROWS_A_STATEMENT)
             values = ",".join([f"({','.join(marks)})"] * size)
@@ -82,7 +85,7 @@ class Sqlite(Database):
             yield session
             # Bulk commits rewrite much the same index pages, so a few of them share a
             # checkpoint. Small ones, which callers wait for, keep checkpoints short.
-            pages = min(max(4_000, 3 * (session.driver.total_changes - before)), 30_000)
+            pages = min(500 + 30 * (session.driver.total_changes - before), 30_000)
             session.driver.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
 
     @contextmanager

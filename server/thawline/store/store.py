@@ -79,6 +79,9 @@ class Store:
 
     def write(self, writes: Sequence[Write]) -> list[Outcome]:
         """Applies the writes in order, in one durable commit."""
+        return self.commit(writes)[0]
+
+    def commit(self, writes: Sequence[Write]) -> tuple[list[Outcome], Commit]:
         with self.database.writing() as session:
             commit = Commit(session, clock.now())
             outcomes = writing.apply(commit, writes)
@@ -89,7 +92,7 @@ class Store:
             self.exposures.move(commit.moves)
         if erasures:
             self._scrub()
-        return outcomes
+        return outcomes, commit
 
     def set_units(self, units: Mapping[str, str]) -> None:
         """Restores what experiments hash for each user. Aliases and erased ids are passed over."""

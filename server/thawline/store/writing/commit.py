@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, select
 
-from thawline.domain.log import Item
-from thawline.store.database import Session
+from thawline.domain.log import Entries, Item
+from thawline.store import rows
+from thawline.store.database import Row, Session
 from thawline.store.identity import Tombstones
 from thawline.store.schema import log, notices
 
@@ -35,6 +36,7 @@ class Commit:
         self.erasure_time: int = row[5]
         self.newest_event_time: int = row[6]
         self._start = self.head
+        self.events: list[Row] = []
         self.erased_users = Tombstones(session, self.database_id, "user")
         self.erased_events = Tombstones(session, self.database_id, "event")
         self.moves: list[tuple[str, str | None]] = []
@@ -54,6 +56,12 @@ class Commit:
     def notify(self, user_ids: Collection[str], erased: bool = False) -> None:
         new = [(self.next_position(), user_id, erased, self.now) for user_id in user_ids]
         self.session.insert(notices, new)
+
+    def entries(self) -> Entries | None:
+        """What a read of the log would give, if this added events and nothing else."""
+        if self.events and len(self.events) == self.head - self._start:
+            return Entries(self.head, self.head, events=rows.to_events(self.events))
+        return None
 
     def finish(self) -> None:
         if self.head != self._start:

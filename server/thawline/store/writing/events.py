@@ -78,7 +78,8 @@ def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> 
         in enumerate(new, commit.head + 1)
     ]  # fmt: skip
     commit.head += len(logged)
-    commit.newest_event_time = max(commit.newest_event_time, *(event.time for event in new))
+    commit.events += logged
+    commit.newest_event_time = max(commit.newest_event_time, max([event.time for event in new]))
     commit.session.insert(events, logged)
 
 
