@@ -6,6 +6,7 @@ sets off as soon as the event loop has turned a few times without a newcomer.
 """
 
 import asyncio
+from collections.abc import Callable
 
 _LONGEST = 48
 _QUIET_TURNS = 12
@@ -14,7 +15,8 @@ _LOOK_EVERY = 8
 
 
 class Convoy:
-    def __init__(self) -> None:
+    def __init__(self, make_way: Callable[[], None] = lambda: None) -> None:
+        self._make_way = make_way
         self._waiting: list[asyncio.Future[None]] = []
         self._alone = 0
 
@@ -33,6 +35,7 @@ class Convoy:
         size = len(self._waiting)
         turns = _QUIET_TURNS if size > known else turns - 1
         if turns and size < _LONGEST:
+            self._make_way()
             loop.call_soon(self._look, loop, size, turns)
             return
         for departure in self._waiting:

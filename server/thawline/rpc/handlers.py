@@ -39,10 +39,10 @@ _CALL_BYTES = 64 * 1024
 
 
 class Handlers:
-    def __init__(self, keys: Keys, load: Load) -> None:
+    def __init__(self, keys: Keys, load: Load, convoy: Convoy) -> None:
         self._keys = keys
         self._load = load
-        self._convoy = Convoy()
+        self._convoy = convoy
 
     def of(self, service: ServiceDescriptor, servicer: object) -> dict[str, Any]:
         """Each method goes to the servicer's own of that name, in snake case."""

@@ -1,5 +1,6 @@
 """One worker's gRPC server, with health and reflection."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -10,10 +11,12 @@ from grpc_reflection.v1alpha import reflection
 from thawline.config.server import ServerSettings
 from thawline.domain.keys import Keys
 from thawline.rpc.admin import Admin
+from thawline.rpc.convoy import Convoy
 from thawline.rpc.handlers import Handlers
 from thawline.rpc.load import Load
 from thawline.rpc.recommendations import Recommendations
 from thawline.rpc.records import Records
+from thawline.rpc.rush import Rush
 from thawline.service import Service
 from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
 
@@ -40,7 +43,8 @@ _SERVICERS = {
 async def listening(service: Service, settings: ServerSettings) -> AsyncIterator[int]:
     """Serves, and gives the port. On the way out, health turns off and calls drain."""
     server, load = grpc.aio.server(options=_OPTIONS), Load(settings.max_calls)
-    handlers, names = Handlers(Keys(), load), []
+    rush = Rush()
+    handlers, names = Handlers(Keys(), load, Convoy(rush.make_way)), []
     for module, servicer in _SERVICERS.items():
         (descriptor,) = module.DESCRIPTOR.services_by_name.values()
         methods = handlers.of(descriptor, servicer(service))
@@ -58,6 +62,7 @@ async def listening(service: Service, settings: ServerSettings) -> AsyncIterator
     async with AsyncExitStack() as stack:
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
         await stack.enter_async_context(load.started(server))
+        stack.callback(asyncio.create_task(rush.watch()).cancel)
         stack.push_async_callback(checks.enter_graceful_shutdown)
         yield port
 

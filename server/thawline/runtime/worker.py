@@ -37,8 +37,9 @@ async def _serve(launch: Launch, worker: int, ready: Callable[[], None]) -> None
         await stack.enter_async_context(listening(service, launch.settings))
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
-        # A full collection walks every item and user, and requests would wait for it.
-        gc.set_threshold(20_000, 20, 100)
+        # Requests wait for a collection: young ones stay short, and those that walk every item
+        # and user stay rare.
+        gc.set_threshold(2_000, 2, 10_000)
         ready()
         while not stopping.is_set():
             launch.board.heartbeats[worker] = time.monotonic()
