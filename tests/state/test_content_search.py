@@ -9,11 +9,11 @@ def best(table, query, count):
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 50, 99])
-def test_a_small_index_is_exact(count):
+def test_a_small_index_is_exact_to_four_digits(count):
     table = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
     rows, scores = VectorIndex(VectorIndex.build(table)).search(table[3], count)
     assert set(rows.tolist()) == best(table, table[3], count)
-    assert scores == pytest.approx(table[rows] @ table[3], abs=1e-5)
+    assert scores == pytest.approx(table[rows] @ table[3], abs=1e-3)
 
 
 def test_an_empty_index():

@@ -172,7 +172,7 @@ def _clicks(query: Query) -> int:
 
 def _credited(ranking: Ranking, table: Table) -> Ranking:
     first = np.isfinite(table.ranks[:, 0])
-    return table.credit(ranking, np.where(first, 0, table.ranks.argmin(axis=1)))
+    return table.credit(ranking, np.where(first, 0, table.finders))
 
 
 def _unscored(items: list[int], reason: str = "", source: str = "") -> Ranking:

@@ -68,7 +68,7 @@ class Blend(Strategy):
             self._reader = Reader(*(np.array(state[name]) for name in Reader._fields))
             self._network = Network(*(np.array(state[name]) for name in Network._fields))
             self._reader.warm_up()
-            _chances(np.zeros(1, np.float32))
+            _chances(self._network.scores(self._network.linear[None]))
 
     def recommend(self, query: Query) -> Ranking:
         table = query.table

@@ -16,7 +16,7 @@ _OWN = 6
 """After the sources' columns come the item's age and its distance in time from the user's last
 item, and then the user's history length (twice) and latest two pauses."""
 
-_UNRANKED = 100.0
+_BY_RANK = np.log(100 / np.arange(1, 101))
 _NO_PAUSE = 30 * 24 * 60.0
 
 
@@ -86,8 +86,7 @@ def _of_sources(scores: Floats, ranks: Floats, units: Floats) -> Vectors:
             if not (features[row, first + KNOWN] or unit):
                 features[row, first + LEVEL] = worst
             features[row, first + SHORTFALL] = features[row, first + LEVEL] - best
-            if ranks[row, source] < _UNRANKED:
-                features[row, first + RANK] = math.log(_UNRANKED / (1 + ranks[row, source]))
+            features[row, first + RANK] = _BY_RANK[int(min(ranks[row, source], len(_BY_RANK) - 1))]
     return features
 
 

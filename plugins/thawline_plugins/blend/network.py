@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Ints, Vectors
+from thawline.plugin import Ints, Vectors, compiled_in_place
 
 _HIDDEN = 16
 _BATCH = 32
@@ -26,13 +26,20 @@ class Network(NamedTuple):
     outer: Vectors
 
     def hidden(self, features: Vectors) -> Vectors:
-        hidden: Vectors = features @ self.inner
-        hidden += self.bias
-        np.maximum(hidden, 0, out=hidden)
+        hidden: Vectors = features.dot(self.inner)
+        _rectify(hidden, self.bias)
         return hidden
 
     def scores(self, features: Vectors) -> Vectors:
-        return features @ self.linear + self.hidden(features) @ self.outer
+        scores: Vectors = features.dot(self.linear) + self.hidden(features).dot(self.outer)
+        return scores
+
+
+@compiled_in_place
+def _rectify(hidden: Vectors, bias: Vectors) -> None:
+    for row in range(len(hidden) if len(bias) else 0):
+        for unit in range(_HIDDEN):  # a constant, so that a row is one SIMD step
+            hidden[row, unit] = max(hidden[row, unit] + bias[unit], np.float32(0))
 
 
 def train(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:

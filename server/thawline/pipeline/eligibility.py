@@ -1,5 +1,7 @@
 """The one judge of what a request may be shown."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,7 +17,6 @@ NARROW = 2_000
 """A filter with at most this many matches is treated as a candidate list."""
 
 _SAMPLE = 10_000
-_WORTH_FREEING = 256
 _NO_FILTER: Flags = np.empty(0, np.bool_)
 
 _OBJECTIONS = {
@@ -87,11 +88,7 @@ class Eligibility:
         return ""
 
     def top(self, items: ArrayLike, scores: ArrayLike, limit: int) -> tuple[Ints, Floats]:
-        numbers, values = _copies(items, scores)
-        size = sieves.top(numbers, values, limit, self._groups, self._shown, *self._rules)
-        if len(numbers) > _WORTH_FREEING:
-            numbers, values = numbers[:size].copy(), values[:size].copy()
-        self._topped = best = numbers[:size], values[:size]
+        self._topped = best = self._sift(sieves.top, items, scores, limit)
         return best
 
     def sample(self) -> Ints | None:
@@ -106,9 +103,8 @@ class Eligibility:
 
     def clean(self, ranking: Ranking, limit: int) -> Ranking:
         """The first `limit` rows that are eligible, finite, and distinct by item and by group."""
-        items, scores = _copies(ranking.items, ranking.scores)
-        size = sieves.clean(items, scores, limit, self._groups, self._shown, *self._rules)
-        return Ranking(items[:size], scores[:size], ranking.reason, ranking.source, ranking.pinned)
+        items, scores = self._sift(sieves.clean, ranking.items, ranking.scores, limit)
+        return Ranking(items, scores, ranking.reason, ranking.source, ranking.pinned)
 
     def any_besides(self, taken: Ints, limit: int) -> Ints:
         """The last resort: whichever eligible items were added last, distinct from `taken`."""
@@ -117,9 +113,14 @@ class Eligibility:
         taken = np.concatenate((self._shown, taken))
         return found[: sieves.scan(found, pool, whole, self._groups, taken, *self._rules)]
 
-
-def _copies(items: ArrayLike, scores: ArrayLike) -> tuple[Ints, Floats]:
-    numbers, values = np.array(items, np.int64), np.array(scores, np.float64)
-    if numbers.ndim != 1 or numbers.shape != values.shape:
-        raise ValueError(f"items {numbers.shape} and scores {values.shape} are not aligned")
-    return numbers, values
+    def _sift(
+        self, sieve: Callable[..., int], items: ArrayLike, scores: ArrayLike, limit: int
+    ) -> tuple[Ints, Floats]:
+        numbers, values = np.asarray(items, np.int64), np.asarray(scores, np.float64)
+        if numbers.ndim != 1 or numbers.shape != values.shape:
+            raise ValueError(f"items {numbers.shape} and scores {values.shape} are not aligned")
+        if not (numbers.flags.carray and values.flags.carray):  # Numba would compile for them anew
+            numbers, values = numbers.copy(), values.copy()
+        kept, theirs = np.empty(limit, np.int64), np.empty(limit)
+        size = sieve(numbers, values, kept, theirs, self._groups, self._shown, *self._rules)
+        return (kept, theirs) if size == limit else (kept[:size], theirs[:size])

@@ -1,4 +1,4 @@
-"""Eligibility's inner loops. They work in place, and those that select say how many they kept."""
+"""Eligibility's inner loops. Those that select fill the arrays given, and say how far."""
 
 import math
 
@@ -15,6 +15,7 @@ Rules = tuple[Ints, Flags, Ints, bool, Ints, int, int, bool]
 
 OK, UNKNOWN, SHUT, EARLY, OLD, IS_BARE, FILTERED, UNLISTED, BLOCKED = range(9)
 
+_SCANNED = 256
 _SCATTER = 0x5851F42D4C957F2D
 
 
@@ -26,26 +27,38 @@ def objections(items: Ints, *rules: *Rules) -> None:
 
 
 @compiled
-def top(items: Ints, scores: Floats, limit: int, groups: Ints, shown: Ints, *rules: *Rules) -> int:
-    """Move the best eligible items to the front, in order, and only one of each group."""
-    taken, best, theirs = _taken(shown, limit, groups), np.empty(limit, np.int64), np.empty(limit)
-    size, bar, wanted = 0, math.inf, limit + limit // 4
-    while size < limit and bar > LOWEST:
+def top(
+    items: Ints,
+    scores: Floats,
+    kept: Ints,
+    theirs: Floats,
+    groups: Ints,
+    shown: Ints,
+    *rules: *Rules,
+) -> int:
+    """Keep the best eligible items, in order, and only one of each group."""
+    taken = _taken(shown, min(len(kept), len(items)), groups)
+    size, bar, wanted = 0, math.inf, len(kept) + len(kept) // 4
+    while size < len(kept) and bar > LOWEST:
         rows, bar = next_best(scores, bar, wanted)
-        size = _keep(rows, items, scores, best, theirs, size, groups, taken, rules)
+        size = _keep(rows, items, scores, kept, theirs, size, groups, taken, rules)
         wanted *= 2
-    for row in range(size):
-        items[row], scores[row] = best[row], theirs[row]
     return size
 
 
 @compiled
 def clean(
-    items: Ints, scores: Floats, limit: int, groups: Ints, shown: Ints, *rules: *Rules
+    items: Ints,
+    scores: Floats,
+    kept: Ints,
+    theirs: Floats,
+    groups: Ints,
+    shown: Ints,
+    *rules: *Rules,
 ) -> int:
-    """Move the first eligible, finite and distinct rows to the front."""
-    rows, taken = np.arange(len(items)), _taken(shown, min(limit, len(items)), groups)
-    return _keep(rows, items, scores, items[:limit], scores, 0, groups, taken, rules)
+    """Keep the first eligible, finite and distinct rows."""
+    taken = _taken(shown, min(len(kept), len(items)), groups)
+    return _keep(np.arange(len(items)), items, scores, kept, theirs, 0, groups, taken, rules)
 
 
 @compiled
@@ -151,9 +164,11 @@ def _slot(taken: Ints, key: int) -> int:
 
 @compiled_in_place
 def _holds(ordered: Ints, item: int) -> bool:
-    low, size = 0, len(ordered)
-    while size > 1:  # halving without a branch to mispredict
+    low, size, found = 0, len(ordered), False
+    while size > _SCANNED:
         half = size >> 1
         low += half * (ordered[low + half] <= item)
         size -= half
-    return bool(size and ordered[low] == item)
+    for at in range(size):  # with no early exit, this is SIMD
+        found |= ordered[np.uint64(low + at)] == item
+    return found

@@ -58,10 +58,12 @@ class History:
 
     def discounted(self, latest: int, factor: float) -> "History":
         """This history with less weight on all but its latest signs of interest."""
-        history, weights = History(self._rows, self.count, self.seen), self.weights.copy()
-        weights[:-latest] *= factor
-        history._signs = self.items, self.times, weights, self.disliked
-        return history
+        if (latest, factor) not in self._discounted:
+            history, weights = History(self._rows, self.count, self.seen), self.weights.copy()
+            weights[:-latest] *= factor
+            history._signs = self.items, self.times, weights, self.disliked
+            self._discounted[latest, factor] = history
+        return self._discounted[latest, factor]
 
     @cached_property
     def seen(self) -> Ints:
@@ -95,6 +97,11 @@ class History:
     def size(self) -> int:
         """Roughly the bytes that this takes once it has been read."""
         return 1_200 + 2 * self._rows.nbytes + self._seen.nbytes
+
+    @cached_property
+    def _discounted(self) -> dict[tuple[int, float], "History"]:
+        """Kept, since plugins remember what they made of a history by its identity."""
+        return {}
 
     @cached_property
     def _signs(self) -> tuple[Ints, Ints, Floats, Ints]:

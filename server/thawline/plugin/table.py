@@ -24,15 +24,19 @@ class Table:
     """NaN where a source has no opinion."""
     ranks: Floats
     """An item's place in a source's own answer, from 0; infinite where it is not in it."""
+    finders: Ints
+    """For each item, the column of the source that placed it highest."""
 
     @classmethod
     def of(cls, names: Sequence[str], rankings: Sequence[Ranking]) -> "Table":
         items = np.concatenate([ranking.items for ranking in rankings])
         scores = np.concatenate([ranking.scores for ranking in rankings])
         sizes = np.array([len(ranking.items) for ranking in rankings])
-        union, cells = np.empty_like(items), np.empty((2, len(items), len(names)))
+        union, cells = np.empty((2, len(items)), np.int64), np.empty((2, len(items), len(names)))
         size = _spread(items, scores, sizes, items.argsort(), union, cells)
-        return cls(names, rankings, union[:size], cells[0, :size], cells[1, :size])
+        return cls(
+            names, rankings, union[0, :size], cells[0, :size], cells[1, :size], union[1, :size]
+        )
 
     def fill(self, column: int, scores: Floats) -> None:
         """Take a source's `score` for the rows that it did not propose."""
@@ -46,7 +50,7 @@ class Table:
         `columns` names that source for each row of the table, and it must have proposed the
         item. By default it is the source that placed the item highest.
         """
-        origins = _Origins(self, columns)
+        origins = _Origins(self, self.finders if columns is None else columns)
         ranking.source, ranking.reason = origins.source, origins.reason
         return ranking
 
@@ -54,17 +58,11 @@ class Table:
 class _Origins(dict[int, Ranking]):
     """By item, the ranking that gets the credit. Only items that are shown are looked up."""
 
-    def __init__(self, table: Table, columns: Ints | None) -> None:
-        self._table = table
-        self._columns = columns
-        self._items: list[int] = []
+    def __init__(self, table: Table, columns: Ints) -> None:
+        self._rankings, self._items, self._columns = table.rankings, table.items.data, columns
 
     def __missing__(self, item: int) -> Ranking:
-        table = self._table
-        if self._columns is None:
-            self._columns = table.ranks.argmin(axis=1)
-        self._items = self._items or table.items.tolist()
-        self[item] = origin = table.rankings[self._columns.item(bisect_left(self._items, item))]
+        self[item] = origin = self._rankings[self._columns.item(bisect_left(self._items, item))]
         return origin
 
     def source(self, item: int) -> str:
@@ -78,11 +76,11 @@ class _Origins(dict[int, Ranking]):
 def _spread(
     items: Ints, scores: Floats, sizes: Ints, order: Ints, union: Ints, cells: Floats
 ) -> int:
-    """Lay the entries out by item in `cells`: first scores, then ranks."""
-    size = 0
+    """Lay the entries out by item: items and finders in `union`, scores and ranks in `cells`."""
+    size = best = 0
     for entry in order:
-        if size == 0 or union[size - 1] != items[entry]:
-            union[size] = items[entry]
+        if size == 0 or union[0, size - 1] != items[entry]:
+            union[0, size], best = items[entry], len(items) * len(sizes)
             for column in range(len(sizes)):
                 cells[0, size, column], cells[1, size, column] = np.nan, np.inf
             size += 1
@@ -90,6 +88,8 @@ def _spread(
         while rank >= sizes[column]:
             column, rank = column + 1, rank - sizes[column]
         cells[0, size - 1, column], cells[1, size - 1, column] = scores[entry], rank
+        if rank * len(sizes) + column < best:
+            union[1, size - 1], best = column, rank * len(sizes) + column
     return size
 
 

@@ -1,13 +1,15 @@
 """Inner-product search over a fixed set of vectors."""
 
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from thawline.plugin.arrays import Floats, Ints, State, Vectors
+from thawline.plugin.arrays import Floats, Ints, State, Vectors, compiled
 
 EXACT_ITEMS = 30_000
-"""Up to this many vectors, the search is exact."""
+"""Up to this many vectors, the search is exact, to four digits."""
 
 _RECALL = 0.965  # on the sample, to leave a margin for other queries
 _SAMPLE, _SAMPLE_COUNT = 100, 50
@@ -54,7 +56,10 @@ class VectorIndex:
         """The `count` best rows, in any order, and their inner products with `vector`."""
         vector = np.asarray(vector, np.float32)
         if self._index is None:
-            scores = self._vectors @ vector
+            codes, steps = self._columns
+            if vector.shape != steps.shape:
+                raise ValueError(f"the vector has the shape {vector.shape}, not {steps.shape}")
+            scores = _products(codes, vector * steps)
             if count >= len(scores):
                 return np.arange(len(scores)), scores.astype(np.float64)
             rows = (-scores).argpartition(count)[:count]
@@ -62,6 +67,21 @@ class VectorIndex:
         (scores,), (rows,) = self._index.search(_padded(vector[None]), max(count, 1))
         found = np.flatnonzero(rows[:count] >= 0)
         return rows[found], scores[found].astype(np.float64)
+
+    @cached_property
+    def _columns(self) -> tuple[NDArray[np.int16], Vectors]:
+        """At half the size, a small catalogue stays in the CPU's cache from call to call."""
+        steps = np.abs(self._vectors).max(axis=0, initial=1e-30) / np.float32(2**15 - 1)
+        return np.rint(self._vectors / steps).T.astype(np.int16, order="C"), steps
+
+
+@compiled
+def _products(columns: NDArray[np.int16], vector: Vectors) -> Vectors:
+    products = np.zeros(columns.shape[1], np.float32)
+    for column, factor in enumerate(vector):
+        for row in range(len(products)):
+            products[row] += factor * np.float32(columns[column, row])
+    return products
 
 
 def _padded(vectors: Vectors) -> Vectors:

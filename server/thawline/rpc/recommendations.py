@@ -12,6 +12,7 @@ from thawline.service import Service
 from thawline.v1 import recommendation_pb2 as pb
 
 _Response = TypeVar("_Response", pb.RecommendResponse, pb.SimilarItemsResponse)
+_SCALARS = str, int, float
 
 
 class Recommendations:
@@ -51,7 +52,7 @@ def _request(message: Any, placement: str = "default") -> Request:
         name = field.name
         if name == "context":
             value = dict(value)
-        elif not isinstance(value, str | int | float):
+        elif not isinstance(value, _SCALARS):
             value = list(value)
         setattr(request, "similar_to" if name == "item_id" else name, value)
     return request

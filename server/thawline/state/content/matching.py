@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, compiled, compiled_in_place
+from thawline.plugin import Floats, Ints, Vectors, compiled, compiled_in_place
 from thawline.state.content.terms import (
     EARLIER,
     HOLDERS,
@@ -18,7 +18,6 @@ from thawline.state.content.words import UNIT, Bags, Entries
 Wanted = tuple[Entries, Floats]
 """What a search looks for: a hash table of (term, the example that it is from), and weights."""
 
-_SCATTER = 0x9E3779B1  # odd, so items keep distinct keys, and neighbours land far apart
 _SLOTS = 1 << 10
 _WANTED = 64  # terms that a search keeps
 _FOLLOWED = 12  # of those, the ones whose holders become candidates
@@ -34,9 +33,9 @@ class WordLikeness:
         self._wanted = _wanted(items, *texts, weights, size, terms.buckets, *terms.forward)
 
     def nearest(self, count: int) -> tuple[Ints, Floats]:
-        wanted, weights = self._wanted
-        items = _candidates(wanted, weights, count, self._terms.buckets, *self._terms.backward)
-        scores = self.of(items)
+        terms = self._terms
+        items = _candidates(*self._wanted, count, terms.scratch, terms.buckets, *terms.backward)
+        scores = _cosines(*self._wanted, items, *terms.forward)
         alike = scores > 0
         return items[alike], scores[alike]
 
@@ -136,14 +135,14 @@ def _candidates(
     wanted: Entries,
     weights: Floats,
     count: int,
+    scratch: Vectors,
     buckets: Entries,
     starts: Ints,
     postings: Entries,
     log: Entries,
 ) -> Ints:
     followed = _largest(weights, min(_FOLLOWED, len(weights)))
-    table, found = np.full((2 * _VISITS, 2), -1, np.int32), 0
-    items, sums, left = np.empty(_VISITS, np.int64), np.zeros(_VISITS), _VISITS
+    items, found, left = np.empty(_VISITS, np.int64), 0, _VISITS
     for turn in range(len(followed)):
         # Rare terms go first, and leave what they do not use of their share to common ones.
         rarest, fewest = 0, np.inf
@@ -162,14 +161,14 @@ def _candidates(
                 item, held, at = postings[at, 0], postings[at, WEIGHT], at + 1
             else:
                 break
-            key = item * _SCATTER & 0x7FFFFFFF
-            slot = _slot(table, key)
-            if table[slot, 0] < 0:
-                table[slot, 0], table[slot, 1], items[found] = key, found, item
-                found += 1
-            sums[table[slot, 1]] += weight * held
+            items[found] = item
+            found += scratch[item] == 0
+            scratch[item] += weight * held + 1e-30
             left -= 1
-    best = _largest(sums[:found], min(count, found))
+    sums = np.empty(found)
+    for row in range(found):
+        sums[row], scratch[items[row]] = scratch[items[row]], 0
+    best = _largest(sums, min(count, found))
     for row in range(len(best)):
         best[row] = items[best[row]]
     return best

@@ -23,6 +23,8 @@ class TermIndex:
         self._spans: Ints = np.zeros((0, 2), np.int64)
         self._log: Entries = np.zeros((1, 4), np.int32)  # row 0 stands for none
         self._logged = 1
+        self.scratch = np.zeros(len(self._fitted[0]), np.float32)
+        """By item: room for a search to add up in. It leaves it as it was."""
 
     @staticmethod
     def build(bags: Bags) -> State:
@@ -37,6 +39,7 @@ class TermIndex:
 
     def put(self, items: Ints, bags: Bags) -> None:
         self._spans = with_room(self._spans, items.max(initial=-1) + 1)
+        self.scratch = with_room(self.scratch, len(self._spans))
         self._log = with_room(self._log, self._logged + len(bags.entries))
         _append(items, *bags, self._logged, self.buckets, *self.forward)
         self._logged += len(bags.entries)
