@@ -11,10 +11,9 @@ import duckdb
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from thawline.domain import limits
 from thawline.domain.errors import ThawlineError
 
-ROW_BATCH = limits.BATCH_SIZE
+ROW_BATCH = 25_000  # smaller commits rewrite more of an index, and larger ones hold up live writes
 RECORD_BATCH = 500  # an item may be a thousand times the size of an event
 
 T = TypeVar("T")

@@ -74,7 +74,8 @@ class Sqlite(Database):
             PRAGMA synchronous = {"FULL" if self._durable else "NORMAL"};
             PRAGMA secure_delete = ON;
             PRAGMA cache_size = -49152;
-            PRAGMA journal_size_limit = {192 << 20};
+            PRAGMA cache_spill = 30000;  -- a bulk commit then writes each page once
+            PRAGMA journal_size_limit = {320 << 20};
         """)
         return connection
 
@@ -85,7 +86,7 @@ class Sqlite(Database):
             yield session
             # Bulk commits rewrite much the same index pages, so a few of them share a
             # checkpoint. Small ones, which callers wait for, keep checkpoints short.
-            pages = min(500 + 30 * (session.driver.total_changes - before), 30_000)
+            pages = min(500 + 30 * (session.driver.total_changes - before), 60_000)
             session.driver.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
 
     @contextmanager
