@@ -5,23 +5,30 @@
 DATA holds interactions.csv (user, item, in order) and items.csv, such as MovieLens 1M's.
 """
 
+import itertools
 import os
 import random
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 import cyclopts
 import duckdb
+import psutil
 from load import Result, Workload, measure
 
 from thawline.client import Client, Event, RecommendRequest
+from thawline.config.storage import StorageSettings
+from thawline.domain import clock
 from thawline.runtime.child import THAWLINE, ChildServer, environment
+from thawline.store import Store, schema
 
 CONFIG = """
 [training]
@@ -70,13 +77,21 @@ def main(data: Path, seconds: float = 9, only: str = "", trained: Path | None = 
         print("|---|---:|---:|---:|---:|---:|")
         with _peer("limit") as target:
             limit = _row("limit", measure(*target, mature, seconds))
+            _row("limit, scheduled like Thawline", measure(*_patient(target), mature, seconds))
         with _peer("peer", data / "interactions.csv", scratch / "peer.db") as target:
             peer = {
                 mixed: _row(name, measure(*target, replace(mature, mixed=mixed), seconds), limit)
                 for name, mixed in (("peer, read-only", False), ("peer, mixed", True))
             }
+            patiently = measure(*_patient(target), replace(mature, mixed=True), seconds)
+            _row("peer, mixed, scheduled like Thawline", patiently, limit)
+        _row(
+            "bare inserts of 100",
+            _insert(shutil.copytree(trained, scratch / "bare"), users, seconds),
+        )
         server = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
         _introduce(server[0], newcomers, users, items)
+        os.sync()  # or writing the copies out would hold up the first commits
         latencies = []
         for name, workload in rows.items():
             if only in name:
@@ -133,6 +148,33 @@ def _on_the_server_core() -> Iterator[None]:
     os.sched_setaffinity(0, {SERVER_CORE})
     yield
     os.sched_setaffinity(0, {LOAD_CORE})
+
+
+def _patient(target: Target) -> Target:
+    """Keep a server's threads from interrupting each other, as Thawline does under full load."""
+    for thread in psutil.Process(target[1]).threads():
+        os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
+    return target
+
+
+def _insert(folder: Path, users: list[str], seconds: float) -> Result:
+    """Durable commits of ready rows into the table of events, with nothing checked or learnt."""
+    result = Result()
+    with Store.open(StorageSettings().at(f"sqlite:///{folder}/.thawline/thawline.db")) as store:
+        positions = itertools.count(store.head() + 1)
+        os.sync()
+        while result.seconds < seconds:
+            rows = [
+                (next(positions), user_id, 0, "click", clock.now(), None, "", "", uuid4().hex)
+                for user_id in random.choices(users, k=100)
+            ]
+            started, cpu = time.perf_counter(), time.process_time()
+            with store.database.writing() as session:
+                session.insert(schema.events, rows)
+            result.seconds += time.perf_counter() - started
+            result.cpu_seconds += time.process_time() - cpu
+            result.good += len(rows)
+    return result
 
 
 def _introduce(address: str, newcomers: list[str], users: list[str], items: list[str]) -> None:

@@ -5,7 +5,14 @@ from support.stores import click, record, write
 from thawline.domain import clock
 from thawline.domain.log import Entries, Served, StoredUser
 from thawline.domain.records import ItemPatch, UserPatch
-from thawline.domain.writes import CountServed, DeleteItems, RecordEvents, UpsertItems, UpsertUsers
+from thawline.domain.writes import (
+    CountServed,
+    DeleteItems,
+    MergeUsers,
+    RecordEvents,
+    UpsertItems,
+    UpsertUsers,
+)
 from thawline.store import database
 
 
@@ -175,3 +182,22 @@ def test_budgets_and_settings(store):
         store.put_setting("key", value)
         assert store.get_setting("key", "default") == value
     assert store.get_setting("unset", "default") == "default"
+
+
+def test_a_commit_of_events_alone_knows_what_a_read_would_give(store):
+    _, commit = store.commit([RecordEvents([click("1")])])
+    assert commit.entries() is None  # it added an item too
+    write(store, MergeUsers("visitor", "ann"))
+    before = store.head()
+    sent = click("2", "visitor", value=0.1, request_id="r", context={"é": "x"}), click("1")
+    _, commit = store.commit([RecordEvents(sent), RecordEvents([click("3", time=5)])])
+    assert commit.entries() == store.read(before, before, 10)
+    assert [event.user_id for event in commit.entries().events] == ["ann", "ann"]
+    assert store.commit([RecordEvents(sent)])[1].entries() is None
+
+
+def test_a_read_of_events_alone_still_brings_earlier_items(store):
+    upsert(store, ItemPatch("a"))
+    before = store.head()
+    record(store, click("1"))
+    assert [item.item_id for item in store.read(before, 0, 10).items] == ["a"]

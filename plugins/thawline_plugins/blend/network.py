@@ -37,8 +37,8 @@ class Network(NamedTuple):
 
 @compiled_in_place
 def _rectify(hidden: Vectors, bias: Vectors) -> None:
-    for row in range(len(hidden) if len(bias) else 0):
-        for unit in range(_HIDDEN):  # a constant, so that a row is one SIMD step
+    for row in range(len(hidden)):
+        for unit in range(len(bias)):
             hidden[row, unit] = max(hidden[row, unit] + bias[unit], np.float32(0))
 
 

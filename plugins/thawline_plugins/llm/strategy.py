@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from cachetools import TTLCache
 
-from thawline.plugin import Changes, Floats, Item, Label, Query, Ranking, Strategy
+from thawline.plugin import Changes, Floats, Item, Label, Query, Ranking, Strategy, text_of
 from thawline_plugins.llm import prompts
 from thawline_plugins.llm.memory import Call, Memory, Verdict, picks_of
 from thawline_plugins.llm.model import Model, NoAnswer
@@ -158,7 +158,7 @@ class Llm(Strategy):
 
 
 def _except(items: Sequence[int], text: str, rest: Label) -> Label:
-    return lambda item: text if item in items else rest if isinstance(rest, str) else rest(item)
+    return lambda item: text if item in items else text_of(rest, item)
 
 
 def _reason(query: Query) -> str:

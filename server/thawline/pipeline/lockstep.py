@@ -4,13 +4,13 @@ One strategy then runs for all of them while its code and data are in the CPU's 
 """
 
 import asyncio
+import time
 import types
 from collections.abc import Coroutine, Generator
-from contextvars import Context, ContextVar, copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
-_Walker = tuple[Context, Coroutine[Any, Any, Any], asyncio.Future[Any]]
 
 _IN_STEP = ContextVar("in_step", default=False)
 
@@ -26,32 +26,42 @@ class Lockstep:
     def __init__(self) -> None:
         self._walkers: list[_Walker] = []
 
-    def run(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Future[_Result]:
-        """Runs `work` with all that joins in this turn of the loop. It may only `give_way`."""
+    def run(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Future[tuple[_Result, float]]:
+        """Gives the result of `work`, and the seconds that its own steps took.
+
+        It runs with all that joins in this turn of the loop, and must await only `give_way`.
+        """
         loop = asyncio.get_running_loop()
         if not self._walkers:
             loop.call_soon(self._walk)
-        (context := copy_context()).run(_IN_STEP.set, True)
-        self._walkers.append((context, work, result := loop.create_future()))
+        self._walkers.append(_Walker(work, result := loop.create_future()))
         return result
 
     def _walk(self) -> None:
         walkers, self._walkers = self._walkers, []
         while walkers:
-            walkers = [walker for walker in walkers if _step(*walker)]
+            walkers = [walker for walker in walkers if walker.step()]
 
 
-def _step(context: Context, work: Coroutine[Any, Any, Any], result: asyncio.Future[Any]) -> bool:
-    """Whether there are more steps."""
-    if result.cancelled():
-        work.close()
+class _Walker:
+    def __init__(self, work: Coroutine[Any, Any, Any], result: asyncio.Future[Any]) -> None:
+        self._work, self._result, self._seconds = work, result, 0.0
+        self._context = copy_context()
+        self._context.run(_IN_STEP.set, True)
+
+    def step(self) -> bool:
+        """Whether there are more steps."""
+        if self._result.cancelled():
+            self._work.close()
+            return False
+        started = time.perf_counter()
+        try:
+            self._context.run(self._work.send, None)
+        except StopIteration as end:
+            self._result.set_result((end.value, self._seconds + time.perf_counter() - started))
+        except (Exception, asyncio.CancelledError) as error:
+            self._result.set_exception(error)
+        else:
+            self._seconds += time.perf_counter() - started
+            return True
         return False
-    try:
-        context.run(work.send, None)
-    except StopIteration as end:
-        result.set_result(end.value)
-    except Exception as error:
-        result.set_exception(error)
-    else:
-        return True
-    return False

@@ -14,7 +14,7 @@ from thawline.plugin.catalogue import Catalogue
 from thawline.plugin.changes import Changes, Signal
 from thawline.plugin.history import History
 from thawline.plugin.query import Query
-from thawline.plugin.ranking import Label, Ranking
+from thawline.plugin.ranking import Label, Ranking, text_of
 from thawline.plugin.table import Table
 from thawline.plugin.taste import Shift, Taste
 from thawline.plugin.training import Events, Example, TrainingData
@@ -58,4 +58,5 @@ __all__ = [
     "Vectors",
     "compiled",
     "compiled_in_place",
+    "text_of",
 ]

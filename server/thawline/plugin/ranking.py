@@ -12,6 +12,7 @@ Label = str | Callable[[int], str]
 
 
 def text_of(label: Label, item: int) -> str:
+    """What a reason or a source says of one item."""
     return label if isinstance(label, str) else label(item)
 
 

@@ -8,6 +8,7 @@ import asyncio
 import operator
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -44,7 +45,8 @@ def _clocks() -> tuple[float, float, float]:
 
 def _let_threads_interrupt(allowed: bool) -> None:
     old, new = (os.SCHED_BATCH, os.SCHED_OTHER) if allowed else (os.SCHED_OTHER, os.SCHED_BATCH)
+    own = threading.get_native_id()
     for thread in psutil.Process().threads():
         with suppress(OSError):  # it has ended, or a sandbox forbids this
-            if thread.id != os.getpid() and os.sched_getscheduler(thread.id) == old:
+            if thread.id != own and os.sched_getscheduler(thread.id) == old:
                 os.sched_setscheduler(thread.id, new, os.sched_param(0))

@@ -140,7 +140,12 @@ class Service:
                 sound = False
         now = clock.now()
         work = engine.recommend(request, user, now, deadline)
-        answer = await (self._lockstep.run(work) if engine.direct else work)
+        if engine.direct:  # the time that others take is no part of this list's latency
+            before = time.perf_counter() - started
+            answer, own = await self._lockstep.run(work)
+            latency = before + own
+        else:
+            answer, latency = await work, time.perf_counter() - started
         answer.request_id = request_id
         if not sound:
             answer.degraded.append(NO_DATABASE)
@@ -155,7 +160,7 @@ class Service:
             answer.strategy,
             engine.model,
             bool(answer.degraded),
-            time.perf_counter() - started,
+            latency,
             answer.interactions,
             answer.experiment if in_results and answer.counts else "",
             answer.variant if in_results else "",

@@ -39,7 +39,7 @@ def to_item(row: Row) -> Item:
 
 
 def to_events(rows: Sequence[Row]) -> list[LoggedEvent]:
-    return [LoggedEvent(*row[:7], to_mapping(row[7])) for row in rows]
+    return [LoggedEvent._make((*row[:7], to_mapping(row[7]))) for row in rows]
 
 
 def from_user(user: StoredUser) -> Row:

@@ -33,9 +33,9 @@ class WordLikeness:
         self._wanted = _wanted(items, *texts, weights, size, terms.buckets, *terms.forward)
 
     def nearest(self, count: int) -> tuple[Ints, Floats]:
-        terms = self._terms
-        items = _candidates(*self._wanted, count, terms.scratch, terms.buckets, *terms.backward)
-        scores = _cosines(*self._wanted, items, *terms.forward)
+        (wanted, weights), terms = self._wanted, self._terms
+        items = _candidates(wanted, weights, count, terms.scratch, terms.buckets, *terms.backward)
+        scores = _cosines(wanted, weights, items, *terms.forward)
         alike = scores > 0
         return items[alike], scores[alike]
 
