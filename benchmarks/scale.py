@@ -5,17 +5,27 @@
 FOLDER keeps the imported and trained state of both, so a second run only measures.
 """
 
+import asyncio
+import contextlib
+import random
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import cyclopts
 import generated
+import numpy as np
 import psutil
 from load import Workload, measure
 from serving import CONFIG, column, prepare, serving
 
+from thawline import config
+from thawline.domain import clock
+from thawline.pipeline import Request
+from thawline.service import Service
+
 _RATE = 100
+_RECALL_USERS = 100
 
 
 def main(
@@ -37,7 +47,24 @@ def main(
         "a repeated filter": ["price < 50"],
         "unique filters": [f"price < {40 + number / 100}" for number in range(5_000)],
     }
-    _measure(folder / "large", [f"u{number}" for number in range(users)], filters)
+    user_ids = [f"u{number}" for number in range(users)]
+    _measure(folder / "large", user_ids, filters)
+    with contextlib.chdir(folder / "large"):
+        recall = asyncio.run(_recall(random.sample(user_ids, _RECALL_USERS)))
+    print(f"\nThe approximate search of `sequential` recalls {recall:.1%}.")
+
+
+async def _recall(user_ids: list[str]) -> float:
+    """The share of what scoring every item would rank that the strategy's own search finds."""
+    async with Service(config.load()) as service:
+        engine, found = service.engine, []
+        every, plugin = np.arange(len(engine.catalogue)), engine.nodes["sequential"].plugin
+        for user_id in user_ids:
+            user = await service.user(user_id)
+            query = engine.begin(Request(), engine.placement("default"), user, clock.now()).query
+            exact = query.top(every, plugin.score(query, every))
+            found += np.isin(exact.items, plugin.recommend(query).items).tolist()
+    return float(np.mean(found))
 
 
 def _measure(folder: Path, users: list[str], filters: dict[str, list[str]]) -> None:

@@ -1,3 +1,4 @@
+import faiss
 import numpy as np
 import pytest
 
@@ -36,3 +37,17 @@ def test_a_large_index_is_mapped_and_recalls_enough(tmp_path, monkeypatch):
         assert scores == pytest.approx(table[rows] @ query, abs=0.02)
         found += len(best(table, query, 50).intersection(rows.tolist()))
     assert found >= 0.95 * 50 * 50
+
+
+def test_a_long_tail_of_popularity_is_searched_well_and_only_in_part():
+    rng, size = np.random.default_rng(0), vectors.EXACT_ITEMS + 1
+    table = rng.normal(0, 0.13, (size, 33)).astype(np.float32)
+    table[:, -1] = 0.5 * np.log1p(1e7 / rng.permutation(np.arange(1, size + 1)) ** 1.5)
+    table[:, :-1] *= 1 + table[:, -1:] / 3
+    users = rng.normal(0, 0.8, (200, 33)).astype(np.float32)
+    users[:, -1] = 1
+    index = VectorIndex(VectorIndex.build(table, users[:100]))
+    found = [len(best(table, user, 50) & set(index.search(user, 50)[0])) for user in users[100:]]
+    assert np.mean(found) >= 0.95 * 50
+    clusters = faiss.extract_index_ivf(index._index)
+    assert clusters.nprobe < clusters.nlist / 4

@@ -106,11 +106,16 @@ def _approximate(vectors: Vectors, queries: Vectors) -> Any:
     vectors, size = _padded(vectors), len(vectors)
     clusters, width = int(2 * size**0.5), vectors.shape[1]
     codes = width if width <= 128 else width // 2
-    recipe = f"IVF{clusters},PQ{codes}x4fs,Refine(SQfp16)"
+    recipe = f"IVF{clusters},PQ{codes}x4fsr,Refine(SQfp16)"
     index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
-    faiss.extract_index_ivf(index).cp.niter = 8
+    coarse = faiss.extract_index_ivf(index)
+    coarse.cp.niter, coarse.cp.spherical = 8, False
+    # Clusters go by distance, so that the long vectors of popular items get their own. They are
+    # then searched by inner product.
+    coarse.quantizer.metric_type = faiss.METRIC_L2
     index.train(vectors[rng.choice(size, min(size, 50 * clusters), replace=False)])
     index.add(vectors)
+    coarse.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
     _tune(index, vectors, _padded(np.asarray(queries, np.float32)))
     return faiss.serialize_index(index)
 
@@ -121,7 +126,7 @@ def _tune(index: Any, vectors: Vectors, queries: Vectors) -> None:
 
     coarse = faiss.extract_index_ivf(index)
     bar = faiss.knn(queries, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
-    for step in range(24):
+    for step in range(28):
         coarse.nprobe, index.k_factor = min(int(8 * 1.25**step), coarse.nlist), 4 + step // 3
         scores, _ = index.search(queries, _SAMPLE_COUNT)
         if (scores >= bar - 1e-4 * abs(bar)).mean() >= _RECALL:
