@@ -1,5 +1,6 @@
 """Inner-product search over a fixed set of vectors."""
 
+import math
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ EXACT_ITEMS = 30_000
 """Up to this many vectors, the search is exact, to four digits."""
 
 _RECALL = 0.965  # on the sample, to leave a margin for other queries
+_LEAST_SEARCHED = 1 / 32  # of the clusters: cheap, and requests stray from a trainer's sample
 _SAMPLE, _SAMPLE_COUNT = 100, 50
 
 
@@ -126,8 +128,9 @@ def _tune(index: Any, vectors: Vectors, queries: Vectors) -> None:
 
     coarse = faiss.extract_index_ivf(index)
     bar = faiss.knn(queries, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
-    for step in range(28):
-        coarse.nprobe, index.k_factor = min(int(8 * 1.25**step), coarse.nlist), 4 + step // 3
+    for step in range(20):
+        share = min(_LEAST_SEARCHED * 1.25**step, 1)
+        coarse.nprobe, index.k_factor = math.ceil(share * coarse.nlist), 4 + step // 2
         scores, _ = index.search(queries, _SAMPLE_COUNT)
         if (scores >= bar - 1e-4 * abs(bar)).mean() >= _RECALL:
             break
