@@ -27,6 +27,13 @@ async def test_work_that_joins_together_takes_each_step_in_turn():
     assert taken == ["a0", "b0", "a1", "b1", "a2"]
 
 
+async def test_a_crowd_goes_a_few_at_a_time():
+    together, taken = Lockstep(), []
+    await asyncio.gather(*(together.run(steps(f"{name}:", taken)) for name in range(500)))
+    assert len(taken) == 1_000
+    assert taken.index("0:1") <= 64
+
+
 def test_work_on_its_own_never_pauses():
     with pytest.raises(StopIteration):
         steps("a", []).send(None)

@@ -7,7 +7,7 @@ import pytest
 
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
-from thawline.state.content import ContentIndex
+from thawline.state.content import ContentIndex, matching
 
 SETTINGS = ContentSettings()
 NONE = np.zeros(0, np.int64)
@@ -149,3 +149,16 @@ def test_wrong_weights_are_refused():
     for weights in ([1.0], [1.0, np.nan]):
         with pytest.raises(ValueError, match="weights"):
             index.likeness([0], weights, ["text"])
+
+
+def test_a_search_stays_in_bounds_when_items_arrive_as_it_begins(monkeypatch):
+    index, items = index_of([{"title": "otter"}] * 3)
+    likeness, search = index.likeness(NONE, [1.0], ["otter"]), matching._candidates.py_func
+
+    def overtaken(wanted, weights, count, scratch, *_):
+        for number in range(3, 40):
+            change(index, items, number, title="otter")
+        return search(wanted, weights, count, scratch, index._terms.buckets, *index._terms.backward)
+
+    monkeypatch.setattr(matching, "_candidates", overtaken)  # uncompiled, it checks its bounds
+    assert {0, 1, 2} <= set(ranked(likeness.nearest(50)))

@@ -17,6 +17,12 @@ def test_a_small_index_is_exact_to_four_digits(count):
     assert scores == pytest.approx(table[rows] @ table[3], abs=1e-3)
 
 
+def test_a_cell_that_is_not_finite_leaves_other_rows_alone():
+    table = np.array([[1, 2], [np.nan, np.inf], [3, -1]], np.float32)
+    _, scores = VectorIndex(VectorIndex.build(table)).search(np.ones(2), 3)
+    assert scores[[0, 2]] == pytest.approx([3, 2], abs=1e-3)
+
+
 def test_an_empty_index():
     index = VectorIndex(VectorIndex.build(np.zeros((0, 8), np.float32)))
     assert len(index.search(np.ones(8, np.float32), 5)[0]) == 0

@@ -186,14 +186,15 @@ def test_budgets_and_settings(store):
 
 def test_a_commit_of_events_alone_knows_what_a_read_would_give(store):
     _, commit = store.commit([RecordEvents([click("1")])])
-    assert commit.entries() is None  # it added an item too
+    assert commit.entries(10) is None  # it added an item too
     write(store, MergeUsers("visitor", "ann"))
     before = store.head()
     sent = click("2", "visitor", value=0.1, request_id="r", context={"é": "x"}), click("1")
     _, commit = store.commit([RecordEvents(sent), RecordEvents([click("3", time=5)])])
-    assert commit.entries() == store.read(before, before, 10)
-    assert [event.user_id for event in commit.entries().events] == ["ann", "ann"]
-    assert store.commit([RecordEvents(sent)])[1].entries() is None
+    assert commit.entries(10) == store.read(before, before, 10)
+    assert [event.user_id for event in commit.entries(10).events] == ["ann", "ann"]
+    assert commit.entries(1) is None
+    assert store.commit([RecordEvents(sent)])[1].entries(10) is None
 
 
 def test_a_read_of_events_alone_still_brings_earlier_items(store):

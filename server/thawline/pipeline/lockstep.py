@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 
+_ABREAST = 64  # each holds its scores until it is done, and other calls wait meanwhile
 _IN_STEP = ContextVar("in_step", default=False)
 
 
@@ -38,7 +39,9 @@ class Lockstep:
         return result
 
     def _walk(self) -> None:
-        walkers, self._walkers = self._walkers, []
+        walkers, self._walkers = self._walkers[:_ABREAST], self._walkers[_ABREAST:]
+        if self._walkers:
+            asyncio.get_running_loop().call_soon(self._walk)
         while walkers:
             walkers = [walker for walker in walkers if walker.step()]
 

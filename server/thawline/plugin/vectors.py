@@ -1,7 +1,6 @@
 """Inner-product search over a fixed set of vectors."""
 
 import math
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -31,11 +30,12 @@ class Likeness(Protocol):
 
 
 class VectorIndex:
-    """Finds the rows with the largest inner product. Workers share its state by mapping it."""
+    """Finds the rows with the largest inner product. Workers share a large one by mapping it."""
 
     def __init__(self, state: State) -> None:
         """`state` is what `build` returned. It may hold other keys too."""
-        self._vectors: Vectors = np.asarray(state["index_vectors"])
+        self._columns, self._units = _halved(np.asarray(state["index_vectors"]))
+        _products(self._columns, self._units)  # has Numba compile now, and not during a request
         self._index = _open(state["index_faiss"]) if "index_faiss" in state else None
 
     @staticmethod
@@ -58,10 +58,7 @@ class VectorIndex:
         """The `count` best rows, in any order, and their inner products with `vector`."""
         vector = np.asarray(vector, np.float32)
         if self._index is None:
-            codes, steps = self._columns
-            if vector.shape != steps.shape:
-                raise ValueError(f"the vector has the shape {vector.shape}, not {steps.shape}")
-            scores = _products(codes, vector * steps)
+            scores = _products(self._columns, vector.reshape(len(self._units)) * self._units)
             if count >= len(scores):
                 return np.arange(len(scores)), scores.astype(np.float64)
             rows = (-scores).argpartition(count)[:count]
@@ -70,11 +67,12 @@ class VectorIndex:
         found = np.flatnonzero(rows[:count] >= 0)
         return rows[found], scores[found].astype(np.float64)
 
-    @cached_property
-    def _columns(self) -> tuple[NDArray[np.int16], Vectors]:
-        """At half the size, a small catalogue stays in the CPU's cache from call to call."""
-        steps = np.abs(self._vectors).max(axis=0, initial=1e-30) / np.float32(2**15 - 1)
-        return np.rint(self._vectors / steps).T.astype(np.int16, order="C"), steps
+
+def _halved(vectors: Vectors) -> tuple[NDArray[np.int16], Vectors]:
+    """Columns of 16 bits and their units, so that a small catalogue stays in the CPU's cache."""
+    vectors = np.nan_to_num(vectors, posinf=0, neginf=0)
+    units = np.abs(vectors).max(axis=0, initial=1e-30) / np.float32(2**15 - 1)
+    return np.rint(vectors / units).astype(np.int16).T.copy(), units
 
 
 @compiled

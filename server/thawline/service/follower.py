@@ -22,7 +22,7 @@ PATIENCE = 2.0
 """Seconds after which a silent database counts as unavailable."""
 
 # Small steps, since requests wait while one is applied.
-_EVENTS_A_STEP = 500
+EVENTS_A_STEP = 500
 _ITEMS_A_STEP = 100
 
 _Result = TypeVar("_Result")
@@ -53,9 +53,9 @@ class Follower:
         return self._failed or (since is not None and time.monotonic() - since > PATIENCE)
 
     def step(self, own: Entries | None = None) -> asyncio.Future[None]:
-        """Done once the log has been read anew, and the next stretch of it applied.
+        """Done once the log's next stretch has been applied.
 
-        `own` are events that we have just committed. If they come next, they need no reading.
+        It is read anew, unless `own`, the events that we have just committed, come next.
         """
         return self._steps.submit(own)
 
@@ -105,8 +105,7 @@ class Follower:
         return [None] * len(waiting)
 
     def _comes_next(self, entries: Entries) -> bool:
-        first = entries.events[0].position
-        return first == self.head + 1 and not self.lag and len(entries.events) <= _EVENTS_A_STEP
+        return entries.events[0].position == self.head + 1 and not self.lag
 
     async def _users_of(self, entries: Entries) -> dict[str, User]:
         state = self.engine.state
@@ -148,7 +147,7 @@ class Follower:
         # Timed on its thread, or a busy event loop would pass for a silent database.
         self._reading_since = time.monotonic()
         try:
-            return self._store.read(position, head, _EVENTS_A_STEP)
+            return self._store.read(position, head, EVENTS_A_STEP)
         finally:
             self._reading_since = None
 

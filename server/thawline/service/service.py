@@ -25,7 +25,7 @@ from thawline.service.batcher import Batcher
 from thawline.service.chores import repeat
 from thawline.service.config_file import ConfigFile
 from thawline.service.exposures import ExposureLog
-from thawline.service.follower import PATIENCE, Follower
+from thawline.service.follower import EVENTS_A_STEP, PATIENCE, Follower
 from thawline.service.keeper import Keeper
 from thawline.service.loader import Loader
 from thawline.service.writes import Writes
@@ -207,7 +207,7 @@ class Service:
         outcomes, commit = await loop.run_in_executor(self._threads, self.store.commit, writes)
         # Learning first spares this worker's next requests the wait.
         with suppress(ThawlineError):
-            await self.keeper.follower.step(commit.entries())
+            await self.keeper.follower.step(commit.entries(EVENTS_A_STEP))
         if not all(isinstance(write, CountServed) for write in writes):
             self.board.acknowledged[self._worker] = outcomes[-1].position
         return outcomes

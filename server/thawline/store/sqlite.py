@@ -85,7 +85,7 @@ class Sqlite(Database):
             before = session.driver.total_changes
             yield session
             # Bulk commits rewrite much the same index pages, so a few of them share a
-            # checkpoint. Small ones, which callers wait for, keep checkpoints short.
+            # checkpoint. Among small ones, which callers wait for, checkpoints come early.
             pages = min(500 + 30 * (session.driver.total_changes - before), 60_000)
             session.driver.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
 

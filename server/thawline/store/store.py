@@ -82,6 +82,7 @@ class Store:
         return self.commit(writes)[0]
 
     def commit(self, writes: Sequence[Write]) -> tuple[list[Outcome], Commit]:
+        """`write`, which also gives the finished commit."""
         with self.database.writing() as session:
             commit = Commit(session, clock.now())
             outcomes = writing.apply(commit, writes)

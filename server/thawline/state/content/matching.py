@@ -161,6 +161,8 @@ def _candidates(
                 item, held, at = postings[at, 0], postings[at, WEIGHT], at + 1
             else:
                 break
+            if item >= len(scratch):  # added since a plugin's own thread began this search
+                continue
             items[found] = item
             found += scratch[item] == 0
             scratch[item] += weight * held + 1e-30

@@ -57,9 +57,9 @@ class Commit:
         new = [(self.next_position(), user_id, erased, self.now) for user_id in user_ids]
         self.session.insert(notices, new)
 
-    def entries(self) -> Entries | None:
-        """What a read of the log would give, if this added events and nothing else."""
-        if self.events and len(self.events) == self.head - self._start:
+    def entries(self, limit: int) -> Entries | None:
+        """What a read of the log would give, if this added up to `limit` events and no more."""
+        if 0 < len(self.events) == self.head - self._start <= limit:
             return Entries(self.head, self.head, events=rows.to_events(self.events))
         return None
 
