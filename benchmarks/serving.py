@@ -83,6 +83,8 @@ def main(data: Path, seconds: float = 9, only: str = "", trained: Path | None = 
                 mixed: _row(name, measure(*target, replace(mature, mixed=mixed), seconds), limit)
                 for name, mixed in (("peer, read-only", False), ("peer, mixed", True))
             }
+            half = _at_half(replace(mature, mixed=True), peer[True])
+            latencies = [("peer, mixed", half.rate, measure(*target, half, seconds))]
             patiently = measure(*_patient(target), replace(mature, mixed=True), seconds)
             _row("peer, mixed, scheduled like Thawline", patiently, limit)
         _row(
@@ -92,14 +94,13 @@ def main(data: Path, seconds: float = 9, only: str = "", trained: Path | None = 
         server = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
         _introduce(server[0], newcomers, users, items)
         os.sync()  # or writing the copies out would hold up the first commits
-        latencies = []
         for name, workload in rows.items():
             if only in name:
                 result = measure(*server, workload, seconds)
                 lists = not workload.events
                 _row(name, result, *((limit, peer[workload.mixed]) if lists else ()))
                 if workload.mixed:
-                    half = replace(workload, rate=result.per_second * 6 / 5 / 2)
+                    half = _at_half(workload, result)
                     latencies.append((name, half.rate, measure(*server, half, seconds)))
     print("\n| At half load | Calls a second | Median, ms | p99, ms | Bad |")
     print("|---|---:|---:|---:|---:|")
@@ -148,6 +149,10 @@ def _on_the_server_core() -> Iterator[None]:
     os.sched_setaffinity(0, {SERVER_CORE})
     yield
     os.sched_setaffinity(0, {LOAD_CORE})
+
+
+def _at_half(mixed: Workload, saturated: Result) -> Workload:
+    return replace(mixed, rate=saturated.per_second * 6 / 5 / 2)
 
 
 def _patient(target: Target) -> Target:

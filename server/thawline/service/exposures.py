@@ -1,9 +1,13 @@
 """Served lists are written behind the response, and shared between workers."""
 
 import asyncio
+import os
 import secrets
+import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +21,9 @@ from thawline.store import Store
 
 _BUFFER = 100_000
 _READ_AT_ONCE = 5_000
+_NICENESS = 5
+
+_Result = TypeVar("_Result")
 
 
 class ExposureLog:
@@ -24,9 +31,10 @@ class ExposureLog:
         self._store = store
         self._writer = secrets.token_hex(4)
         self._buffer: deque[Exposure] = deque(maxlen=_BUFFER)
+        self._thread = ThreadPoolExecutor(1, "exposures", _stand_back)
         self._flushing = asyncio.Lock()
         self._read_through = 0
-        self._uncounted: deque[Exposure] = deque(maxlen=_BUFFER)
+        self._uncounted = _by_strategy()
         self._unwritten: deque[Exposure] = deque(maxlen=_BUFFER)
         self.add = self._buffer.append
 
@@ -35,18 +43,21 @@ class ExposureLog:
             served = list(self._buffer)
             self._buffer.clear()
             _count(served)
-            self._uncounted += served
+            for exposure in served:
+                self._uncounted[exposure.strategy].append(exposure.items)
             served, self._unwritten = [*self._unwritten, *served], deque(maxlen=_BUFFER)
             try:
                 if served:
-                    await asyncio.to_thread(self._store.exposures.append, served, self._writer)
+                    await self._behind(self._store.exposures.append, served, self._writer)
             except Unavailable:
                 self._unwritten += served
                 raise
 
-    def take_counts(self, engine: Engine) -> list[Served]:
-        served, self._uncounted = list(self._uncounted), deque(maxlen=_BUFFER)
-        return _served_counts(served, engine)
+    async def take_counts(self, engine: Engine) -> list[Served]:
+        lists, self._uncounted = self._uncounted, _by_strategy()
+        if any(getattr(node.plugin, "counts_served", False) for node in engine.nodes.values()):
+            return await self._behind(_served_counts, lists, clock.now())
+        return []
 
     async def share(self, engine: Engine) -> None:
         """Learn what other workers have shown, so that it is demoted here too."""
@@ -57,22 +68,30 @@ class ExposureLog:
         for exposure in theirs:
             engine.ignored.add(exposure)
 
+    def _behind(self, call: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)
 
-def _served_counts(served: Sequence[Exposure], engine: Engine) -> list[Served]:
+
+def _stand_back() -> None:
+    """No caller waits for this thread, so it takes the gaps between requests."""
+    if sys.platform == "linux":  # elsewhere, this would be the whole process's priority
+        os.nice(_NICENESS)
+
+
+def _by_strategy() -> defaultdict[str, deque[bytes]]:
+    return defaultdict(lambda: deque(maxlen=_BUFFER))
+
+
+def _served_counts(lists: Mapping[str, Sequence[bytes]], now: int) -> list[Served]:
     """Summed views, on every route, since clicks cannot be told apart by route."""
-    if not any(getattr(node.plugin, "counts_served", False) for node in engine.nodes.values()):
-        return []
-    lists = defaultdict(list)
-    for exposure in served:
-        lists[exposure.strategy].append(exposure.items)
     counts = []
     for name, shown in lists.items():
-        sizes = np.array([len(items) // 4 for items in shown])
+        sizes = np.fromiter(map(len, shown), np.int64) // 4
         slots = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
         items, rows = np.unique(np.frombuffer(b"".join(shown), "<i4"), return_inverse=True)
         if len(items):
             views = np.bincount(rows, 1 / np.log2(slots + 2))  # lower slots are seen less
-            counts.append(Served(name, served[-1].time, items.tolist(), views.tolist()))
+            counts.append(Served(name, now, items.tolist(), views.tolist()))
     return counts
 
 

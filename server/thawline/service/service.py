@@ -226,7 +226,7 @@ class Service:
         await self._exposures.share(self.engine)
 
     async def _count_served(self) -> None:
-        if counts := self._exposures.take_counts(self.engine):
+        if counts := await self._exposures.take_counts(self.engine):
             await self._commits.submit(CountServed(counts))
 
     def _prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
