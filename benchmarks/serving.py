@@ -13,16 +13,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from uuid import uuid4
 
 import cyclopts
 import duckdb
 import psutil
 from load import Result, Workload, measure
+from sqlalchemy import func, select
 
 from thawline.client import Client, Event, RecommendRequest
 from thawline.config.storage import StorageSettings
@@ -44,69 +47,83 @@ SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(
 
 Target = tuple[str, int]
 """An address, and the process that serves it."""
+Results = dict[str, list[Result]]
 
 
-def main(data: Path, seconds: float = 9, only: str = "", trained: Path | None = None) -> None:
-    """Print the table.
+def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None = None) -> None:
+    """Print the tables. The rows take turns, and each figure is the median of its rounds.
 
     Parameters
     ----------
     seconds
-        How long each row is measured.
-    only
-        Measure only Thawline's rows whose name contains this.
+        How long a row is measured in each round.
     trained
         A folder in which the imported and trained state is kept between runs.
     """
     users, items = (column(data / "interactions.csv", number) for number in (1, 2))
     newcomers = [f"newcomer-{number}" for number in range(NEWCOMERS)]
-    mature = Workload(users, items)
-    rows = {
-        "item-CF, read-only": replace(mature, placement="item_cf"),
-        "item-CF, mixed": replace(mature, placement="item_cf", mixed=True),
-        "default, mature, mixed": replace(mature, mixed=True),
-        "default, cold, mixed": Workload(newcomers, items, mixed=True),
-        "default, BatchRecommend of 100": replace(mature, batch=100),
-        "RecordEvents of 100": replace(mature, events=100),
-    }
+    reads, mixed = Workload(users, items), Workload(users, items, mixed=True)
+    full: Results = defaultdict(list)
+    half: Results = defaultdict(list)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        trained = trained or scratch / "trained"
-        prepare(trained, data, CONFIG)
-        print("| Server | Per second | Per CPU second | × peer | Share of limit | Bad |")
-        print("|---|---:|---:|---:|---:|---:|")
-        with _peer("limit") as target:
-            limit = _row("limit", measure(*target, mature, seconds))
-            _row("limit, scheduled like Thawline", measure(*_patient(target), mature, seconds))
-        with _peer("peer", data / "interactions.csv", scratch / "peer.db") as target:
-            peer = {
-                mixed: _row(name, measure(*target, replace(mature, mixed=mixed), seconds), limit)
-                for name, mixed in (("peer, read-only", False), ("peer, mixed", True))
-            }
-            half = _at_half(replace(mature, mixed=True), peer[True])
-            latencies = [("peer, mixed", half.rate, measure(*target, half, seconds))]
-            patiently = measure(*_patient(target), replace(mature, mixed=True), seconds)
-            _row("peer, mixed, scheduled like Thawline", patiently, limit)
-        _row(
-            "bare inserts of 100",
-            _insert(shutil.copytree(trained, scratch / "bare"), users, seconds),
-        )
-        server = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
-        _introduce(server[0], newcomers, users, items)
+        prepare(trained := trained or scratch / "trained", data, CONFIG)
+        limit = stack.enter_context(_peer("limit"))
+        peer = stack.enter_context(_peer("peer", data / "interactions.csv", scratch / "peer.db"))
+        ours = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
+        bare = shutil.copytree(trained, scratch / "bare")
+        _introduce(ours[0], newcomers, users, items)
         os.sync()  # or writing the copies out would hold up the first commits
-        for name, workload in rows.items():
-            if only in name:
-                result = measure(*server, workload, seconds)
-                lists = not workload.events
-                _row(name, result, *((limit, peer[workload.mixed]) if lists else ()))
+        rows = {
+            "limit": (limit, reads),
+            "peer, read-only": (peer, reads),
+            "item-CF, read-only": (ours, replace(reads, placement="item_cf")),
+            "default, BatchRecommend of 100": (ours, replace(reads, batch=100)),
+            "peer, mixed": (peer, mixed),
+            "item-CF, mixed": (ours, replace(mixed, placement="item_cf")),
+            "default, mature, mixed": (ours, mixed),
+            "default, cold, mixed": (ours, replace(mixed, users=newcomers)),
+        }
+        for _ in range(rounds):
+            for name, (target, workload) in rows.items():
+                full[name].append(result := measure(*target, workload, seconds))
                 if workload.mixed:
-                    half = _at_half(workload, result)
-                    latencies.append((name, half.rate, measure(*server, half, seconds)))
-    print("\n| At half load | Calls a second | Median, ms | p99, ms | Bad |")
+                    steady = replace(workload, rate=result.per_second * 6 / 5 / 2)
+                    half[name].append(measure(*target, steady, seconds))
+            for name in "limit", "peer, mixed":
+                target, workload = rows[name]
+                with _uninterrupted(target[1]):
+                    full[f"{name}, SCHED_BATCH"].append(measure(*target, workload, seconds))
+        writes: Results = defaultdict(list)
+        for _ in range(rounds):  # last, because these events change every history
+            writes["RecordEvents of 100"].append(
+                measure(*ours, replace(reads, events=100), seconds)
+            )
+            writes["bare inserts of 100"].append(_insert(bare, users, seconds))
+    _report(full, half, writes)
+
+
+def _report(full: Results, half: Results, writes: Results) -> None:
+    speed = {name: median(each.per_cpu_second for each in runs) for name, runs in full.items()}
+    print("| Server | Lists a second | Per CPU second | Its range | × peer | Of the limit | Bad |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
+    for name, runs in full.items():
+        peer = speed["peer, mixed" if "mixed" in name else "peer, read-only"]
+        rates = sorted(each.per_cpu_second for each in runs)
+        print(
+            f"| {name} | {median(each.per_second for each in runs):,.0f} | {speed[name]:,.0f} "
+            f"| {rates[0]:,.0f} to {rates[-1]:,.0f} | {speed[name] / peer:.2f} "
+            f"| {speed[name] / speed['limit']:.0%} | {sum(each.bad for each in runs)} |"
+        )
+    print("\n| At half load | Lists a second | Median, ms | p99, ms | Bad |")
     print("|---|---:|---:|---:|---:|")
-    for name, rate, result in latencies:
-        median, tail = result.percentile_ms(50), result.percentile_ms(99)
-        print(f"| {name} | {rate:,.0f} | {median:.1f} | {tail:.1f} | {result.bad} |")
+    for name, runs in half.items():
+        middle, tail = (median(each.percentile_ms(at) for each in runs) for at in (50, 99))
+        rate, bad = median(each.per_second for each in runs), sum(each.bad for each in runs)
+        print(f"| {name} | {rate:,.0f} | {middle:.1f} | {tail:.1f} | {bad} |")
+    print("\n| Writes | Events a second |\n|---|---:|")
+    for name, runs in writes.items():
+        print(f"| {name} | {median(each.per_second for each in runs):,.0f} |")
 
 
 def prepare(folder: Path, data: Path, config: str, budget: int = 60) -> None:
@@ -151,33 +168,37 @@ def _on_the_server_core() -> Iterator[None]:
     os.sched_setaffinity(0, {LOAD_CORE})
 
 
-def _at_half(mixed: Workload, saturated: Result) -> Workload:
-    return replace(mixed, rate=saturated.per_second * 6 / 5 / 2)
+@contextmanager
+def _uninterrupted(pid: int) -> Iterator[None]:
+    """Keeps a server's threads from interrupting each other, as Thawline does under full load."""
 
+    def schedule(policy: int) -> None:
+        for thread in psutil.Process(pid).threads():
+            with suppress(ProcessLookupError):
+                os.sched_setscheduler(thread.id, policy, os.sched_param(0))
 
-def _patient(target: Target) -> Target:
-    """Keep a server's threads from interrupting each other, as Thawline does under full load."""
-    for thread in psutil.Process(target[1]).threads():
-        os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
-    return target
+    schedule(os.SCHED_BATCH)
+    yield
+    schedule(os.SCHED_OTHER)
 
 
 def _insert(folder: Path, users: list[str], seconds: float) -> Result:
     """Durable commits of ready rows into the table of events, with nothing checked or learnt."""
     result = Result()
     with Store.open(StorageSettings().at(f"sqlite:///{folder}/.thawline/thawline.db")) as store:
-        positions = itertools.count(store.head() + 1)
-        os.sync()
+        with store.database.reading() as session:
+            positions = itertools.count(
+                session.value(select(func.max(schema.events.c.position))) + 1
+            )
         while result.seconds < seconds:
             rows = [
                 (next(positions), user_id, 0, "click", clock.now(), None, "", "", uuid4().hex)
                 for user_id in random.choices(users, k=100)
             ]
-            started, cpu = time.perf_counter(), time.process_time()
+            started = time.perf_counter()
             with store.database.writing() as session:
                 session.insert(schema.events, rows)
             result.seconds += time.perf_counter() - started
-            result.cpu_seconds += time.process_time() - cpu
             result.good += len(rows)
     return result
 
@@ -201,19 +222,6 @@ def _introduce(address: str, newcomers: list[str], users: list[str], items: list
 def column(file: Path, number: int) -> list[str]:
     query = f"SELECT DISTINCT #{number} FROM read_csv(?, all_varchar = true, header = true)"
     return [value for (value,) in duckdb.execute(query, [str(file)]).fetchall()]
-
-
-def _row(
-    name: str, result: Result, limit: Result | None = None, peer: Result | None = None
-) -> Result:
-    rate = result.per_cpu_second
-    ratios = (
-        f"{rate / peer.per_cpu_second:.2f}" if peer else "",
-        f"{rate / limit.per_cpu_second:.0%}" if limit else "",
-    )
-    figures = f"{result.per_second:,.0f} | {rate:,.0f} | {' | '.join(ratios)} | {result.bad}"
-    print(f"| {name} | {figures} |", flush=True)
-    return result
 
 
 if __name__ == "__main__":
