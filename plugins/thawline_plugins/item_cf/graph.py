@@ -161,13 +161,18 @@ def _add(
             weights[column] = max(weights[column] * fade, 1e-12)
         head[SCALE] = tick
     amount *= np.exp2(tick - head[SCALE])
-    for column in range(size):
-        if neighbours[column] == target:
-            weights[column] = (weights[column] ** (1 / shape.power) + amount) ** shape.power
-            return
-    column = size % WIDTH
-    for other in range(WIDTH if size == WIDTH else 0):
-        column = other if weights[other] < weights[column] else column
+    # With no early exits, both searches are SIMD. Positive floats sort as their bits do.
+    column = size
+    for other in range(size):
+        column = min(column, other if neighbours[other] == target else size)
+    if column < size:
+        weights[column] = (weights[column] ** (1 / shape.power) + amount) ** shape.power
+        return
+    if size == WIDTH:
+        bits, weakest = weights.view(np.int32), 2**62
+        for other in range(WIDTH):
+            weakest = min(weakest, bits[other] * WIDTH + other)
+        column = weakest % WIDTH
     neighbours[column], weights[column] = target, amount**shape.power
     head[SIZE] = min(size + 1, WIDTH)
 

@@ -146,6 +146,8 @@ def _split(rows: Floats) -> tuple[Ints, Ints, Floats, Ints]:
     items, weights = rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy()
     liked, against = judge(items, weights, rows[:, _RATING].copy())
     times = rows[:, _TIME].astype(np.int64)
+    if liked.all():
+        return items, times, weights, np.empty(0, np.int64)
     return items[liked], times[liked], weights[liked], _united(items[:0], items[against])
 
 

@@ -12,6 +12,7 @@ from thawline.domain.records import Event, ItemPatch, UserPatch
 from thawline.service import metrics
 
 _Record = TypeVar("_Record")
+_COUNTERS = {name: metrics.EVENTS.labels(name) for name in ("accepted", "duplicate", "rejected")}
 
 
 class Writes:
@@ -46,7 +47,7 @@ class Writes:
         }
         for name, count in tally.items():
             if count:
-                metrics.EVENTS.labels(name).inc(count)
+                _COUNTERS[name].inc(count)
         if outcome.accepted:
             self._touched({event.user_id: event.context for event in good})
         return replace(outcome, rejected=sorted(rejected)) if rejected else outcome
