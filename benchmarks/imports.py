@@ -18,7 +18,7 @@ import cyclopts
 import duckdb
 
 from thawline.config.storage import URL_VARIABLE, StorageSettings
-from thawline.domain import limits
+from thawline.files.scratch import ROW_BATCH
 from thawline.store import Store, schema
 
 # A year's log in time order, with long-tailed users and items.
@@ -72,8 +72,9 @@ def run_bare_insert(rows: int) -> Cost:
         tempfile.TemporaryDirectory() as folder,
         Store.open(StorageSettings().at(f"sqlite:///{folder}/bare.db")) as store,
     ):
-        ready = duckdb.connect(config={"threads": 1}).execute(READY_ROWS, {"rows": rows})
-        while batch := ready.fetchmany(limits.BATCH_SIZE):
+        sql = duckdb.connect(config={"threads": 1}).execute("SET enable_progress_bar = false")
+        ready = sql.execute(READY_ROWS, {"rows": rows})
+        while batch := ready.fetchmany(ROW_BATCH):
             start, cpu_start = time.perf_counter(), time.process_time()
             with store.database.writing() as session:
                 session.insert(schema.events, batch)
