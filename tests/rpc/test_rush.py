@@ -34,6 +34,9 @@ async def test_threads_wait_their_turn_only_while_the_loop_fills_a_core(monkeypa
         assert await policy_at(1.0, 0.8) == os.SCHED_BATCH
         assert await policy_at(0.9, 0.7) == os.SCHED_OTHER  # beside a trainer
         assert await policy_at(1.0, 0.4) == os.SCHED_OTHER  # while a model loads
+        assert await policy_at(1.0, 0.8) == os.SCHED_BATCH
+        watching.cancel()
+        assert await policy_at(1.0, 0.8) == os.SCHED_OTHER
     finally:
         watching.cancel()
         leave.set()

@@ -24,19 +24,24 @@ class Rush:
         self._on = False
 
     async def watch(self) -> None:
-        while sys.platform == "linux":
-            before = _clocks()
-            await asyncio.sleep(_LOOK_EVERY)
-            passed, worker, loop = map(operator.sub, _clocks(), before)
-            full = worker > _FULL * passed and loop > _MOSTLY_OURS * passed
-            if full != self._on:
-                self._on = full
-                _let_threads_interrupt(not full)
+        try:
+            while sys.platform == "linux":
+                before = _clocks()
+                await asyncio.sleep(_LOOK_EVERY)
+                passed, worker, loop = map(operator.sub, _clocks(), before)
+                self._switch(worker > _FULL * passed and loop > _MOSTLY_OURS * passed)
+        finally:
+            self._switch(False)
 
     def make_way(self) -> None:
         """Give the other threads their turn, while the event loop only waits for them."""
         if self._on:
             os.sched_yield()
+
+    def _switch(self, on: bool) -> None:
+        if on != self._on:
+            self._on = on
+            _let_threads_interrupt(not on)
 
 
 def _clocks() -> tuple[float, float, float]:
