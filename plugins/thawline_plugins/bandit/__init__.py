@@ -20,8 +20,8 @@ from thawline.plugin import (
     TrainingData,
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
-from thawline_plugins.bandit.choice import contenders, hints, holds, merits, put_best_first
-from thawline_plugins.shared.repeats import first_choices
+from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
+from thawline_plugins.shared.repeats import first_choices, holds
 
 _WILDCARDS = 8
 _EXEMPLARS = 3

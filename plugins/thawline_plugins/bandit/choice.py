@@ -3,6 +3,7 @@
 import numpy as np
 
 from thawline.plugin import Flags, Floats, Ints, compiled, compiled_in_place
+from thawline_plugins.shared.repeats import holds
 
 _HOPE = 1.5
 """Deviations of benefit of the doubt, without which an unlucky start would bury a good item."""
@@ -70,11 +71,3 @@ def put_best_first(
         if place == len(items) or luck[place] == -np.inf:
             return place
     return count
-
-
-@compiled_in_place
-def holds(items: Ints, item: int) -> bool:
-    found = False
-    for at in range(len(items)):
-        found |= items[at] == item
-    return found

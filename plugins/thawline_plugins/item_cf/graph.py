@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thawline.plugin import Floats, Ints, State, Vectors, compiled_in_place
+from thawline_plugins.shared.repeats import holds
 
 WIDTH = 128
 """The most neighbours that an item has."""
@@ -110,10 +111,7 @@ _BY_LIVE_ROW = ("heads", "live_neighbours", "live_weights")
 @compiled_in_place
 def repeats(earlier: Ints, item: int) -> bool:
     """Whether an event only repeats a recent one. It then makes no pairs."""
-    found = False
-    for step in range(max(len(earlier) - 2 * SPAN, 0), len(earlier)):
-        found |= earlier[step] == item
-    return found
+    return holds(earlier[-2 * SPAN :], item)
 
 
 @compiled_in_place

@@ -54,8 +54,5 @@ def _place(items: Ints, item: int) -> int:
     """An item's row, or -1. In a whole catalogue, that is its number."""
     if item < len(items) and items[item] == item:
         return item
-    low, high = 0, len(items)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if items[middle] < item else (low, middle)
-    return low if low < len(items) and items[low] == item else -1
+    row = int(np.searchsorted(items, item))
+    return row if row < len(items) and items[row] == item else -1

@@ -38,7 +38,7 @@ class Sequential(VectorStrategy):
         if not len(times):
             return None
         # A history never changes, so pages and refreshes reuse its vector until the pause grows.
-        pause = gaps.bucket_of(query.now - times.item(-1))
+        pause = int(gaps.bucket(np.asarray(query.now - times.item(-1))))
         known = self._known.get(query.history)
         if known is None or known[0] != pause:
             inputs = {

@@ -16,10 +16,6 @@ def bucket(gaps: Ints) -> Ints:
     return _EDGES.searchsorted(gaps, "right")
 
 
-def bucket_of(gap: int) -> int:
-    return int(_EDGES.searchsorted(gap, "right"))
-
-
 def stand_ins(buckets: Ints) -> Ints:
     """For each bucket, the nearest one that is common enough in `buckets` to have been learnt."""
     counts = np.bincount(buckets, minlength=BUCKETS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Events, Flags
+from thawline.plugin import Events, Flags, Ints, compiled_in_place
 
 
 def first_choices(liked: Events) -> Flags:
@@ -11,3 +11,11 @@ def first_choices(liked: Events) -> Flags:
     first = np.zeros(len(keys), np.bool_)
     first[np.unique(keys, return_index=True)[1]] = True
     return first
+
+
+@compiled_in_place
+def holds(items: Ints, item: int) -> bool:
+    found = False
+    for at in range(len(items)):
+        found |= items[at] == item
+    return found

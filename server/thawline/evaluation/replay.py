@@ -77,8 +77,7 @@ def replay(
     feed.apply(past, engine.state.position, len(past), learn=True)
     applied, events = 0, future.events
     # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
-    blocking = not engine.direct
-    watch = time.monotonic if blocking else time.thread_time
+    watch = time.thread_time if engine.direct else time.monotonic
     deadline = watch() + seconds
     for row in rows.tolist():
         if watch() > deadline:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from thawline.pipeline.sorting import LOWEST, next_best
 from thawline.plugin import Flags, Floats, Ints
 from thawline.plugin.arrays import compiled, compiled_in_place
-from thawline.plugin.sorting import LOWEST, next_best
 from thawline.state.catalogue import BARE, FROM, UNTIL
 
 # Windows, the filter's mask (empty without one), the sorted candidate list and whether there is

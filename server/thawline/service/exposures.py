@@ -73,7 +73,7 @@ class ExposureLog:
 
 
 def _stand_back() -> None:
-    """No caller waits for this thread, so it takes the gaps between requests."""
+    """No list waits for this thread, so it takes the gaps between requests."""
     if sys.platform == "linux":  # elsewhere, this would be the whole process's priority
         os.nice(_NICENESS)
 
