@@ -2,7 +2,7 @@ import pytest
 
 from support.logs import fill, walks
 from support.stores import write
-from support.trainees import spec
+from support.trainees import Follower, spec
 from thawline.domain import clock
 from thawline.domain.clock import DAY, MINUTE
 from thawline.domain.writes import DeleteUser
@@ -36,6 +36,12 @@ def test_new_events_daily_and_as_they_build_up(site):
 def test_changed_options(site):
     site.train()
     site.configure(next=spec("Follower", reach=2))
+    assert due(site).endswith("of next")
+
+
+def test_a_plugin_with_a_new_state_version(site, monkeypatch):
+    site.train()
+    monkeypatch.setattr(Follower, "state_version", 1)
     assert due(site).endswith("of next")
 
 

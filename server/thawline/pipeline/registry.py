@@ -8,12 +8,14 @@ import typing
 from functools import cache
 from importlib.metadata import entry_points
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from thawline.config import Config, PluginSpec
 from thawline.config.base import refusal
+from thawline.config.content import ContentSettings
 from thawline.domain.errors import InvalidInput
 from thawline.plugin import Catalogue, Host, Options, Plugin, Reranker, Strategy
+from thawline.state.content import ContentIndex
 
 
 def installed() -> dict[str, str]:
@@ -75,7 +77,9 @@ def create(config: Config, name: str, catalogue: Catalogue, host: Host) -> Plugi
     return plugin(name, options, catalogue, host)
 
 
-def digest(settings: PluginSpec | BaseModel) -> str:
-    """Stands for the settings that a state was fitted with: another digest needs another fit."""
+def digest(settings: PluginSpec | ContentSettings) -> str:
+    """Stands for the settings and format that a state was fitted with. Another needs a new fit."""
     stated = settings.model_dump(mode="json", exclude={"timeout"}, exclude_defaults=True)
-    return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:16]
+    owner = find(settings.plugin) if isinstance(settings, PluginSpec) else ContentIndex
+    hashed = [stated, owner.state_version] if owner.state_version else stated
+    return hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:16]

@@ -62,6 +62,12 @@ class Plugin:
     A restart then repeats nothing for this plugin's sake.
     """
 
+    state_version: ClassVar[int] = 0
+    """Raise it when the meaning of what `fit` or `snapshot` returns changes.
+
+    Older state is then not loaded, and the server retrains by itself.
+    """
+
     timeout: float = 1.0
     """Seconds that a request waits for the plugin, unless its deadline or the config says less."""
 

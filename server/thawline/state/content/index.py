@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -31,6 +32,9 @@ _EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
 
 
 class ContentIndex:
+    state_version: ClassVar[int] = 0
+    """As `Plugin.state_version`."""
+
     def __init__(self, settings: ContentSettings, items: list[Item], state: State | None) -> None:
         """`items` is the catalogue's own list, which `update` reads again."""
         self._items = items
