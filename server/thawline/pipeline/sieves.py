@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from thawline.pipeline.sorting import LOWEST, next_best
 from thawline.plugin import Flags, Floats, Ints
 from thawline.plugin.arrays import compiled, compiled_in_place
+from thawline.plugin.top_k import LOWEST, top_below
 from thawline.state.catalogue import BARE, FROM, UNTIL
 
 # Windows, the filter's mask (empty without one), the sorted candidate list and whether there is
@@ -40,7 +40,7 @@ def top(
     taken = _taken(shown, min(len(kept), len(items)), groups)
     size, bar, wanted = 0, math.inf, len(kept) + len(kept) // 4
     while size < len(kept) and bar > LOWEST:
-        rows, bar = next_best(scores, bar, wanted)
+        rows, bar = top_below(scores, bar, wanted)
         size = _keep(rows, items, scores, kept, theirs, size, groups, taken, rules)
         wanted *= 2
     return size

@@ -17,6 +17,7 @@ from thawline.plugin.query import Query
 from thawline.plugin.ranking import Label, Ranking, text_of
 from thawline.plugin.table import Table
 from thawline.plugin.taste import Shift, Taste
+from thawline.plugin.top_k import top_k
 from thawline.plugin.training import Events, Example, TrainingData
 from thawline.plugin.vectors import EXACT_ITEMS, Likeness, VectorIndex
 
@@ -59,4 +60,5 @@ __all__ = [
     "compiled",
     "compiled_in_place",
     "text_of",
+    "top_k",
 ]
