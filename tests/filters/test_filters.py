@@ -1,4 +1,7 @@
+import asyncio
 import operator
+import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -45,6 +48,11 @@ def shop():
         ("price NOT IN [1, 2, 3, 4, 5, 6, 7, 8]", "laptop ball"),
         ('tags IN ("a", "b", "c", "d", "e", "f", "red")', "cable"),
         ('tags != "red"', "laptop"),
+        ('tags = "a" OR price = 15 OR tags = "usb"', "cable ball"),
+        ('tags = "red" AND tags = "usb"', "cable"),
+        ("price != 5 AND price != 15", "laptop"),
+        ("price != 5 OR price != 15", "cable laptop ball"),
+        ('NOT (price = 5 OR price = "x")', ""),
         ('"unit size" = "L" AND `unit size` = "L"', "laptop"),
         ('颜色 = "红"', "gift"),
         ('item_id IN ("ball", "Gift") OR title = "Cable"', "cable ball"),
@@ -110,6 +118,84 @@ def test_answers_survive_full_caches_and_bulk_changes(shop, monkeypatch):
         shop[3] = shop[3]._replace(categories=(str(changes),))
         filters.update([3] * changes)
         assert filters.select("", f'category = "{changes}"').items.tolist() == [3]
+
+
+def test_unknown_fields_follow_the_catalogue(shop):
+    filters, expression = Filters(shop), "Stock = true OR since > 1 OR title = 'x' OR Stock = 1"
+    assert filters.unknown_fields(expression) == ["Stock"]
+    assert filters.describe_unknown("Stock") == "unknown field 'Stock'; did you mean 'stock'?"
+    shop[2] = shop[2]._replace(attributes={"Stock": True})
+    filters.update([2])
+    assert filters.unknown_fields(expression) == ["since"]
+    shop[2] = shop[2]._replace(deleted=True)
+    filters.update([2])
+    assert filters.unknown_fields(expression) == ["Stock", "since"]
+
+
+def test_distinct_names_and_filters_leave_no_memory_behind(shop, monkeypatch):
+    for cache in "SELECTION_BYTES", "COLUMN_BYTES", "FIELD_NAME_BYTES":
+        monkeypatch.setattr(selections, cache, 100_000)
+    monkeypatch.setattr(selections, "PATCH_ROWS", 0)
+    filters = Filters(shop)
+    tracemalloc.start()
+    for number in range(400):
+        name = "名" * 250 + str(number)
+        shop[0] = shop[0]._replace(attributes={name: "x", **{f"{name}{n}": 1.0 for n in range(5)}})
+        filters.update([0])
+        expression = f"{name} = '{'字' * 1_000}'"
+        assert not filters.unknown_fields(expression)
+        assert not len(filters.select(f"no{expression}", expression).items)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 400_000
+
+
+@pytest.fixture
+def tagged(monkeypatch):
+    monkeypatch.setattr(selections, "SLICE_SECONDS", 0)
+    return [Item(n, str(n), attributes={"tags": [f"t{n % 9}", "all"]}) for n in range(20_000)]
+
+
+async def test_many_callers_share_the_reading_and_take_one_step_a_turn(tagged):
+    class Counted(list):
+        reads = 0
+
+        def __getitem__(self, number):
+            self.reads += 1
+            return super().__getitem__(number)
+
+    filters = Filters(items := Counted(tagged))
+    items.reads, expressions = 0, [f"tags = 't{n % 3}' OR tags = 't8'" for n in range(6)]
+    assert not filters.is_ready("", expressions[0])
+    callers = asyncio.gather(*(filters.prepare("", each) for each in expressions))
+    while not callers.done():
+        before = items.reads
+        await asyncio.sleep(0)
+        assert items.reads - before <= selections.READ_ROWS
+    for n, expression in enumerate(expressions):
+        assert filters.is_ready("", expression)
+        expected = [number for number in range(20_000) if number % 9 in (n % 3, 8)]
+        assert filters.select("", expression).items.tolist() == expected
+    assert items.reads == 20_000
+
+
+async def test_a_trickle_of_changes_or_a_cancelled_caller_stalls_no_filter(tagged):
+    filters = Filters(tagged)
+    first, second = (asyncio.create_task(filters.prepare("tags = 'new'")) for _ in range(2))
+    for turn in range(1_000):
+        tagged[turn * 19] = tagged[turn * 19]._replace(attributes={"tags": "new"})
+        filters.update([turn * 19])
+        await asyncio.sleep(0)
+        if turn == 5:
+            first.cancel()
+        if second.done():
+            break
+    assert second.result().items.tolist() == list(range(0, turn * 19 + 1, 19))
+
+
+async def test_prepare_refuses_what_select_refuses(shop):
+    with pytest.raises(InvalidInput, match="did you mean 'price'"):
+        await Filters(shop).prepare("", "prise < 5")
 
 
 def test_the_rarest_items_still_fill_a_list():
@@ -183,3 +269,27 @@ def test_patched_answers_equal_a_plain_reading(writes):
             selection = filters.select(_text(*each), "")
             assert selection.items.tolist() == expected
             assert len(selection.mask) >= len(items)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 9), ATTRIBUTES), min_size=8, max_size=30), CONDITIONS)
+def test_items_may_change_between_slices(writes, condition):
+    filters = Filters(items := [Item(number, str(number)) for number in range(4)])
+
+    async def ask():
+        selection = await filters.prepare(_text(*condition))
+        assert filters.is_ready(_text(*condition))
+        expected = [item.number for item in items if _truth(item.attributes, *condition) == 1]
+        assert selection.items.tolist() == expected
+
+    async def write():
+        async with asyncio.TaskGroup() as callers:
+            for number, attributes in writes:
+                number = min(number, len(items))
+                items[number : number + 1] = [Item(number, str(number), attributes=attributes)]
+                filters.update([number])
+                callers.create_task(ask())
+                await asyncio.sleep(0)
+
+    with patch.multiple(selections, SLICE_SECONDS=0, BLOCK_ROWS=3, READ_ROWS=2, PATCH_ROWS=1):
+        asyncio.run(write())

@@ -1,84 +1,104 @@
-"""One field of every item, and conditions worked out on such columns."""
+"""One field of a block of items as arrays, and conditions evaluated on such columns."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Sequence
+from itertools import chain
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from thawline.domain.log import Item
 from thawline.plugin import Flags, Floats, Ints
 from thawline.state.filters.syntax import Comparison, Condition
-from thawline.state.filters.values import ATTRIBUTE, BUILT_IN, Kind, coders, text_code
+from thawline.state.filters.values import ATTRIBUTE, BUILT_IN, Kind, coders, text_codes
+
+_T = TypeVar("_T")
+Steps = Generator[None, None, _T]
+"""Work that yields wherever it may be paused."""
 
 _ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-_EMPTY_LIST = math.inf
+_LIST = math.inf
 _FEW = 6
 
 
 class Column:
-    """`first` has a code for each item, NaN if it has no value of this kind.
+    """`codes` has one for each row, NaN if the item has no value of this kind.
 
-    The further entries of lists are in `rest`, with their items in `owners`.
+    The entries of lists are in `entries`, with their rows in `owners`.
     """
 
-    def __init__(self, items: Sequence[Item], field: str, kind: Kind, version: int = 0) -> None:
-        self.field, self.kind, self.version = field, kind, version
-        owners: list[int] = []
-        rest: list[float] = []
-        first, coder_of = [math.nan] * len(items), coders(field, kind).get
-        for row, value in enumerate(_values(items, field)):
-            if coder := coder_of(type(value)):
-                first[row] = coder(value)
-            elif kind == "text" and isinstance(value, list | tuple):
-                first[row] = text_code(value[0]) if value else _EMPTY_LIST
-                for text in value[1:]:
-                    owners.append(row)
-                    rest.append(text_code(text))
-        self.first: Floats = np.array(first, np.float64) + 0.0  # adding 0 turns -0 into 0
-        self.rest: Floats = np.array(rest, np.float64)
-        self.owners: Ints = np.array(owners, np.int64)
+    def __init__(self, field: str, kind: Kind) -> None:
+        self.field, self.kind = field, kind
+        self.codes: Floats = np.empty(0)
+        self.entries: Floats = np.empty(0)
+        self.owners = np.empty(0, np.uint16)
+        self.version = 0
+        self.stale: Ints = np.empty(0, np.int64)
+        """The rows that must still be read to reach `version`."""
 
     @property
     def size(self) -> int:
-        return 1_000 + self.first.nbytes + self.rest.nbytes + self.owners.nbytes
+        arrays = self.codes, self.entries, self.owners, self.stale
+        return 3_000 + sum(array.nbytes for array in arrays)
 
-    def patch(self, items: Sequence[Item], numbers: Ints) -> None:
-        fresh = Column([items[number] for number in numbers.tolist()], self.field, self.kind)
-        if missing := len(items) - len(self.first):
-            self.first = np.concatenate((self.first, np.full(missing, np.nan)))
-        self.first[numbers] = fresh.first
-        unchanged = np.ones(len(items), np.bool_)
-        unchanged[numbers] = False
-        kept = unchanged[self.owners]
-        self.owners = np.concatenate((self.owners[kept], numbers[fresh.owners]))
-        self.rest = np.concatenate((self.rest[kept], fresh.rest))
+    def read(self, rows: Ints, items: Sequence[Item]) -> None:
+        """Fill these rows, which are sorted, from one item each."""
+        values, coder_of = _values(items, self.field), coders(self.field, self.kind).get
+        codes = [coder(v) if (coder := coder_of(type(v))) else math.nan for v in values]
+        if rows[0] < len(self.codes) and len(self.owners):
+            kept = np.isin(self.owners, rows, invert=True, kind="table")
+            self.owners, self.entries = self.owners[kept], self.entries[kept]
+        if (missing := rows[-1] + 1 - len(self.codes)) > 0:
+            self.codes = np.concatenate((self.codes, np.full(missing, np.nan)))
+        self.codes[rows] = np.array(codes) + 0.0  # adding 0 turns -0 into 0
+        if self.kind == "text":
+            places = [place for place, value in enumerate(values) if type(value) in (list, tuple)]
+            if lists := [values[place] for place in places]:
+                self.codes[rows[places]] = _LIST
+                owners = np.repeat(rows[places].astype(np.uint16), list(map(len, lists)))
+                self.owners = np.concatenate((self.owners, owners))
+                self.entries = np.append(self.entries, text_codes(chain.from_iterable(lists)))
 
     def matches(self, operator: str, codes: list[float]) -> Flags:
         if operator != "=":
-            return np.asarray(_ORDERINGS[operator](self.first, codes[0]))
-        found = _among(self.first, codes)
-        found[self.owners[np.flatnonzero(_among(self.rest, codes))]] = True
+            return np.asarray(_ORDERINGS[operator](self.codes, codes[0]))
+        found = _among(self.codes, codes)
+        if len(self.entries):
+            found[self.owners[np.flatnonzero(_among(self.entries, codes))]] = True
         return found
 
 
-def evaluate(condition: Condition, column: Callable[[str, Kind], Column], size: int) -> Flags:
+Columns = Callable[[str, Kind], Steps[Column | None]]
+"""Gives a column, or None for a field that no item has."""
+
+
+def finish(steps: Steps[_T]) -> _T:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        return cast(_T, done.value)
+
+
+def evaluate(condition: Condition, columns: Columns, size: int) -> Steps[Flags]:
     if isinstance(condition, Comparison):
-        return _compare(condition, column, size)
+        return (yield from _compare(condition, columns, size))
     mask = np.full(size, condition.needs_all)
+    join = np.logical_and if condition.needs_all else np.logical_or
     for part in condition.parts:
-        join = np.logical_and if condition.needs_all else np.logical_or
-        join(mask, evaluate(part, column, size), out=mask)
+        join(mask, (yield from evaluate(part, columns, size)), out=mask)
+        yield
     return mask
 
 
-def _compare(comparison: Comparison, column: Callable[[str, Kind], Column], size: int) -> Flags:
+def _compare(comparison: Comparison, columns: Columns, size: int) -> Steps[Flags]:
     found, present = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     for kind, codes in comparison.literals.items():
-        values = column(comparison.field, kind)
-        found |= values.matches(comparison.operator, codes)
-        if comparison.negated:
-            present |= ~np.isnan(values.first)
+        if column := (yield from columns(comparison.field, kind)):
+            # The block may have grown during a pause.
+            found |= column.matches(comparison.operator, codes)[:size]
+            if comparison.negated:
+                present |= ~np.isnan(column.codes[:size])
     return present & ~found if comparison.negated else found
 
 

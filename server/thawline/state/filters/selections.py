@@ -1,11 +1,12 @@
-"""The answers to filters, cached, and patched on their next use after items change."""
+"""The answers to filters: cached, computed in slices, and patched after items change."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
-from functools import partial
-from operator import attrgetter
+from functools import cache, partial
+from operator import attrgetter, itemgetter
+from time import perf_counter
 
 import numpy as np
 from cachetools import LRUCache
@@ -13,109 +14,197 @@ from cachetools import LRUCache
 from thawline.domain.errors import quoted
 from thawline.domain.log import Item
 from thawline.plugin import Flags, Ints
-from thawline.state.filters.columns import Column, evaluate
-from thawline.state.filters.syntax import Condition, Junction, comparisons, fault, parse
-from thawline.state.filters.values import ATTRIBUTE, BUILT_IN, Kind
+from thawline.state.content.growing import with_room
+from thawline.state.filters.columns import Column, Steps, evaluate, finish
+from thawline.state.filters.fields import Fields
+from thawline.state.filters.syntax import Condition, Junction, comparisons, fault, parse, parser
+from thawline.state.filters.values import ATTRIBUTE, Kind
 
-SELECTION_BYTES = 128 * 2**20
+SELECTION_BYTES = 127 * 2**20
 COLUMN_BYTES = 256 * 2**20
-_CHANGES_KEPT = 10_000
+FIELD_NAME_BYTES = 2**20
+
+SLICE_SECONDS = 0.004  # a call needs several turns of the loop, and waits a slice at each
+BLOCK_ROWS = 2**14
+READ_ROWS = 512
+PATCH_ROWS = 100
+"""Up to this many changes are patched in one step, so that a trickle cannot starve a filter."""
+_READY_COMPARISONS = 8
 
 
 @dataclass(slots=True)
 class Selection:
     condition: Condition
-    version: int
     mask: Flags
     """By item; it may be longer than the catalogue."""
     items: Ints
     """The matches, sorted."""
+    comparisons: int
+    fixed_size: int
+    version: int = 0
+    refresh: Steps[None] | None = None
+    """Unfinished work, which every caller of the same filter helps to finish."""
 
     @property
     def size(self) -> int:
-        literals = sum(
-            len(c) for each in comparisons(self.condition) for c in each.literals.values()
-        )
-        return 10_000 + 600 * literals + self.mask.nbytes + self.items.nbytes
+        return self.fixed_size + self.mask.nbytes + self.items.nbytes
 
 
 class Filters:
+    """Methods that take `*expressions` want a standing filter, then any from the request.
+
+    An item must pass them all. Only the request's are refused for an unknown field.
+    """
+
     def __init__(self, items: list[Item]) -> None:
         self._items = items
         size = attrgetter("size")
-        self._selections: LRUCache[tuple[str, str], Selection] = LRUCache(SELECTION_BYTES, size)
-        self._columns: LRUCache[tuple[str, Kind], Column] = LRUCache(COLUMN_BYTES, size)
-        self._keys: set[str] | None = None
-        self._changes: list[int] = []
-        """The items changed lately. A version is a length that this list once had."""
+        self._selections: LRUCache[tuple[str, ...], Selection] = LRUCache(SELECTION_BYTES, size)
+        self._columns: LRUCache[tuple[str, Kind, int], Column] = LRUCache(COLUMN_BYTES, size)
+        self._names: LRUCache[str, tuple[int, list[str]]] = LRUCache(
+            FIELD_NAME_BYTES, itemgetter(0)
+        )
+        self._fields = Fields()
+        self._version = 0
+        """How many changes there have been."""
+        self._changed_at: Ints = np.empty(0, np.int64)
+        self._turn = asyncio.Lock()
+        self.update(range(len(items)))
+        parser()  # built now, so that no request waits for it
 
     def update(self, numbers: Sequence[int]) -> None:
         """Note that these items were added to the list, or replaced in it."""
-        self._changes.extend(numbers)
-        if self._keys is not None:
-            self._keys.update(key for number in numbers for key in self._items[number].attributes)
-        if len(self._changes) > max(_CHANGES_KEPT, len(self._items)):
-            self._changes.clear()
-            self._selections.clear()
-            self._columns.clear()
+        self._version += len(numbers)
+        self._changed_at = with_room(self._changed_at, len(self._items))
+        self._changed_at[numbers] = self._version
+        self._fields.update(self._items[number] for number in sorted(numbers))
 
-    def select(self, standing: str, requested: str) -> Selection:
-        """The items that pass both filters. Only `requested` is refused for an unknown field."""
-        selection = self._selections.get((standing, requested))
-        if selection is None:
-            selection = self._scan(Junction(True, (parse(standing), self._known(parse(requested)))))
-        elif selection.version == len(self._changes):
+    def is_ready(self, *expressions: str) -> bool:
+        """Whether `select` would return at once."""
+        selection = self._selections.get(expressions)
+        if selection is None or selection.refresh:
+            return False
+        behind = self._version - selection.version
+        return not behind or (behind <= PATCH_ROWS and selection.comparisons <= _READY_COMPARISONS)
+
+    async def prepare(self, *expressions: str) -> Selection:
+        """`select`, letting other calls run meanwhile. It is ready until the next `await`."""
+        steps = self._select(expressions)
+        while True:
+            # One slice for each turn of the event loop, however many callers there are.
+            async with self._turn:
+                await asyncio.sleep(0)
+                end = perf_counter() + SLICE_SECONDS
+                try:
+                    next(steps)
+                    while perf_counter() < end:
+                        next(steps)
+                except StopIteration as done:
+                    selection: Selection = done.value
+                    return selection
+
+    def select(self, *expressions: str) -> Selection:
+        selection = self._selections.get(expressions)
+        if selection and selection.version == self._version and not selection.refresh:
             return selection
-        elif len(self._changes) - selection.version > 100 + len(self._items) // 100:
-            selection = self._scan(selection.condition)
-        else:
-            self._patch(selection)
-        with suppress(ValueError):  # larger than the whole cache
-            self._selections[standing, requested] = selection
+        return finish(self._select(expressions))
+
+    def unknown_fields(self, expression: str) -> list[str]:
+        """The fields that this filter names and no item has."""
+        entry = self._names.get(expression)
+        if entry is None:
+            names = list(dict.fromkeys(each.field for each in comparisons(parse(expression))))
+            entry = self._names[expression] = 500 + 8 * len(expression) + 100 * len(names), names
+        return [name.removeprefix(ATTRIBUTE) for name in entry[1] if name not in self._fields]
+
+    def describe_unknown(self, field: str) -> str:
+        """Such as "unknown field 'prise'; did you mean 'price'?"."""
+        closest = self._fields.closest(field)
+        hint = f"; did you mean {quoted(closest)}?" if closest else ", which no item has"
+        return f"unknown field {quoted(field)}{hint}"
+
+    def _select(self, expressions: tuple[str, ...]) -> Steps[Selection]:
+        selection = self._selections.get(expressions) or self._parse(expressions)
+        while selection.refresh or selection.version < self._version:
+            if not selection.refresh:
+                self._make_room(selection)
+                selection.refresh = self._refresh(selection)
+                self._keep(expressions, selection)
+            if next(selection.refresh, True):
+                selection.refresh = None
+            else:
+                yield
+        self._keep(expressions, selection)
         return selection
 
-    def _scan(self, condition: Condition) -> Selection:
-        mask = evaluate(condition, self._column, len(self._items))
-        return Selection(condition, len(self._changes), mask, np.flatnonzero(mask))
+    def _parse(self, expressions: tuple[str, ...]) -> Selection:
+        conditions = tuple(map(parse, expressions))
+        for each in comparisons(Junction(True, conditions[1:])):
+            if each.field not in self._fields:
+                name = each.field.removeprefix(ATTRIBUTE)
+                raise fault(each.position, self.describe_unknown(name))
+        condition = Junction(True, conditions)
+        count = sum(1 for _ in comparisons(condition))
+        fixed_size = 10_000 + 1_000 * count + 30 * sum(map(len, expressions))
+        return Selection(condition, np.empty(0, np.bool_), np.empty(0, np.int64), count, fixed_size)
+
+    def _keep(self, expressions: tuple[str, ...], selection: Selection) -> None:
+        with suppress(ValueError):  # larger than the whole cache
+            self._selections[expressions] = selection
+
+    def _make_room(self, selection: Selection) -> None:
+        if len(selection.mask) < len(self._items):
+            room = len(self._items) * 33 // 32 - len(selection.mask)
+            selection.mask = np.concatenate((selection.mask, np.zeros(room, np.bool_)))
+
+    def _refresh(self, selection: Selection) -> Steps[None]:
+        """Bring it up to this moment's version. What changes meanwhile needs another round."""
+        version, size = self._version, len(self._items)
+        if version - selection.version <= PATCH_ROWS:
+            self._patch(selection)
+        else:
+            for start in range(0, size, BLOCK_ROWS):
+                block = slice(start, min(start + BLOCK_ROWS, size))
+                if self._changed_at[block].max() > selection.version:
+                    columns = partial(self._column, start)
+                    passes = yield from evaluate(selection.condition, columns, block.stop - start)
+                    selection.mask[block] = passes
+            selection.items = np.flatnonzero(selection.mask)
+        selection.version = version
 
     def _patch(self, selection: Selection) -> None:
-        numbers = self._changed_since(selection.version)
-        changed = [self._items[number] for number in numbers.tolist()]
-        passes = evaluate(selection.condition, partial(Column, changed), len(changed))
-        if len(selection.mask) < len(self._items):
-            room = len(self._items) * 9 // 8 - len(selection.mask)
-            selection.mask = np.pad(selection.mask, (0, room))
+        numbers = np.flatnonzero(self._changed_at[: len(self._items)] > selection.version)
+        items = [self._items[number] for number in numbers.tolist()]
+
+        @cache
+        def read(field: str, kind: Kind) -> Column:
+            column = Column(field, kind)
+            column.read(np.arange(len(items)), items)
+            return column
+
+        def columns(field: str, kind: Kind) -> Steps[Column]:
+            yield
+            return read(field, kind)
+
+        passes = finish(evaluate(selection.condition, columns, len(items)))
         if (selection.mask[numbers] != passes).any():
             selection.mask[numbers] = passes
             selection.items = np.flatnonzero(selection.mask)
-        selection.version = len(self._changes)
 
-    def _column(self, field: str, kind: Kind) -> Column:
-        version = len(self._changes)
-        column = self._columns.get((field, kind)) or Column(self._items, field, kind, version)
-        if column.version < version:
-            column.patch(self._items, self._changed_since(column.version))
-            column.version = version
-        with suppress(ValueError):
-            self._columns[field, kind] = column
+    def _column(self, start: int, field: str, kind: Kind) -> Steps[Column | None]:
+        if field not in self._fields:
+            return None
+        column = self._columns.get((field, kind, start)) or Column(field, kind)
+        if column.version < self._version:
+            changed_at = self._changed_at[start : min(start + BLOCK_ROWS, len(self._items))]
+            stale = changed_at > column.version
+            stale[column.stale] = True
+            column.stale, column.version = np.flatnonzero(stale), self._version
+        while len(column.stale):
+            rows = column.stale[:READ_ROWS]
+            column.read(rows, [self._items[number] for number in (start + rows).tolist()])
+            column.stale = column.stale[READ_ROWS:].copy()
+            with suppress(ValueError):
+                self._columns[field, kind, start] = column
+            yield
         return column
-
-    def _changed_since(self, version: int) -> Ints:
-        return np.unique(np.array(self._changes[version:], np.int64))
-
-    def _known(self, condition: Condition) -> Condition:
-        for comparison in comparisons(condition):
-            key = comparison.field.removeprefix(ATTRIBUTE)
-            if comparison.field not in BUILT_IN and key not in self._attribute_keys():
-                raise fault(comparison.position, f"unknown field {quoted(key)}{self._hint(key)}")
-        return condition
-
-    def _attribute_keys(self) -> set[str]:
-        if self._keys is None:
-            self._keys = set().union(*map(attrgetter("attributes"), self._items))
-        return self._keys
-
-    def _hint(self, key: str) -> str:
-        keys = self._attribute_keys()
-        close = get_close_matches(key[:60], [*BUILT_IN, *(keys if len(keys) <= 200 else ())], 1)
-        return f"; did you mean {quoted(close[0])}?" if close else ", which no item has"

@@ -78,7 +78,7 @@ def parse(expression: str) -> Condition:
     from lark import UnexpectedCharacters, UnexpectedToken
 
     try:
-        condition: Condition = _parser().parse(expression)[0]  # type: ignore[index]
+        condition: Condition = parser().parse(expression)[0]  # type: ignore[index]
     except UnexpectedCharacters as error:
         unclosed = error.char in "\"'`"
         cause = "this quote is never closed" if unclosed else f"unexpected {error.char!r}"
@@ -106,7 +106,7 @@ def fault(offset: int | None, cause: str) -> InvalidInput:
 
 
 @cache
-def _parser() -> "Lark":
+def parser() -> "Lark":
     from lark import Lark
 
     # The basic lexer reads whole words, so that `order` is never OR followed by `der`.
@@ -148,7 +148,18 @@ class _Builder:
 
 def _joined(needs_all: bool, parts: list[_Built]) -> _Built:
     conditions, depths = zip(*parts, strict=True)
-    return Junction(needs_all, conditions), max(depths)
+    merged: dict[object, Condition] = {}
+    for place, part in enumerate(conditions):
+        # `a = 1 OR a = 2` becomes `a IN (1, 2)`, and `a != 1 AND a != 2` its negation: one pass.
+        if isinstance(part, Comparison) and part.operator == "=" and part.negated == needs_all:
+            # Literals of other kinds stay apart, since they differ in what counts as missing.
+            first = merged.setdefault((part.field, frozenset(part.literals)), part)
+            if first is not part and isinstance(first, Comparison):
+                for kind, codes in part.literals.items():
+                    first.literals[kind] += codes
+        else:
+            merged[place] = part
+    return Junction(needs_all, tuple(merged.values())), max(depths)
 
 
 def _negated(condition: Condition) -> Condition:

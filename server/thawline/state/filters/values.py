@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, Literal
 
+import numpy as np
+
 from thawline.domain.log import Item
+from thawline.plugin import Floats
 
 Kind = Literal["text", "number", "boolean", "time"]
 
@@ -28,6 +31,10 @@ ATTRIBUTE = "attributes."
 def text_code(text: str) -> float:
     """Two texts share a code once in 2**53 pairs, which spares a table of all distinct texts."""
     return float(hash(text) >> 11)
+
+
+def text_codes(texts: Iterable[str]) -> Floats:
+    return (np.fromiter(map(hash, texts), np.int64) >> 11).astype(np.float64)
 
 
 def time_code(text: str) -> float:
