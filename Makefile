@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
 GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
 
-.PHONY: demo test test-slow test-faults test-llm lint stubs docs
+.PHONY: demo test test-slow test-scenarios test-faults test-llm lint stubs docs
 
 demo: .venv/.runtime
 	$(BIN)/thawline demo
@@ -14,7 +14,10 @@ test: .venv/.dev
 	$(BIN)/pytest
 
 test-slow: .venv/.dev
-	$(BIN)/pytest -m slow --ignore tests/faults --ignore tests/plugins/test_llm_real.py
+	$(BIN)/pytest -m slow --ignore tests/faults --ignore tests/scenarios --ignore tests/plugins/test_llm_real.py
+
+test-scenarios: .venv/.dev
+	$(BIN)/pytest -m slow tests/scenarios
 
 test-faults: .venv/.dev
 	$(BIN)/pytest -m "slow or not slow" tests/faults
