@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from thawline.plugin import Floats, Ints, Served, State, compiled, compiled_in_place
-from thawline_plugins.shared.counters import Counters, advance, claim, find
+from thawline.plugin.counters import Counters, advance, claim, find
 
 CLICKS, CREDITED, SERVED, IMPRESSIONS = range(4)
 """Kinds of evidence. Credited clicks are those that name the list they came from."""

@@ -19,11 +19,11 @@ from thawline.plugin import (
     Strategy,
     TrainingData,
 )
+from thawline.plugin.counters import Counters
 from thawline_plugins.popularity import boards as kernels
 from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards, Tally
 from thawline_plugins.popularity.groups import BUILT_IN, NEWCOMER_STEPS, Groups
 from thawline_plugins.popularity.mixture import Past, count_and_weigh
-from thawline_plugins.shared.counters import Counters
 
 _LADDER = [HOUR / 8 * 4**step for step in range(10)]
 _LADDER_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thawline.plugin import DAY, Floats, Ints, State, compiled, compiled_in_place
-from thawline_plugins.shared.counters import Counters, advance, claim, find
+from thawline.plugin.counters import Counters, advance, claim, find
 from thawline_plugins.shared.cutoff import cutoff
 
 EVERYONE, NO_BOARD = 0, -1

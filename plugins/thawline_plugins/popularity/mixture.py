@@ -3,9 +3,9 @@
 import numpy as np
 
 from thawline.plugin import Events, Floats, Ints, compiled, compiled_in_place
+from thawline.plugin.counters import Counters, find
 from thawline_plugins.popularity.boards import BORROWED, NO_BOARD, Tally, count, worth
 from thawline_plugins.popularity.groups import NEWCOMER_STEPS
-from thawline_plugins.shared.counters import Counters, find
 
 _PROBES = 4_000
 _NEWEST_SHARE = 0.3

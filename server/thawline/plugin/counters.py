@@ -1,7 +1,8 @@
-"""Counts that fade, by board and item, in a table of fixed size.
+"""Exponentially decayed counts by group and item, in a hash table of fixed size.
 
-An amount is stored grown by the time since a landmark, so nothing has to be decayed as the clock
-moves, and events give the same counts in any order.
+It uses forward decay (Cormode et al., 2009): an amount is stored scaled up by the time since a
+landmark, so nothing has to be decayed as the clock moves, and events give the same counts in any
+order. Use `Counters.add` and `get` from Python, or `advance`, `claim` and `find` from a kernel.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, State, compiled_in_place
+from thawline.plugin.arrays import Floats, Ints, State, compiled, compiled_in_place
 
 _CAPACITY = 1 << 18
 _PROBES = 8
@@ -19,10 +20,10 @@ _LANDMARK, _CLOCK = range(2)
 
 class Counters(NamedTuple):
     keys: Ints
-    """The board and item of each row; 0 where it is free."""
+    """The group and item of each row; 0 where it is free."""
     rows: Floats
     totals: Floats
-    """By board."""
+    """By group."""
     half_lives: Floats
     """By column, in microseconds."""
     times: Ints
@@ -30,19 +31,32 @@ class Counters(NamedTuple):
     """By column: how an amount of 1 at the newest time is stored."""
 
     @classmethod
-    def empty(cls, boards: int, half_lives: Sequence[float]) -> "Counters":
+    def empty(cls, groups: int, half_lives: Sequence[float]) -> "Counters":
+        """Half-lives are in microseconds, shortest first. An infinite one never decays."""
         columns = len(half_lives)
         return cls(
             np.zeros(_CAPACITY, np.int64),
             np.zeros((_CAPACITY, columns)),
-            np.zeros((boards, columns)),
+            np.zeros((groups, columns)),
             np.array(half_lives, np.float64),
             np.zeros(2, np.int64),
             np.ones(columns),
         )
 
-    def items(self, board: int) -> Ints:
-        keys: Ints = self.keys[self.keys >> 32 == board + 1]
+    def add(self, items: Ints, times: Ints, amounts: Floats, group: int = 0) -> None:
+        """Count each amount at its time, at every half-life."""
+        if not (len(items) == len(times) == len(amounts) and 0 <= group < len(self.totals)):
+            raise ValueError("`add` needs arrays of one length, and a group that exists")
+        _add(self, group, items, times, amounts)
+
+    def get(self, items: Ints, group: int = 0) -> Floats:
+        """Items × half-lives: the counts as of the newest time that was added."""
+        rows = np.array([find(self.keys, group, item) for item in items.tolist()], np.int64)
+        counts: Floats = self.rows[rows] / self.unit * (rows >= 0)[:, None]
+        return counts
+
+    def items(self, group: int) -> Ints:
+        keys: Ints = self.keys[self.keys >> 32 == group + 1]
         return keys & 0xFFFFFFFF
 
     def snapshot(self, prefix: str = "") -> State:
@@ -59,9 +73,9 @@ class Counters(NamedTuple):
 
 
 @compiled_in_place
-def find(keys: Ints, board: int, item: int) -> int:
-    """The row of an item on a board, or -1."""
-    key = _key(board, item)
+def find(keys: Ints, group: int, item: int) -> int:
+    """The row of an item in a group, or -1."""
+    key = _key(group, item)
     for probe in range(_PROBES):
         row = _probe(key, probe)
         if keys[row] == key:
@@ -81,9 +95,9 @@ def advance(counters: Counters, time: int, stored: Floats) -> None:
         for row in range(len(keys)):
             for column in range(len(unit) if keys[row] else 0):
                 rows[row, column] *= stored[column]
-        for board in range(len(totals)):
+        for group in range(len(totals)):
             for column in range(len(unit)):
-                totals[board, column] *= stored[column]
+                totals[group, column] *= stored[column]
         times[_LANDMARK] = time
     times[_CLOCK] = max(times[_CLOCK], time)
     for column in range(len(unit)):
@@ -93,9 +107,9 @@ def advance(counters: Counters, time: int, stored: Floats) -> None:
 
 
 @compiled_in_place
-def claim(keys: Ints, rows: Floats, unit: Floats, board: int, item: int) -> int:
-    """The row of an item on a board. In a full table it takes that of a weak neighbour."""
-    key = _key(board, item)
+def claim(keys: Ints, rows: Floats, unit: Floats, group: int, item: int) -> int:
+    """The row of an item in a group. In a full table it takes that of a weak neighbour."""
+    key = _key(group, item)
     for probe in range(_PROBES):
         row = _probe(key, probe)
         if keys[row] == key or keys[row] == 0:
@@ -114,9 +128,20 @@ def claim(keys: Ints, rows: Floats, unit: Floats, board: int, item: int) -> int:
     return weakest
 
 
+@compiled
+def _add(counters: Counters, group: int, items: Ints, times: Ints, amounts: Floats) -> None:
+    stored = np.empty(len(counters.unit))
+    for at in range(len(items)):
+        advance(counters, times[at], stored)
+        row = claim(counters.keys, counters.rows, counters.unit, group, items[at])
+        for column in range(len(stored)):
+            counters.rows[row, column] += amounts[at] * stored[column]
+            counters.totals[group, column] += amounts[at] * stored[column]
+
+
 @compiled_in_place
-def _key(board: int, item: int) -> int:
-    return (board + 1) << 32 | item
+def _key(group: int, item: int) -> int:
+    return (group + 1) << 32 | item
 
 
 @compiled_in_place
