@@ -1,4 +1,7 @@
-"""What is known of each item's click rate: fading evidence, under a prior drawn from its peers."""
+"""What is known of each item's click rate.
+
+That is decayed evidence, under a prior drawn from its peers.
+"""
 
 from collections.abc import Sequence
 

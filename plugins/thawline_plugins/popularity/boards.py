@@ -1,4 +1,7 @@
-"""Fading counts for everyone and for groups of users, each with a pool of its leading items."""
+"""Decayed counts for everyone and for groups of users.
+
+Each group has a pool of its leading items.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

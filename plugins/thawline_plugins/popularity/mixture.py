@@ -1,4 +1,7 @@
-"""Learns how far each board and half-life predicts the next choice, by maximum likelihood."""
+"""Learns how far each board and half-life predicts the next choice.
+
+The weights of the mixture are fitted by maximum likelihood.
+"""
 
 import numpy as np
 
