@@ -7,8 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from thawline.config import Config, Placement, PluginSpec, default_text
+from thawline.config.events import EventSettings
 from thawline.config.reference import describe
-from thawline.domain import clock, limits
+from thawline.domain import clock, event_types, limits
 from thawline.pipeline import registry
 
 ROOT = Path(__file__).parents[1]
@@ -79,7 +80,17 @@ def _limits() -> str:
     return _table(("Limit", "At most"), [(name, f"{limit:,}") for name, limit in rows.items()])
 
 
+def _event_types() -> str:
+    rows = []
+    for name, synonyms in event_types.SYNONYMS.items():
+        undone = event_types.UNDOES.get(name)
+        weight = f"undoes `{undone}`" if undone else f"{EventSettings().weigh(name, None):g}"
+        rows.append((f"`{name}`", weight, ", ".join(f"`{each}`" for each in synonyms.split())))
+    return _table(("Standard type", "Weight", "Other names"), rows)
+
+
 _KINDS = {
+    "event_types": _event_types,
     "settings": _settings,
     "options": _options,
     "calls": _calls,

@@ -71,6 +71,8 @@ async def diagnose(settings, requests=()):
         (ITEMS, walks(), "problem: There is no trained model"),
         (ITEMS, walks(type="impression"), "problem: No event is a sign of interest"),
         (ITEMS, walks(type="rating", value=9.0), "problem: The best rating is 9"),
+        (ITEMS, walks(type="Try On"), "Unknown event types count as interest, like a click: 'Try"),
+        (ITEMS, walks(type="watch", value=0.9), "warning: The longest watch is 0.9"),
         (ITEMS, walks(user="row {}-{}"), "problem: 100% of users have one interaction"),
         (ITEMS, walks(user="guest"), "problem: Every event is by the user 'guest'"),
         (ITEMS, walks(item="{}.0"), "events have '0.0', while 100 items such as '0'"),

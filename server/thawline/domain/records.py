@@ -12,7 +12,8 @@ RETURN = "return"
 RATING = "rating"
 DWELL = "dwell"
 CLICK = "click"
-NOT_INTERACTIONS = (IMPRESSION, RETURN)
+PURCHASE = "purchase"
+WATCH = "watch"
 
 
 class Event(NamedTuple):

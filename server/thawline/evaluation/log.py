@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
-from thawline.domain.records import IMPRESSION, NOT_INTERACTIONS
-from thawline.plugin import Events, Flags, Floats, History, Ints
+from thawline.domain.records import IMPRESSION
+from thawline.plugin import Events, Flags, Floats, Ints
+from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
 
 _NO_EVENT = np.iinfo(np.int64).max
@@ -31,7 +32,7 @@ class Log:
 
     @property
     def interactions(self) -> Flags:
-        return ~self.events.of_type(*NOT_INTERACTIONS)
+        return self.events.actions > 0
 
     def only(self, rows: Flags) -> "Log":
         """The log as it would be with these events alone. Nothing in it tells of the others."""
@@ -83,7 +84,7 @@ class Users:
 
     def __init__(self, log: Log, end: int) -> None:
         self._log = log
-        self._interactions = log.interactions
+        self._actions = log.events.actions
         self._remembered = ~log.events.of_type(IMPRESSION)
         self._remembered[end:] = False
 
@@ -92,8 +93,8 @@ class Users:
         rows, starts = events.by_user
         rows = rows[starts[user] : starts[user + 1]]
         rows = rows[self._remembered[rows]]
-        columns = events.items, events.times, events.weights, events.ratings, self._interactions
-        history = History.of(zip(*(column[rows].tolist() for column in columns), strict=True))
+        columns = events.items, events.times, events.weights, events.ratings, self._actions
+        history = NO_HISTORY.extended(np.column_stack([column[rows] for column in columns]))
         user_id = events.user_ids[user]
         stored = self._log.profiles.get(user_id) or StoredUser(user_id, user_id)
         return User(user_id, stored.unit, stored.profile, stored.interests, history)

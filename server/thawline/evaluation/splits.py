@@ -91,7 +91,7 @@ def _histories(log: Log, visible: Ints) -> tuple[Ints, Flags]:
     interactions = log.interactions
     # One sorted key for user and row lets a binary search count a user's earlier rows.
     starts = events.users * len(log)
-    keys = np.sort((starts + rows)[interactions])
+    keys = np.sort((starts + rows)[interactions & (events.weights != 0)])
     lengths = keys.searchsorted(starts + visible) - keys.searchsorted(starts)
     distinct, pairs = np.unique(events.users * len(log.items) + events.items, return_inverse=True)
     firsts = np.full(len(distinct), len(log))

@@ -15,6 +15,7 @@ from thawline.experiments.registry import Record
 from thawline.experiments.roster import Roster
 from thawline.store import Store
 from thawline.store.database import Row, among
+from thawline.store.event_types import type_is_not
 from thawline.store.outcomes import NEVER, credits
 from thawline.store.schema import enrolments, events, exposures
 
@@ -49,7 +50,7 @@ class _List(NamedTuple):
 _EVENTS = select(*events.c[_Event._fields]).where(
     events.c.position > bindparam("after"),
     events.c.position <= bindparam("through"),
-    events.c.type != IMPRESSION,
+    type_is_not(IMPRESSION),
     exists().where(enrolments.c.user_id == events.c.user_id, among(enrolments.c.experiment)),
 )
 _ALL_LISTS = select(*exposures.c[("user_id", "items", *_List._fields)])

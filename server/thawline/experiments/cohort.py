@@ -9,11 +9,12 @@ from sqlalchemy import ColumnElement, and_, bindparam, case, func, or_, select
 
 from thawline.config.experiments import Metric
 from thawline.domain.clock import DAY
+from thawline.domain.event_types import NOT_INTERACTIONS, spellings
 from thawline.domain.limits import CLOCK_SKEW
-from thawline.domain.records import NOT_INTERACTIONS
 from thawline.experiments.registry import Record
 from thawline.experiments.statistics import Sample
 from thawline.store.database import Session, among
+from thawline.store.event_types import NORMALISED_TYPE, type_is_not
 from thawline.store.outcomes import credits, list_totals
 from thawline.store.schema import aliases, enrolments, events
 
@@ -31,9 +32,9 @@ _AGE = events.c.time - enrolments.c.time
 _CREDITED = credits.c.variant == enrolments.c.variant
 # An event that is credited to the user's variant counts even if the caller's clock is behind.
 _COUNTS = or_(_CREDITED, and_(credits.c.variant.is_(None), _AGE >= 0))
-_INTERACTION = and_(_COUNTS, *(events.c.type != kind for kind in NOT_INTERACTIONS))
+_INTERACTION = and_(_COUNTS, type_is_not(*NOT_INTERACTIONS))
 _CONVERSION = and_(
-    _COUNTS, among(events.c.type, "conversions"), or_(_CREDITED, bindparam("anywhere") == 1)
+    _COUNTS, among(NORMALISED_TYPE, "conversions"), or_(_CREDITED, bindparam("anywhere") == 1)
 )
 _OUTCOMES = (
     select(
@@ -96,7 +97,7 @@ def read_cohort(session: Session, name: str, record: Record, now: int) -> Cohort
         _OUTCOMES,
         name=name,
         stop=record.stop,
-        conversions=record.experiment.conversions,
+        conversions=spellings(*record.experiment.conversions),
         anywhere=int(not record.experiment.attributed_only),
     )
     figures = np.array([row[2:] for row in rows], np.float64).reshape(-1, 7)

@@ -6,6 +6,7 @@ eligibility, duplicates, deadlines, fallbacks, storage of fitted state and metri
 
 from thawline.domain.clock import DAY, HOUR, MINUTE, SECOND
 from thawline.domain.errors import MissingExtra
+from thawline.domain.event_types import standard_type
 from thawline.domain.log import Item, Served
 from thawline.domain.records import IMPRESSION, Attribute
 from thawline.plugin.arrays import Flags, Floats, Ints, State, Vectors, compiled, compiled_in_place
@@ -59,6 +60,7 @@ __all__ = [
     "Vectors",
     "compiled",
     "compiled_in_place",
+    "standard_type",
     "text_of",
     "top_k",
 ]

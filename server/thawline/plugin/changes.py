@@ -16,10 +16,11 @@ class Signal(NamedTuple):
     user_id: str
     item: int
     type: str
+    """As it was sent, except that every kind of mere display is an "impression"."""
     time: int
     """Microseconds since 1970. Events can arrive late, so this may go backwards."""
     weight: float
-    """Above 0 for interest, 0 for an impression, below 0 for a dislike, low rating or return."""
+    """Above 0 for interest, 0 for an impression or an undoing, below 0 for a refusal."""
     value: float | None
     request_id: str
     context: Mapping[str, str]

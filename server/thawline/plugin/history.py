@@ -1,7 +1,7 @@
 """One user's past."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,22 +14,26 @@ WINDOW = 512
 STRONG = 2.0
 """From this weight on, an event states an opinion, and so overrules an earlier dislike."""
 
-_ITEM, _TIME, _WEIGHT, _RATING = range(4)
+_COLUMNS = 5
+_ITEM, _TIME, _WEIGHT, _RATING, _ACTION = range(_COLUMNS)
 _LOOSE_SEEN = 64
 
-Step = tuple[int, int, float, float, bool]
-"""Item, time, weight, rating or NaN, and whether the event is an interaction."""
+Step = tuple[int, int, float, float, int]
+"""Item, time, weight, rating or NaN, and action: 1 or more for an interaction.
+
+An event of weight 0 and action -n undoes the earlier events of action n on its item.
+"""
 
 
 class History:
     """An immutable view of one user's events, oldest first.
 
     `items`, `times` and `weights` hold signs of interest only. An item that the user last
-    disliked, rated low or returned is left out of them, and so is a rating that was replaced.
+    disliked, rated low or returned is left out, and so is what was undone or replaced.
     """
 
     count: int
-    """All the user's interactions, which is what routes go by."""
+    """The user's interactions, except those of weight 0. Routes go by it."""
 
     def __init__(self, rows: Floats, count: int, seen: Ints, loose: tuple[int, ...] = ()) -> None:
         # One float table makes an append one copy; times in microseconds fit a float exactly.
@@ -41,20 +45,27 @@ class History:
 
     @classmethod
     def of(cls, steps: Iterable[Step] = ()) -> "History":
-        """Build a history from steps in time order."""
-        table = np.array(list(steps), np.float64).reshape(-1, 5)
-        interacted = table[table[:, 4] > 0, _ITEM].astype(np.int64)
-        return cls(table[-WINDOW:, :4].copy(), len(interacted), np.unique(interacted))
+        return NO_HISTORY.extended(list(steps))
+
+    def extended(self, steps: Sequence[Step] | Floats) -> "History":
+        """This history with many more events, each placed by its time. An array is fastest."""
+        table = np.asarray(steps, np.float64).reshape(-1, _COLUMNS)
+        interacted = table[:, _ACTION] > 0
+        count = self.count + int(np.count_nonzero(table[interacted, _WEIGHT]))
+        seen = _united(self.seen, np.sort(table[interacted, _ITEM].astype(np.int64)))
+        rows = np.concatenate((self._rows, table))
+        return History(rows[rows[:, _TIME].argsort(kind="stable")[-WINDOW:]], count, seen)
 
     def add(self, step: Step) -> "History":
         """This history with one more event, placed by its time."""
-        item, time, weight, rating, interaction = step
-        rows = _inserted(self._rows, item, time, weight, rating)
-        if not interaction:
+        item, time, weight, rating, action = step
+        rows = _inserted(self._rows, item, time, weight, rating, int(action))
+        if action <= 0:
             return History(rows, self.count, self._seen, self._loose)
+        count = self.count + 1 if weight else self.count
         if "seen" in self.__dict__ or len(self._loose) >= _LOOSE_SEEN:
-            return History(rows, self.count + 1, self.seen, (item,))
-        return History(rows, self.count + 1, self._seen, (*self._loose, item))
+            return History(rows, count, self.seen, (item,))
+        return History(rows, count, self._seen, (*self._loose, item))
 
     def discounted(self, latest: int, factor: float) -> "History":
         """This history with less weight on all but its latest signs of interest."""
@@ -68,7 +79,7 @@ class History:
     @cached_property
     def seen(self) -> Ints:
         """Every item that the user ever interacted with, sorted."""
-        return _united(self._seen, np.array(self._loose)) if self._loose else self._seen
+        return _united(self._seen, np.array(sorted(self._loose))) if self._loose else self._seen
 
     @property
     def items(self) -> Ints:
@@ -90,8 +101,9 @@ class History:
     @cached_property
     def ratings(self) -> dict[int, float]:
         """The latest rating of each rated item, low ones included."""
-        rated = self._rows[~np.isnan(self._rows[:, _RATING])]
-        return {int(item): rating for item, _, _, rating in rated.tolist()}
+        items, _, weights, ratings, actions = self._rows.T.copy()
+        rated = ~np.isnan(ratings) & ~undone(items.astype(np.int64), weights, actions)
+        return dict(zip(items[rated].astype(int).tolist(), ratings[rated].tolist(), strict=True))
 
     @property
     def size(self) -> int:
@@ -108,11 +120,28 @@ class History:
         return _split(self._rows)
 
 
-NO_HISTORY = History(np.empty((0, 4)), 0, NO_ITEMS)
+NO_HISTORY = History(np.empty((0, _COLUMNS)), 0, NO_ITEMS)
 
 
 @compiled
-def judge(keys: Ints, weights: Floats, ratings: Floats) -> tuple[Flags, Flags]:
+def undone(keys: Ints, weights: Floats, actions: Floats) -> Flags:
+    """For events in time order: which ones a later event with the same key undoes."""
+    found = np.zeros(len(keys), np.bool_)
+    if not (actions < 0).any():
+        return found
+    key, undoings = -1, 0  # a bit for each action
+    for event in np.argsort(keys, kind="mergesort")[::-1]:
+        if keys[event] != key:
+            key, undoings = keys[event], 0
+        action = int(actions[event])
+        if action < 0 and weights[event] == 0:
+            undoings |= 1 << -action
+        found[event] = action > 0 and (undoings >> action) & 1
+    return found
+
+
+@compiled
+def judge(keys: Ints, weights: Floats, ratings: Floats, actions: Floats) -> tuple[Flags, Flags]:
     """For events in time order: which are signs of interest, and which are standing dislikes.
 
     Events with equal keys are one user's on one item.
@@ -120,6 +149,7 @@ def judge(keys: Ints, weights: Floats, ratings: Floats) -> tuple[Flags, Flags]:
     liked, against = weights > 0, np.zeros(len(keys), np.bool_)
     if liked.all() and np.isnan(ratings).all():
         return liked, against
+    cancelled = undone(keys, weights, actions)
     order = np.argsort(keys, kind="mergesort")
     end = len(order)
     while end > 0:
@@ -128,7 +158,7 @@ def judge(keys: Ints, weights: Floats, ratings: Floats) -> tuple[Flags, Flags]:
             start -= 1
             event = order[start]
             is_rating = not math.isnan(ratings[event])
-            if is_rating and rated:
+            if cancelled[event] or (is_rating and rated):
                 liked[event] = False
             elif verdict < 0 and (is_rating or not 0 <= weights[event] < STRONG):
                 verdict = event
@@ -144,33 +174,36 @@ def judge(keys: Ints, weights: Floats, ratings: Floats) -> tuple[Flags, Flags]:
 @compiled
 def _split(rows: Floats) -> tuple[Ints, Ints, Floats, Ints]:
     items, weights = rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy()
-    liked, against = judge(items, weights, rows[:, _RATING].copy())
+    liked, against = judge(items, weights, rows[:, _RATING].copy(), rows[:, _ACTION].copy())
     times = rows[:, _TIME].astype(np.int64)
     if liked.all():
         return items, times, weights, np.empty(0, np.int64)
-    return items[liked], times[liked], weights[liked], _united(items[:0], items[against])
+    disliked = items[against]
+    disliked = disliked[np.argsort(disliked, kind="mergesort")]
+    return items[liked], times[liked], weights[liked], _united(items[:0], disliked)
 
 
 @compiled
-def _inserted(rows: Floats, item: int, time: int, weight: float, rating: float) -> Floats:
-    grown = np.empty((len(rows) + 1, 4))
+def _inserted(
+    rows: Floats, item: int, time: int, weight: float, rating: float, action: int
+) -> Floats:
+    grown = np.empty((len(rows) + 1, _COLUMNS))
     source, target = rows.ravel(), grown.ravel()
     for cell in range(len(source)):
         target[cell] = source[cell]
     at = len(rows)
     while at > 0 and rows[at - 1, _TIME] > time:
-        for column in range(4):
+        for column in range(_COLUMNS):
             grown[at, column] = rows[at - 1, column]
         at -= 1
     grown[at, _ITEM], grown[at, _TIME] = item, time
-    grown[at, _WEIGHT], grown[at, _RATING] = weight, rating
+    grown[at, _WEIGHT], grown[at, _RATING], grown[at, _ACTION] = weight, rating, action
     return grown[-WINDOW:]
 
 
 @compiled
 def _united(ordered: Ints, few: Ints) -> Ints:
-    """The sorted union of a sorted set and a few more items."""
-    few = few[np.argsort(few, kind="mergesort")]
+    """The sorted union of two sorted arrays, without repeats."""
     union = np.empty(len(ordered) + len(few), np.int64)
     left = right = size = 0
     while left < len(ordered) or right < len(few):

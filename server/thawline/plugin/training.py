@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thawline.domain.event_types import action, normalised, spellings
 from thawline.domain.log import Served
 from thawline.domain.records import Attribute
 from thawline.plugin.arrays import Flags, Floats, Ints, State
@@ -23,7 +24,7 @@ class Events:
     items: Ints
     times: Ints
     weights: Floats
-    """Above 0 for interest, 0 for an impression, below 0 for a dislike, low rating or return."""
+    """Above 0 for interest, 0 for an impression or an undoing, below 0 for a refusal."""
     ratings: Floats
     """NaN unless the event is a rating."""
     types: Ints
@@ -44,13 +45,20 @@ class Events:
         return replace(self, **{name: column[rows] for name, column in columns.items()})
 
     def of_type(self, *names: str) -> Flags:
-        return np.isin(self.types, [i for i, name in enumerate(self.type_names) if name in names])
+        """Which events have one of these types. A standard type covers its synonyms."""
+        wanted = spellings(*names)
+        return np.array([normalised(name) in wanted for name in self.type_names], bool)[self.types]
+
+    @property
+    def actions(self) -> Floats:
+        """Above 0 for an interaction, as in a history's `Step`."""
+        return np.array([action(name) for name in self.type_names], np.float64)[self.types]
 
     @cached_property
     def liked(self) -> "Events":
         """The signs of interest, by the rule of `History`. Only these are training targets."""
         keys = self.users * (int(self.items.max(initial=0)) + 1) + self.items
-        liked, _ = judge(keys, np.array(self.weights), np.array(self.ratings))
+        liked, _ = judge(keys, np.array(self.weights), np.array(self.ratings), self.actions)
         return self if liked.all() else self.take(liked)
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from thawline.config.events import EventSettings
+from thawline.domain.event_types import standard_type
 from thawline.domain.log import Entries
 from thawline.domain.records import IMPRESSION
 from thawline.plugin import Changes, Signal
@@ -31,6 +32,8 @@ class State:
         signals = []
         for position, user_id, item, kind, time, value, request_id, context in entries.events:
             user = touched[user_id]
+            if standard_type(kind) == IMPRESSION:
+                kind = IMPRESSION
             taken = step(self._settings, item, time, kind, value)
             happened = position, user_id, item, kind, time, taken[2], value, request_id, context
             signals.append(Signal(*happened, user.profile, user.history))

@@ -11,6 +11,7 @@ from thawline.domain.log import Entries, StoredUser
 from thawline.domain.records import IMPRESSION
 from thawline.store import identity, rows
 from thawline.store.database import Row, Session, among
+from thawline.store.event_types import type_is_not
 from thawline.store.schema import events, items, log, notices, served
 
 
@@ -26,7 +27,7 @@ _SERVED = _stretch(served, 5)
 _NOTICES = _stretch(notices, 3)
 _ITEMS = _stretch(items, len(items.columns))
 _HISTORY = select(events.c.item, events.c.time, events.c.type, events.c.value).where(
-    events.c.position <= bindparam("through"), events.c.type != IMPRESSION
+    events.c.position <= bindparam("through"), type_is_not(IMPRESSION)
 )
 _ORDER = events.c.user_id, events.c.time, events.c.position
 _ONE_HISTORY = _HISTORY.where(events.c.user_id == bindparam("user")).order_by(*_ORDER)

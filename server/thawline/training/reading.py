@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from thawline.config.events import EventSettings
-from thawline.domain.records import DWELL, RATING
+from thawline.config.events import WEIGHED_BY_VALUE, EventSettings
+from thawline.domain.event_types import standard_type
+from thawline.domain.records import RATING
 from thawline.evaluation.log import Log
 from thawline.plugin import Events, Floats
 from thawline.store import EventColumns, Store
@@ -11,7 +12,7 @@ from thawline.store import EventColumns, Store
 
 def read_log(store: Store, settings: EventSettings) -> Log:
     columns = store.event_columns()
-    is_rating = np.array([name == RATING for name in columns.type_names], np.bool_)
+    is_rating = np.array([standard_type(name) == RATING for name in columns.type_names], np.bool_)
     events = Events(
         columns.users.astype(np.int64),
         columns.items.astype(np.int64),
@@ -34,7 +35,7 @@ def read_log(store: Store, settings: EventSettings) -> Log:
 def _weights(columns: EventColumns, settings: EventSettings) -> Floats:
     weights = np.array([settings.weigh(kind, None) for kind in columns.type_names])[columns.types]
     for code, kind in enumerate(columns.type_names):
-        if kind in (RATING, DWELL):
+        if standard_type(kind) in WEIGHED_BY_VALUE:
             rows = (columns.types == code) & ~np.isnan(columns.values)
             values, each = np.unique(columns.values[rows], return_inverse=True)
             weights[rows] = np.array([settings.weigh(kind, v) for v in values.tolist()])[each]

@@ -8,13 +8,15 @@ import numpy as np
 from thawline.config.events import EventSettings
 from thawline.domain.clock import DAY, HOUR
 from thawline.domain.errors import quoted
+from thawline.domain.event_types import action, standard_type
 from thawline.domain.log import Item
-from thawline.domain.records import NOT_INTERACTIONS, RATING
-from thawline.plugin import Ints
+from thawline.domain.records import IMPRESSION, RATING, WATCH
+from thawline.plugin import Floats, Ints
 from thawline.service.doctor.findings import Finding, note, problem, warning
 from thawline.store import EventColumns
 
 _ENOUGH_TO_JUDGE = 50
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Shape:
 
     @classmethod
     def of(cls, log: EventColumns, items: Sequence[Item], settings: EventSettings) -> "Shape":
-        counted = np.array([name not in NOT_INTERACTIONS for name in log.type_names], bool)
+        counted = np.array([action(name) > 0 for name in log.type_names], bool)
         rows = counted[log.types]
         numbers, times = log.items[rows], log.times[rows]
         per_item = np.bincount(numbers, minlength=len(items))
@@ -88,7 +90,8 @@ def check(shape: Shape, log: EventColumns, settings: EventSettings) -> Iterator[
             f"No event is a sign of interest (the types are {', '.join(log.type_names[:10])}). "
             "Impressions, returns, dislikes and low ratings never lead to a recommendation."
         )
-    yield from _check_ratings(log, settings)
+    yield from _check_types(log, settings)
+    yield from _check_scales(log, settings)
     yield from _check_items(shape)
     if shape.interactions >= _ENOUGH_TO_JUDGE:
         yield from _check_users(shape)
@@ -134,14 +137,38 @@ def _check_items(shape: Shape) -> Iterator[Finding]:
         )
 
 
-def _check_ratings(log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
-    if RATING in log.type_names:
-        best = log.values[log.types == log.type_names.index(RATING)].max()
-        if not settings.rating_scale / 2 < best <= settings.rating_scale:
-            yield problem(
-                f"The best rating is {best:g} but events.rating_scale is {settings.rating_scale:g},"
-                " so likes and dislikes are confused. Set it to the top of your scale."
-            )
+def _check_types(log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
+    counts = np.bincount(log.types, minlength=len(log.type_names)).tolist()
+    by_count = sorted(zip(counts, log.type_names, strict=True), reverse=True)
+    if unknown := [f"{quoted(name)} ({n:,})" for n, name in by_count if not settings.knows(name)]:
+        more = f" and {len(unknown) - _NAMED:,} more" if len(unknown) > _NAMED else ""
+        yield warning(
+            f"Unknown event types count as interest, like a click: {', '.join(unknown[:_NAMED])}"
+            f"{more}. Give each a weight in [events.weights]: 0 for none, below 0 for a refusal."
+        )
+    for name, weight in settings.weights.items():
+        if weight and standard_type(name) == IMPRESSION:
+            yield warning(f"{quoted(name)} is an impression, so its weight is 0, not {weight:g}.")
+
+
+def _check_scales(log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
+    ratings, watches = _values(log, RATING), _values(log, WATCH)
+    if len(ratings) and not settings.rating_scale / 2 < ratings.max() <= settings.rating_scale:
+        yield problem(
+            f"The best rating is {ratings.max():g} but events.rating_scale is "
+            f"{settings.rating_scale:g}, so likes and dislikes are confused. "
+            "Set it to the top of your scale."
+        )
+    if len(watches) >= _ENOUGH_TO_JUDGE and not 0.1 < watches.max() / settings.watch_scale < 10:
+        yield warning(
+            f"The longest watch is {watches.max():g} but events.watch_scale is "
+            f"{settings.watch_scale:g}. Set it to the value of a complete watch."
+        )
+
+
+def _values(log: EventColumns, standard: str) -> Floats:
+    chosen = np.array([standard_type(name) == standard for name in log.type_names], bool)
+    return log.values[chosen[log.types] & ~np.isnan(log.values)]
 
 
 def _liked(log: EventColumns, settings: EventSettings) -> int:
