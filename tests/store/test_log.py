@@ -120,6 +120,12 @@ def test_an_upsert_changes_only_what_it_sends(store):
     assert grown.rejected == ((0, "attributes has 102 entries; the limit is 100"),)
 
 
+def test_a_deleted_item_loses_its_content(store):
+    patch = ItemPatch("a", "Title", "Text", ["news"], {"by": "Ann"}, None, 5, None, [1], "a.png")
+    store.write([UpsertItems([patch]), DeleteItems(["a"])])
+    assert store.item("a")[2:11] == ("", "", ("news",), {}, False, 5, None, b"", "")
+
+
 def test_an_item_keeps_its_number_through_being_bare_deleted_and_revived(store):
     record(store, click("1", time=50))
     bare = store.item("a")

@@ -112,6 +112,37 @@ def test_an_erased_user_stays_out_until_they_really_return(store):
     assert record(store, click("1", time=later)).rejected
 
 
+def test_a_merge_into_an_erased_user_waits_for_their_return(store):
+    profile = UpsertUsers([UserPatch("ann", {"age": 30.0})])
+    store.write([profile, MergeUsers("phone", "ann"), DeleteUser("ann")])
+    record(store, click("1", "visitor"))
+    for erased in "ann", "phone":
+        ((_, reason),) = write(store, MergeUsers("visitor", erased)).rejected
+        assert reason.startswith(f"user_id '{erased}' was erased")
+    assert write(store, profile).rejected
+    assert user(store, "ann") == StoredUser("ann", "ann")
+    record(store, click("2", time=clock.now()))
+    assert write(store, MergeUsers("visitor", "ann")).accepted == 1
+
+
+def test_an_event_from_a_fast_clock_stays_out_whenever_it_arrives(store, monkeypatch):
+    erasure = clock.now()
+
+    def accepts(event_id, stamped, arrives):
+        monkeypatch.setattr(clock, "now", lambda: erasure + arrives * clock.SECOND)
+        return record(store, click(event_id, time=erasure + stamped * clock.SECOND)).accepted
+
+    monkeypatch.setattr(clock, "now", lambda: erasure)
+    write(store, DeleteUser("ann"))
+    assert not accepts("retried", stamped=600, arrives=1)
+    assert not accepts("retried", stamped=600, arrives=600)
+    assert not accepts("queued", stamped=600, arrives=3_600)
+    assert write(store, UpsertUsers([UserPatch("ann", {"age": 30.0})])).rejected
+    assert accepts("live", stamped=2, arrives=1)
+    assert accepts("live, and slow", stamped=600, arrives=630)
+    assert accepts("beyond any skew", stamped=901, arrives=3_600)
+
+
 def test_erased_ids_leave_no_trace_in_the_sqlite_files(sqlite_url, tmp_path):
     """Enough rows for pages to be rebalanced, which leaves copies that a delete misses."""
     draw = random.Random(1)

@@ -62,6 +62,9 @@ def check_records(store):
             [json.loads(line) for line in file.read_text().splitlines()]
             for file in (Path("exports/jsonl", path.name), path)
         )
+        for row in old:
+            if row.get("deleted"):
+                row.update(title="", text="", attributes={}, image_uri="")
         assert old and old == shaped_like(old, new)
 
 
@@ -88,6 +91,19 @@ def test_a_database_keeps_its_records_erasures_and_experiment(store, config, exp
     assert write(store, MergeUsers("erased early", "u2")).rejected
     assert record(store, click("visitor rating"), click("new", "visitor")).duplicates == 1
     assert store.read(expected["head"], store.head(), 9).events[-1].user_id == "u1"
+
+
+def test_a_deleted_items_title_leaves_the_sqlite_files():
+    def holds_title():
+        return any(
+            b"A withdrawn title" in f.read_bytes()
+            for f in Path(".thawline").glob("*.db*")
+            if f.is_file()
+        )
+
+    assert holds_title()
+    open_store(SQLITE).close()
+    assert not holds_title()
 
 
 @pytest.mark.parametrize("file_format", ["jsonl", "parquet", "csv"])

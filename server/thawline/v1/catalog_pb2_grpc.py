@@ -55,8 +55,8 @@ class CatalogServiceServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def UpsertItems(self, request, context):
-        """Adds or changes up to 10,000 items, and revives deleted ones. Only the fields that are sent
-        change. An invalid item fails the call, by its index; mend it and send the batch again.
+        """Adds or changes up to 10,000 items, and revives deleted ones, empty. Only the fields that are
+        sent change. An invalid item fails the call, by its index; mend it and send the batch again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -70,7 +70,8 @@ class CatalogServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteItems(self, request, context):
-        """Deleted items are never recommended. Their events stay.
+        """Deleted items are never recommended, and lose their title, text, attributes, embedding and
+        image. Their events stay. To withdraw an item for a while, set `hidden`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -28,7 +28,7 @@ _EVENT, _ITEM, _USER = TypeAdapter(Event), TypeAdapter(ItemPatch), TypeAdapter(U
 
 
 class _DeletedItem(ItemPatch):
-    """Upserted and then deleted, which keeps its title for the histories that hold it."""
+    """Upserted and then deleted, which keeps its categories for the histories that hold it."""
 
 
 class _Alias(NamedTuple):

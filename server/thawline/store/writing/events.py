@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import bindparam, select
 
+from thawline.domain.clock import MINUTE, SECOND
+from thawline.domain.limits import CLOCK_SKEW
 from thawline.domain.records import Event
 from thawline.domain.writes import RecordEvents
 from thawline.store import identity, rows
@@ -54,19 +56,32 @@ def _erased(
     owners: Mapping[str, str],
     erasures: Mapping[str, int],
 ) -> set[str]:
-    """Ids of events from before their user's erasure. A resent one may carry a later time."""
+    """Ids of events that are, or may be, from before their user's erasure."""
     if not erasures:
         return set()
     older: set[str] = set()
+    doubtful: set[str] = set()
     later: set[str] = set()
     for batch in batches:
         for event in batch.events:
             owner = owners.get(event.user_id, event.user_id)
             erasure = max(erasures.get(event.user_id, -1), erasures.get(owner, -1))
-            if erasure >= 0:
-                is_older = event.time <= erasure or event.event_id in batch.undated
-                (older if is_older else later).add(event.event_id)
-    return older.union(commit.erased_events.times(later))
+            if erasure < 0:
+                continue
+            if event.time <= erasure or event.event_id in batch.undated:
+                older.add(event.event_id)
+            elif event.time <= erasure + CLOCK_SKEW and not _is_live(event, commit.now):
+                doubtful.add(event.event_id)  # a fast clock may have stamped it before the erasure
+            else:
+                later.add(event.event_id)
+    commit.erased_events.add(doubtful, commit.now)  # or a retry at its own time would look live
+    # An erased event that is sent again may carry a later time.
+    return older.union(doubtful, commit.erased_events.times(later))
+
+
+def _is_live(event: Event, now: int) -> bool:
+    """Whether it arrives at about the time that it carries."""
+    return now - MINUTE <= event.time <= now + 5 * SECOND
 
 
 def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> None:

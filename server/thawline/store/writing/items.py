@@ -15,6 +15,11 @@ from thawline.store.writing.patches import patched
 
 _ITEMS = select(items).where(among(items.c.item_id))
 _ANY_EMBEDDING = select(items.c.number).where(func.length(items.c.embedding) > 0).limit(1)
+# Categories and times stay, since the histories that hold the item are read by them.
+_NO_CONTENT = {
+    name: Item._field_defaults[name]
+    for name in ("title", "text", "attributes", "embedding", "image_uri")
+}
 
 
 def upsert(commit: Commit, patches: Sequence[ItemPatch]) -> Tally:
@@ -49,7 +54,7 @@ def delete(commit: Commit, item_ids: Sequence[str]) -> Tally:
         item = known.get(item_id) or commit.new_item(item_id)
         if not item.deleted:
             changed.append(
-                item._replace(deleted=True, embedding=b"", position=commit.next_position())
+                item._replace(**_NO_CONTENT, deleted=True, position=commit.next_position())
             )
     commit.session.replace(items, [rows.from_item(item) for item in changed])
     return Tally(len(changed), len(item_ids) - len(changed))

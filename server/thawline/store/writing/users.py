@@ -78,8 +78,11 @@ def merge(commit: Commit, anonymous_id: str, user_id: str) -> Tally:
         return _refuse(anonymous_id, "already belongs to another user")
     if anonymous_id == owner:
         return _refuse(anonymous_id, "is the user that it would be merged into")
-    if _gone(commit, [anonymous_id]):
+    gone = _gone(commit, [anonymous_id, owner])
+    if anonymous_id in gone:
         return _refuse(anonymous_id, _ERASED)
+    if gone:
+        return Tally(rejected=[(0, f"user_id {quoted(user_id)} {_ERASED}")])
     _merge_profiles(commit, anonymous_id, owner)
     session.run(_UNENROL, user=anonymous_id, ids=session.column(_EXPERIMENTS, user=owner))
     for statement in _MOVE:
