@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from thawline.plugin.kernel_cache import KernelCache
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -24,9 +26,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def compiled(function: _Function) -> _Function:
     """Compile a function with Numba, cached on disk, and keep its signature for type checkers."""
     # These two let sums use SIMD, and leave NaN and infinity their meaning.
-    return cast(_Function, numba.njit(cache=True, fastmath={"reassoc", "contract"})(function))
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
 def compiled_in_place(function: _Function) -> _Function:
     """The same for a function that makes no arrays, which spares it Numba's reference counts."""
-    return cast(_Function, numba.njit(cache=True, _nrt=False)(function))
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    kernel = numba.njit(**options)(function)
+    kernel._cache = KernelCache(kernel)
+    return cast(_Function, kernel)
