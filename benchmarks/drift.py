@@ -28,7 +28,7 @@ from thawline.evaluation import metrics, splits
 from thawline.evaluation.lists import collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.splits import Protocol
-from thawline.pipeline import Engine, Request
+from thawline.pipeline import Engine, Request, RequestContext, recommend
 from thawline.plugin import Floats, History, Ints
 from thawline.state import Catalogue, User
 from thawline.state.content import ContentIndex
@@ -149,7 +149,8 @@ async def _follow(
         for case, after in product(cases, range(AFTER)):
             history, chosen = case.history(after), case.items[after - AFTER]
             if chosen not in history.seen:
-                answer = await engine.recommend(Request(), User("", "", history=history), now)
+                user = User("", "", history=history)
+                (answer,) = await recommend([RequestContext(engine, Request(), user, now)])
                 gains.append((1 / np.log2(np.flatnonzero(answer.items == chosen) + 2)).sum())
                 users.append(case.user)
     return np.array(gains), np.array(users)

@@ -137,11 +137,11 @@ def fill(store, exposures, users, now):
     for first in range(0, exposures, 50_000):
         lists, events = [], []
         for number in range(first, min(first + 50_000, exposures)):
-            user, items = int(rng.integers(users)), rng.integers(1000, size=10, dtype="<i4")
+            user, items = int(rng.integers(users)), rng.integers(1000, size=10)
             at = now - 13 * clock.DAY * (exposures - number) // exposures
             request, user_id, variant = rng.bytes(16).hex(), f"user-{user}", "ab"[user % 2]
             served = "default", "cold", "bandit", "1", False, rng.lognormal(-7, 0.5), 0
-            lists.append(Exposure(request, at, user_id, items.tobytes(), *served, "test", variant))
+            lists.append(Exposure(request, at, user_id, items, *served, "test", variant))
             if number % 5 == 0:
                 named = request if number % 2 else ""
                 events.append(Event(request, user_id, str(items[0]), "click", at + 1, None, named))

@@ -16,7 +16,7 @@ import numpy as np
 from thawline import config as configs
 from thawline.domain.clock import DAY, HOUR, SECOND
 from thawline.domain.log import Entries, Item, LoggedEvent, Served
-from thawline.pipeline import Engine, Request
+from thawline.pipeline import Engine, Request, RequestContext, recommend
 from thawline.state import User
 
 COUNT = 10
@@ -88,7 +88,8 @@ class Thawline:
         if arrived := range(len(self.engine.catalogue), offered[-1] + 1):
             self._apply(items=[self._item(number) for number in arrived])
         visitor = User.unknown("")
-        return [(await self.engine.recommend(Request(), visitor, now)).items for _ in range(ROUND)]
+        contexts = [RequestContext(self.engine, Request(), visitor, now) for _ in range(ROUND)]
+        return [answer.items for answer in await recommend(contexts)]
 
     def learn(self, now, lists, clicked):
         views = Counter()

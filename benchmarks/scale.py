@@ -21,7 +21,7 @@ from serving import CONFIG, column, prepare, serving
 
 from thawline import config
 from thawline.domain import clock
-from thawline.pipeline import Request
+from thawline.pipeline import Request, RequestContext
 from thawline.service import Service
 
 _RATE = 100
@@ -58,10 +58,10 @@ async def _recall(user_ids: list[str]) -> float:
     """The share of what scoring every item would rank that the strategy's own search finds."""
     async with Service(config.load()) as service:
         engine, found = service.engine, []
-        every, plugin = np.arange(len(engine.catalogue)), engine.nodes["sequential"].plugin
+        every, plugin = np.arange(len(engine.catalogue)), engine.plugins["sequential"].plugin
         for user_id in user_ids:
-            user = await service.user(user_id)
-            query = engine.begin(Request(), engine.placement("default"), user, clock.now()).query
+            user = await service.recommender.user(user_id)
+            query = RequestContext(engine, Request(), user, clock.now()).begin().query
             exact = query.top(every, plugin.score(query, every))
             found += np.isin(exact.items, plugin.recommend(query).items).tolist()
     return float(np.mean(found))

@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from thawline.config.storage import StorageSettings
 from thawline.domain.log import Exposure
 from thawline.domain.records import Event
@@ -67,7 +69,10 @@ def run(store: Store, stored: int) -> None:
     measure(f"users, one with {stored // USERS} events", lambda ids: store.users(ids, head), some)
     measure("users, an unknown one", lambda ids: store.users(ids, head), [["new"]] * 3000)
     lists = [
-        [Exposure("r", now, ids[0], bytes(40), "p", "r", "s", "m", False, 0.0, 0) for ids in some]
+        [
+            Exposure("r", now, ids[0], np.arange(10), "p", "r", "s", "m", False, 0.0, 0)
+            for ids in some
+        ]
     ]
     measure(
         "exposures.append, 3000 at once", lambda b: store.exposures.append(b, "w"), lists * 5, 3000

@@ -10,7 +10,7 @@ from thawline.domain.model import Part
 from thawline.evaluation.lists import collect
 from thawline.evaluation.replay import engine_for, replay
 from thawline.evaluation.splits import Protocol
-from thawline.pipeline import registry
+from thawline.pipeline import Request, RequestContext, recommend, registry
 
 CONFIG = configs.parse(config_text("latest", latest=spec("Latest")))
 
@@ -64,20 +64,22 @@ def test_an_item_is_not_on_offer_before_its_first_event():
 
 
 @pytest.mark.parametrize("kind", ["replay", "last", "users"])
-def test_each_moment_has_the_users_past_and_serves_what_the_engine_would(kind):
+def test_each_step_has_the_users_past_and_serves_what_the_engine_would(kind):
     rows = walks(700)
     split = Protocol(kind).split(log := log_of(rows))
     rows_asked = split.asked(False)
     assert len(rows_asked) > 20
     with engine_for(CONFIG, split, fitted_on(split.past)) as engine:
-        for moment in replay(engine, split, rows_asked):
-            before = [i for u, i, time in rows if u == moment.user.user_id and time < moment.now]
-            assert [log.items[i].item_id for i in moment.user.history.items] == before
-            assert split.lengths[moment.row] == len(before)
-            served = asyncio.run(engine.recommend(moment.request, moment.user, moment.now))
-            shown = asyncio.run(moment.shown(CONFIG.placements["default"]))
-            assert shown.tolist() == served.items.tolist()
-        learnt = len(engine.nodes["latest"].plugin.items)
+        for step in replay(engine, split, rows_asked):
+            lists = asyncio.run(step.shown(CONFIG.placements["default"]))
+            for row, user, shown in zip(step.rows, step.users, lists, strict=True):
+                now = split.future.events.times.item(row)
+                before = [i for u, i, time in rows if u == user.user_id and time < now]
+                assert [log.items[i].item_id for i in user.history.items] == before
+                assert split.lengths[row] == len(before)
+                context = RequestContext(engine, Request(user.user_id), user, now)
+                assert shown.tolist() == asyncio.run(recommend([context]))[0].items.tolist()
+        learnt = len(engine.plugins["latest"].plugin.items)
     assert (learnt > len(split.past)) == (kind == "replay")
 
 
@@ -113,4 +115,4 @@ def test_a_plugin_without_a_fit_is_told_the_past():
     split = Protocol().split(log_of(walks(200)))
     with engine_for(config, split, {}) as engine:
         next(replay(engine, split, split.asked(False)))
-        assert engine.nodes["latest"].plugin.items == split.past.events.items.tolist()
+        assert engine.plugins["latest"].plugin.items == split.past.events.items.tolist()

@@ -81,7 +81,7 @@ def test_the_unit_decides_and_not_the_id():
 def test_a_request_enrols_only_where_the_variants_differ(change, expected):
     split = assigner(variants=second(change))
     for user_id in USERS[:6]:
-        assert [assign(split, user_id, n).counts for n in (0, 9, 10, 20)] == expected
+        assert [assign(split, user_id, n).enrols for n in (0, 9, 10, 20)] == expected
 
 
 def test_a_variant_changes_only_what_it_names():
@@ -116,7 +116,7 @@ def test_it_runs_only_in_its_period_with_everything_trained_for_known_users():
 def test_a_forced_variant_serves_anyone_and_never_counts():
     split = assigner("traffic = 0\nstart = 2030-01-01")
     forced = assign(split, user_id="", variant="new")
-    assert (forced.variant, forced.placement.route(0).use, forced.counts) == (
+    assert (forced.variant, forced.placement.route(0).use, forced.enrols) == (
         "new",
         "popular",
         False,

@@ -23,11 +23,11 @@ def in_order(placement="", extra=""):
 
 def show(sandbox, user_id):
     answer = sandbox.recommend(user_id)
-    items = answer.items.astype("<i4").tobytes()
+    items = answer.items
     served = Exposure(
         "", sandbox.now, user_id, items, "default", "", "", "", False, 0, answer.interactions
     )
-    sandbox.engine.ignored.add(served)
+    sandbox.engine.recently_shown.add(served)
     return set(answer.item_ids)
 
 

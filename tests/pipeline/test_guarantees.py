@@ -83,7 +83,11 @@ def test_a_feed_is_exactly_the_eligible_items(
                 filter="price < 30" if cheap else "",
                 page_token=token or "",
             )
-            assert len(set(answer.item_ids)) == len(answer.item_ids) == min(count, len(eligible))
+            assert len(set(answer.item_ids)) == len(answer.item_ids)
+            # What a reranker leaves out stays out, but never silently.
+            removed = any(cause.startswith(f"{reranker} left") for cause in answer.degraded)
+            assert removed <= (reranker in ("junk_reranker", "empty_reranker"))
+            assert removed or len(answer.item_ids) == min(count, len(eligible))
             assert set(answer.item_ids) <= eligible
             assert all(map(math.isfinite, answer.scores))
             assert answer.scores == sorted(answer.scores, reverse=True)
@@ -92,7 +96,7 @@ def test_a_feed_is_exactly_the_eligible_items(
             assert "secret" not in str(answer.degraded)
             eligible -= set(answer.item_ids)
             token = answer.next_page_token
-            assert bool(token) == bool(eligible)
+            assert bool(token) == bool(eligible and not removed)
 
 
 steps = st.lists(

@@ -29,7 +29,7 @@ def query_of(sources, length=3, interests=()):
         for name, scores in sources.items()
     ]
     history = History.of([(0, NOW, 1.0, np.nan, True)] * length)
-    request = "", history, {}, interests, {}, 10, 40, NOW, NOW, np.inf, None, None, None
+    request = "", "", history, {}, interests, {}, 10, 40, NOW, NOW, np.inf, None, None, None
     table = Table.of(list(sources), rankings)
     return Query(*request, False, False, {}, print, Anything(), None, table)
 

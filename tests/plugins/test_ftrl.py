@@ -87,7 +87,7 @@ def test_learns_what_each_context_and_profile_clicks(sandbox):
 
 def test_an_erased_user_leaves_no_weights(sandbox):
     show(sandbox, "ann", "clip")
-    plugin, position = sandbox.engine.nodes["ftrl"].plugin, sandbox.engine.state.position + 1
+    plugin, position = sandbox.engine.plugins["ftrl"].plugin, sandbox.engine.state.position + 1
     assert plugin.snapshot()["table"][2**15 :].any()
     sandbox.engine.apply(Entries(position, position, erased_users=["ann"]), {})
     assert not plugin.snapshot()["table"][2**15 :].any()

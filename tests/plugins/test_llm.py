@@ -11,7 +11,7 @@ from support.llm_server import LlmServer, candidates, completion, failure, prefe
 from thawline import config
 from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Entries
-from thawline.pipeline import Request, registry
+from thawline.pipeline import Request, RequestContext, recommend, registry
 from thawline.testing import Sandbox, StrategyContract
 from thawline.testing.contract import populate
 from thawline_plugins.llm import prompts
@@ -40,11 +40,12 @@ class Site:
 
     def __init__(self, sandbox):
         self.box = sandbox
-        self.host = sandbox.engine.nodes["llm"].plugin.host
+        self.host = sandbox.engine.plugins["llm"].plugin.host
 
     async def ask(self, user_id="new", deadline=float("inf"), **fields):
         request, user = Request(user_id, **fields), self.box.user(user_id)
-        return await self.box.engine.recommend(request, user, self.box.now, deadline)
+        context = RequestContext(self.box.engine, request, user, self.box.now, deadline)
+        return (await recommend([context]))[0]
 
     async def click(self, user_id, item_id):
         self.box.event(user_id, item_id)

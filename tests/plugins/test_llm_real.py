@@ -71,7 +71,7 @@ def test_a_real_model_searches_and_ranks(base_url):
             answer = shop.recommend("new", interests=["baking"])
             if answer.degraded != ["llm has not answered yet"]:
                 break
-        host = shop.engine.nodes["llm"].plugin.host
+        host = shop.engine.plugins["llm"].plugin.host
     assert not answer.degraded and "llm" in answer.sources
     assert len(set(answer.item_ids)) == 10 and "food-2" not in answer.item_ids
     assert host.counts["calls"] == 2 and not host.counts["failures"]

@@ -61,7 +61,7 @@ def test_a_new_item_reaches_those_like_its_first_readers(sandbox):
 def test_live_items_are_bounded(sandbox):
     for number in range(10):
         sandbox.event("user-9", f"fresh-{number}")
-    assert len(sandbox.engine.nodes["als"].plugin.snapshot()["overlay"]) == 3
+    assert len(sandbox.engine.plugins["als"].plugin.snapshot()["overlay"]) == 3
 
 
 def test_names_the_missing_extra(sandbox, monkeypatch):

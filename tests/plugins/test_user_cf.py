@@ -52,14 +52,17 @@ def test_a_dislike_takes_a_vote_back(sandbox):
 def test_the_least_recently_active_user_makes_room(sandbox):
     sandbox.event("fifth", "c")
     assert found(sandbox) == ["y"]
-    assert len(sandbox.engine.nodes["peers"].plugin.snapshot()["items"]) == 4
+    assert len(sandbox.engine.plugins["peers"].plugin.snapshot()["items"]) == 4
 
 
 def test_an_erased_user_is_gone(sandbox):
     position = sandbox.engine.state.position + 1
     sandbox.engine.apply(Entries(position, position, erased_users=["twin"]), {})
     assert found(sandbox) == ["y"]
-    state, only_theirs = sandbox.engine.nodes["peers"].plugin.snapshot(), sandbox.items["x"].number
+    state, only_theirs = (
+        sandbox.engine.plugins["peers"].plugin.snapshot(),
+        sandbox.items["x"].number,
+    )
     assert len(state["rows"]) == 3
     assert only_theirs not in state["items"]
     assert (state["readers"][only_theirs] < 0).all()

@@ -57,7 +57,7 @@ def site(sqlite_url):
 async def diagnose(settings, requests=()):
     async with Service(settings) as service:
         for request in requests:
-            await service.recommend(request)
+            await service.recommender.recommend(request)
         await service.flush()
         subjects = await examine(service)
     return "\n".join(f"{level}: {text}" for each in subjects.values() for level, text in each)

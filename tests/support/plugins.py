@@ -76,3 +76,98 @@ class InOrder(Strategy):
 class Reverse(Reranker):
     def rerank(self, query, ranking):
         return query.top(ranking.items, ranking.items)
+
+
+class Together(Strategy):
+    inline = True
+
+    def setup(self):
+        self.batches = []
+
+    def recommend(self, query):
+        if query.user_id == "bad":
+            raise KeyError(query.user_id)
+        return query.top(np.arange(20), np.zeros(20), query.user_id)
+
+    def recommend_many(self, queries):
+        self.batches.append(len(queries))
+        return [Together.recommend(self, query) for query in queries]
+
+
+class TogetherOnAThread(Together):
+    inline = False
+
+
+class Overriding(Together):
+    def recommend(self, query):
+        return query.top(np.arange(20), np.zeros(20), "overridden")
+
+
+class Gated(Strategy):
+    def setup(self):
+        self.entered, self.gate = threading.Event(), threading.Event()
+
+    def recommend(self, query):
+        self.entered.set()
+        self.gate.wait()
+        return query.top(np.arange(20), np.zeros(20))
+
+
+class RuleOptions(Options):
+    fails: bool = False
+
+
+class NoAlcohol(Reranker):
+    options: RuleOptions
+    inline = True
+
+    def rerank(self, query, ranking):
+        if self.options.fails:
+            raise RuntimeError
+        return ranking.take(
+            np.array(["beer" not in self.catalogue[i].title for i in ranking.items])
+        )
+
+
+class PushesBeer(Reranker):
+    inline = True
+
+    def rerank(self, query, ranking):
+        beers = self.catalogue.numbers(["i0", "i299"])
+        return query.top(beers, np.zeros(len(beers))).then(ranking)
+
+
+class Meddling(Strategy):
+    """Does what the request's context says."""
+
+    inline = True
+
+    def recommend(self, query):
+        ranking = query.top(np.arange(20), np.zeros(20))
+        exec(query.context["does"], {"query": query, "ranking": ranking, "self": self})
+        return ranking
+
+
+class SlowLearner(Strategy):
+    """Learns and takes snapshots only while its gate is open."""
+
+    def setup(self):
+        self.learnt, self.gate = 0, threading.Event()
+
+    def update(self, changes):
+        self.gate.wait()
+        self.learnt += len(changes.events)
+
+    def snapshot(self):
+        return {"learnt": self.learnt}
+
+    def recommend(self, query):
+        return query.top(np.arange(20), np.zeros(20), str(self.learnt))
+
+
+class Unloadable(Together):
+    def fit(self, data):
+        return {"weights": 1}
+
+    def load(self, state):
+        raise KeyError("a secret")

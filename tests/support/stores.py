@@ -1,5 +1,7 @@
 """Short ways to fill a store."""
 
+import numpy as np
+
 from thawline.config.storage import StorageSettings
 from thawline.domain import clock
 from thawline.domain.log import Exposure
@@ -26,5 +28,7 @@ def record(store, *events):
 
 
 def exposure(user="ann", time=None, **fields):
-    shown = Exposure("r", time or clock.now(), user, b"\1\0\0\0", "p", "r", "s", "m", False, 0.1, 2)
+    shown = Exposure(
+        "r", time or clock.now(), user, np.array([1]), "p", "r", "s", "m", False, 0.1, 2
+    )
     return shown._replace(**fields)

@@ -33,7 +33,7 @@ class Trial:
             next(self._ids),
             T0 + int(at * SECOND),
             user,
-            np.array(items, "<i4").tobytes(),
+            np.array(items, np.int64),
             "default",
             "cold",
             "bandit",

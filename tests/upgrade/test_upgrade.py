@@ -74,7 +74,7 @@ def test_a_database_keeps_its_records_erasures_and_experiment(store, config, exp
     assert [item.item_id for item in store.items()] == expected["item_ids"]
     assert expected["served"] and list(map(list, store.served())) == expected["served"]
     exposures = [
-        each._asdict() | {"items": list(memoryview(each.items).cast("i"))}
+        each._asdict() | {"items": each.items.tolist()}
         for each in store.exposures.recent(0, 0, "", 1_000)[1]
     ]
     assert exposures and shaped_like(expected["exposures"], exposures) == expected["exposures"]

@@ -49,7 +49,7 @@ def recommend(
 
     async def ask() -> None:
         async with Service(load_config(config), catch_up=10) as service:
-            answer = await service.recommend(request, record=False)
+            answer = await service.recommender.recommend(request, record=False)
             _show(answer, service.engine.catalogue)
 
     asyncio.run(ask())

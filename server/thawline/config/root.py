@@ -29,6 +29,8 @@ class PluginSpec(Settings):
     """Other strategies whose answers this one gets as a table."""
     timeout: float | None = Field(None, gt=0)
     """Seconds that a request waits for it; by default the plugin's own choice, usually 1."""
+    required: bool = False
+    """For a reranker that enforces a rule: if it fails, the list is empty."""
 
     @property
     def options(self) -> dict[str, Any]:

@@ -40,7 +40,7 @@ async def page(service: Service, request: Request) -> dict[str, Any]:
         raise InvalidInput(f"span must be one of {', '.join(SPANS)}")
     await service.flush()
     figures = await asyncio.to_thread(_figures, service.config, service.store, *SPANS[span])
-    return figures | {"span": span, "spans": SPANS, "problems": service.keeper.problems}
+    return figures | {"span": span, "spans": SPANS, "problems": service.problems}
 
 
 def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, Any]:

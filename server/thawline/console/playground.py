@@ -12,6 +12,7 @@ from thawline.config import Config, Placement
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput, NotFound
 from thawline.pipeline import Answer, Request
+from thawline.pipeline.context import with_recent
 from thawline.plugin.history import NO_HISTORY
 from thawline.service import Service
 from thawline.store import Store
@@ -61,12 +62,14 @@ async def page(service: Service, http: HttpRequest) -> dict[str, Any]:
 async def _dry_run(service: Service, request: Request) -> dict[str, Any]:
     deadline = time.monotonic() + _PATIENCE
     request.check()
-    user = await service.user(request.user_id, deadline) if request.user_id else None
+    user = await service.recommender.user(request.user_id, deadline) if request.user_id else None
     engine = service.engine
-    answer = await service.recommend(request, deadline, record=False)
-    history = engine.with_recent(user.history if user else NO_HISTORY, request, clock.now())
+    answer = await service.recommender.recommend(request, deadline, record=False)
+    history = with_recent(
+        user.history if user else NO_HISTORY, request, engine.catalogue, clock.now()
+    )
     latest = zip(history.items[::-1].tolist(), history.times[::-1].tolist(), strict=True)
-    catalogue, taste = service.engine.catalogue, engine.taste(history)
+    catalogue, taste = service.engine.catalogue, engine.interests.taste(history)
     interests = [
         (name, share, taste.long_term.get(name, 0)) for name, share in taste.recent.items()
     ]

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from thawline.domain.records import EMPTY, Attribute
 
 
@@ -95,8 +98,8 @@ class Exposure(NamedTuple):
     request_id: str
     time: int
     user_id: str
-    items: bytes
-    """Item numbers in slot order, as little-endian int32."""
+    items: NDArray[np.int64]
+    """Item numbers in slot order."""
     placement: str
     route: str
     strategy: str

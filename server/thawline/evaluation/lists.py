@@ -11,7 +11,7 @@ import numpy as np
 from thawline.config import Config, Placement
 from thawline.domain.model import Part
 from thawline.evaluation import metrics
-from thawline.evaluation.replay import Moment, engine_for, narrowed, replay, slow_strategies
+from thawline.evaluation.replay import Step, engine_for, narrowed, replay, slow_strategies
 from thawline.evaluation.splits import Split
 from thawline.plugin import Floats, Ints
 
@@ -77,7 +77,7 @@ def collect(
     *,
     count: int = 10,
     seconds: float = math.inf,
-    visit: Callable[[Moment], Awaitable[None]] | None = None,
+    visit: Callable[[Step], Awaitable[None]] | None = None,
 ) -> Lists:
     """Ask each placement before each of the rows, or as many of them as `seconds` allow."""
     config = narrowed(config, placements.values())
@@ -90,21 +90,21 @@ def collect(
 
     async def walk() -> int:
         answered = 0
-        for moment in replay(engine, split, rows, count, seconds):
+        for step in replay(engine, split, rows, count, seconds):
             for strategy, placement in slow.items():
-                await moment.prefetch(placement, strategy)
+                await step.prefetch(placement, strategy)
             for name, placement in placements.items():
-                items = await moment.shown(placement)
-                shown[name][answered, : len(items)] = items
+                for at, items in enumerate(await step.shown(placement), answered):
+                    shown[name][at, : len(items)] = items
             if visit:
-                await visit(moment)
-            answered += 1
+                await visit(step)
+            answered += len(step.rows)
         return answered
 
     with engine_for(config, split, parts) as engine:
         rows = rows[: asyncio.run(walk())]
     shown = {name: lists[: len(rows)] for name, lists in shown.items()}
-    counts = {name: node.plugin.host.counts["failures"] for name, node in engine.nodes.items()}
+    counts = {name: each.plugin.host.counts["failures"] for name, each in engine.plugins.items()}
     items = [log.events.items[log.interactions] for log in (split.past, split.future)]
     return Lists(
         rows,

@@ -5,87 +5,115 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import groupby
 
 from thawline.config import Config, Placement, Route
 from thawline.domain.log import Entries
 from thawline.domain.model import Part
 from thawline.evaluation.log import Log, Users
 from thawline.evaluation.splits import Split
-from thawline.pipeline import Engine, Request, registry, stages
-from thawline.pipeline.run import Run
-from thawline.plugin import Example, Ints, Ranking, Strategy
+from thawline.pipeline import Engine, Request, RequestContext, registry
+from thawline.pipeline.recommend import compose, queries_for, rank
+from thawline.plugin import Events, Example, Flags, Ints, Query, Ranking, Strategy
 from thawline.state import User
 
-_BATCH = 5_000
+_STEP = 50
+_EVENTS_AT_ONCE = 5_000
 _WARM_UP = 100_000
 """What a plugin with neither a fit nor snapshots sees of the past, as after a restart."""
 
 
-@dataclass(slots=True)
-class Moment:
-    """The instant before a held-out event. It is good until the replay moves on."""
+class Step:
+    """Held-out events that plugins know equally little about, so that they form one batch.
 
-    engine: Engine
-    row: int
-    user: User
-    request: Request
-    now: int
-    item: int
-    """What the user went on to choose."""
-    runs: dict[tuple[object, ...], Run]
+    It is good until the replay moves on.
+    """
 
-    async def shown(self, placement: Placement) -> Ints:
-        """The list that the placement would serve, outside any experiment."""
-        strategy = placement.route(self.user.history.count).use
-        page, _ = await stages.compose(self._run(placement), placement, strategy)
-        return page.items
+    def __init__(self, engine: Engine, future: Events, rows: list[int], count: int) -> None:
+        self.engine, self.rows = engine, rows
+        self.users: list[User] = []
+        self.clocks: list[int] = []
+        self._future, self._count = future, count
+        self._contexts: dict[object, list[RequestContext]] = {}
 
-    async def example(self, placement: Placement, strategy: str) -> Example:
-        query = await self._run(placement).query_for(strategy)
-        # Reasons and the memo hold the sources' working arrays, too large to keep by the thousand.
-        rankings = [Ranking(ranking.items, ranking.scores) for ranking in query.table.rankings]
-        table = replace(query.table, rankings=rankings)
-        return Example(replace(query, memo={}, _table=table), self.item)
+    async def shown(self, placement: Placement) -> list[Ints]:
+        """The lists that the placement would serve, outside any experiment."""
+        contexts = [context.under(placement) for context in self._shared(placement)]
+        await compose(contexts)
+        return [context.ranking.items for context in contexts]
+
+    async def examples(self, placement: Placement, strategy: str, wanted: Flags) -> list[Example]:
+        """What a strategy with sources is asked, for the rows of the future that are `wanted`."""
+        pairs = zip(self.rows, self._shared(placement), strict=True)
+        if not (contexts := {row: context for row, context in pairs if wanted[row]}):
+            return []
+        queries = await queries_for(list(contexts.values()), strategy)
+        chosen = self._future.items[list(contexts)].tolist()
+        return [Example(_slim(query), item) for query, item in zip(queries, chosen, strict=True)]
 
     async def prefetch(self, placement: Placement, strategy: str) -> None:
         """Let a slow strategy finish its work, as it would between a click and the next request."""
-        request = replace(self.request, prefetch=True)
-        await self.engine.begin(request, placement, self.user, self.now).rank(strategy)
-        while tasks := self.engine.nodes[strategy].plugin.host.tasks:
-            await asyncio.wait(tasks)
+        for context in self._begin(placement, prefetch=True):
+            await rank([context], strategy)
+            while tasks := self.engine.plugins[strategy].plugin.host.tasks:
+                await asyncio.wait(tasks)
 
-    def _run(self, placement: Placement) -> Run:
-        # Placements with the same rules share a run, in which each strategy is asked once.
+    def _shared(self, placement: Placement) -> list[RequestContext]:
+        """Placements with the same eligibility share contexts, so each strategy is asked once."""
         rules = placement.filter, placement.max_age, placement.repeats, placement.bare_items
-        key = (*rules, placement.one_per)
-        if key not in self.runs:
-            self.runs[key] = self.engine.begin(self.request, placement, self.user, self.now)
-        return self.runs[key]
+        if (key := (*rules, placement.one_per)) not in self._contexts:
+            self._contexts[key] = self._begin(placement)
+        return self._contexts[key]
+
+    def _begin(self, placement: Placement, prefetch: bool = False) -> list[RequestContext]:
+        future, contexts = self._future, []
+        for row, user, clock in zip(self.rows, self.users, self.clocks, strict=True):
+            fields = future.context_values[future.contexts.item(row)]
+            request = Request(user.user_id, self._count, context=fields, prefetch=prefetch)
+            now = future.times.item(row)
+            contexts.append(RequestContext(self.engine, request, user, now, placement=placement))
+            contexts[-1].begin().query.clock = clock or now
+        return contexts
+
+
+def _slim(query: Query) -> Query:
+    """Reasons and the memo hold the sources' working arrays, too large to keep by the thousand."""
+    rankings = [Ranking(ranking.items, ranking.scores) for ranking in query.table.rankings]
+    return replace(query, memo={}, _table=replace(query.table, rankings=rankings))
 
 
 def replay(
     engine: Engine, split: Split, rows: Ints, count: int = 10, seconds: float = math.inf
-) -> Iterator[Moment]:
-    """Stop before each of these rows of the future, with only what came earlier applied."""
+) -> Iterator[Step]:
+    """Stop before these rows of the future, with only what came earlier learnt."""
     past, future = split.past, split.future
     # A model that has seen part of the future skips that part by itself; histories must not.
-    learnt = [node.position for node in engine.nodes.values() if node.learns and node.ready]
+    learnt = [each.position for each in engine.plugins.values() if each.learns and each.ready]
     engine.state.position = min([len(past), *learnt])
     feed = _Feed(engine, Users(past, engine.state.position))
     engine.state.clock = int(past.events.times[: engine.state.position].max(initial=0))
     feed.apply(past, engine.state.position, len(past), learn=True)
-    applied, events = 0, future.events
     # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
-    watch = time.thread_time if engine.direct else time.monotonic
-    deadline = watch() + seconds
-    for row in rows.tolist():
+    inline = all(each.inline for each in engine.plugins.values())
+    watch = time.thread_time if inline else time.monotonic
+    applied, deadline = 0, watch() + seconds
+    for batch in _batches(split, rows, _STEP if inline else 1):
         if watch() > deadline:
             return
-        feed.apply(future, applied, applied := int(split.known[row]), learn=split.online)
-        user = feed.user(future, int(events.users[row]))
-        request = Request(user.user_id, count, context=events.context_values[events.contexts[row]])
-        yield Moment(engine, row, user, request, int(events.times[row]), int(events.items[row]), {})
+        step = Step(engine, future.events, batch, count)
+        for row in batch:
+            feed.apply(future, applied, applied := split.known.item(row), learn=split.online)
+            step.users.append(feed.user(future, future.events.users.item(row)))
+            step.clocks.append(engine.state.clock)
+        yield step
+
+
+def _batches(split: Split, rows: Ints, size: int) -> Iterator[list[int]]:
+    """Runs of rows with no learning between them."""
+    for _, run in groupby(rows.tolist(), lambda row: split.online and split.known.item(row)):
+        together = list(run)
+        yield from (together[first : first + size] for first in range(0, len(together), size))
 
 
 @contextmanager
@@ -127,10 +155,11 @@ class _Feed:
 
     def apply(self, log: Log, start: int, end: int, learn: bool) -> None:
         engine = self._engine
-        for first in range(start, end, _BATCH):
-            rows = slice(first, min(first + _BATCH, end))
+        for first in range(start, end, _EVENTS_AT_ONCE):
+            rows = slice(first, min(first + _EVENTS_AT_ONCE, end))
             events = log.logged(rows, after=engine.state.position)
             users = [self.user(log, user) for user in set(log.events.users[rows].tolist())]
             entries = Entries(events[-1].position, events[-1].position, events=events)
             apply = engine.apply if learn else engine.state.apply
             apply(entries, {user.user_id: user for user in users})
+            engine.wait_for_learning()

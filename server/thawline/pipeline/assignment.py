@@ -17,7 +17,7 @@ class Assignment(NamedTuple):
     variant: str
     placement: Placement
     """The placement as this variant has it."""
-    counts: bool
+    enrols: bool
     """Whether the variants would answer this request differently, which enrols the user."""
 
 
@@ -44,7 +44,7 @@ class Assigner:
         splits = [split for split in self._splits.get(request.placement, ()) if now < split.end]
         for split in splits:
             if placement := split.placements.get(request.variant):
-                return Assignment(split.name, request.variant, placement, counts=False)
+                return Assignment(split.name, request.variant, placement, enrols=False)
         known = ", ".join(name for split in splits for name in split.placements) or "none"
         raise InvalidInput(f"variant {quoted(request.variant)} is not on this placement ({known})")
 

@@ -1,15 +1,16 @@
 """The one judge of what a request may be shown."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from thawline.config import Placement
-from thawline.pipeline import sieves
+from thawline.pipeline import eligibility_kernels as kernels
 from thawline.pipeline.request import Request
 from thawline.plugin import Flags, Floats, History, Ints, Ranking
-from thawline.plugin.arrays import NO_ITEMS
+from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.state import Catalogue
 from thawline.state.catalogue import NEVER
 
@@ -18,22 +19,17 @@ NARROW = 2_000
 
 _SAMPLE = 10_000
 _NO_FILTER: Flags = np.empty(0, np.bool_)
+_INT64 = np.dtype(np.int64)
 
 _OBJECTIONS = {
-    sieves.UNKNOWN: "it is not in the catalogue",
-    sieves.SHUT: "it is hidden, deleted or expired",
-    sieves.EARLY: "it is not published yet",
-    sieves.OLD: "it is older than the placement's max_age",
-    sieves.IS_BARE: "it is known only from events, and the placement bars such items",
-    sieves.FILTERED: "it does not match the filter",
-    sieves.UNLISTED: "it is not among candidate_ids",
-    sieves.BLOCKED: "the user has seen it, the request excludes it, or an earlier page showed it",
+    kernels.EARLY: "it is not published yet",
+    kernels.OLD: "it is older than the placement's max_age",
+    kernels.IS_BARE: "it is known only from events, and the placement bars such items",
+    kernels.UNLISTED: "it is not among candidate_ids",
 }
 
 
 class Eligibility:
-    __slots__ = ("_groups", "_pool", "_rules", "_shown", "_topped", "candidates")
-
     def __init__(
         self,
         catalogue: Catalogue,
@@ -41,13 +37,17 @@ class Eligibility:
         request: Request,
         history: History,
         shown: Ints,
+        removed: Mapping[int, str],
         now: int,
     ) -> None:
-        """`shown` are the items that already stand in this feed."""
+        """`shown` already stand in this feed, and rerankers have `removed` some."""
+        self._catalogue, self._placement, self._request = catalogue, placement, request
+        self._history, self._removed = history, removed
         blocked = history.disliked if placement.repeats else history.seen
-        if request.exclude_item_ids or len(shown):
+        if request.exclude_item_ids or len(shown) or removed:
             excluded = catalogue.numbers(request.exclude_item_ids)
-            blocked = np.sort(np.concatenate((blocked, excluded, shown)))
+            blocked = np.concatenate((blocked, excluded, shown, _numbers([*removed])))
+            blocked = read_only(np.sort(blocked))
         mask, pool = _NO_FILTER, None
         if placement.filter or request.filter:
             selection = catalogue.filters.select(placement.filter, request.filter)
@@ -56,7 +56,7 @@ class Eligibility:
         if restricted:
             pool = listed = np.unique(catalogue.numbers(request.candidate_ids))
         oldest = now - placement.max_age if placement.max_age else NEVER
-        self._rules: sieves.Rules = (
+        self._rules: kernels.Rules = (
             catalogue.windows,
             mask,
             listed,
@@ -69,58 +69,113 @@ class Eligibility:
         self._groups = catalogue.groups(placement.one_per)
         self._shown = shown[shown < len(catalogue)] if len(shown) else shown
         self._pool = pool
-        self._topped: tuple[object, object] = None, None
+        self._latest_top: tuple[object, object, bytes, bytes] = NO_ITEMS, None, b"", b""
         few = pool is not None and (restricted or len(pool) <= NARROW)
-        self.candidates = pool[self.allows(pool)] if pool is not None and few else None
+        self.candidates = self._allowed(pool) if pool is not None and few else None
 
     def allows(self, items: ArrayLike) -> Flags:
-        sieves.objections(codes := np.array(items, np.int64), *self._rules)
-        allowed: Flags = codes == sieves.OK
+        kernels.objections(codes := _numbers(items).copy(), *self._rules)
+        allowed: Flags = codes == kernels.OK
         return allowed
 
-    def objection(self, item: int | None, page: Ints) -> str:
-        sieves.objections(codes := np.array([-1 if item is None else item]), *self._rules)
-        if item is None or codes.item() != sieves.OK:
-            return _OBJECTIONS[codes.item()]
-        both = Ranking(np.append(page[page != item], item), np.zeros((page != item).sum() + 1))
-        if len(self.clean(both, len(both))) < len(both):
-            return "the feed has another item with the same title or group"
-        return ""
-
     def top(self, items: ArrayLike, scores: ArrayLike, limit: int) -> tuple[Ints, Floats]:
-        self._topped = best = self._sift(sieves.top, items, scores, limit)
-        return best
+        best, theirs = self._select(kernels.top, items, scores, limit)
+        self._latest_top = best, theirs, best.tobytes(), theirs.tobytes()
+        return best, theirs
+
+    def clean(self, ranking: Ranking, limit: int) -> Ranking:
+        """The first `limit` rows that are eligible, finite, and distinct by item and by group.
+
+        The result is read-only, and shares nothing with `ranking`.
+        """
+        items, scores, item_bytes, score_bytes = self._latest_top
+        if (
+            ranking.items is items
+            and ranking.scores is scores
+            and ranking.items.tobytes() == item_bytes
+            and ranking.scores.tobytes() == score_bytes
+        ):  # it is what `top` has just checked, unchanged
+            items = np.frombuffer(item_bytes, _INT64)[:limit]
+            scores = np.frombuffer(score_bytes)[:limit]
+        else:
+            items, scores = self._select(kernels.clean, ranking.items, ranking.scores, limit)
+            items.flags.writeable = scores.flags.writeable = False
+        pinned = _checked_pins(ranking.pinned) if ranking.pinned else {}
+        return Ranking(items, scores, ranking.reason, ranking.source, pinned)
 
     def sample(self) -> Ints | None:
         """Eligible items to have scored, where a filter or list leaves a strategy short."""
         if self._pool is None or self.candidates is not None:
             return self.candidates
-        newest = self._pool[-_SAMPLE:]
-        return newest[self.allows(newest)]
-
-    def is_from_top(self, ranking: Ranking) -> bool:
-        return ranking.items is self._topped[0] and ranking.scores is self._topped[1]
-
-    def clean(self, ranking: Ranking, limit: int) -> Ranking:
-        """The first `limit` rows that are eligible, finite, and distinct by item and by group."""
-        items, scores = self._sift(sieves.clean, ranking.items, ranking.scores, limit)
-        return Ranking(items, scores, ranking.reason, ranking.source, ranking.pinned)
+        return self._allowed(self._pool[-_SAMPLE:])
 
     def any_besides(self, taken: Ints, limit: int) -> Ints:
         """The last resort: whichever eligible items were added last, distinct from `taken`."""
         found, whole = np.empty(limit, np.int64), self._pool is None
         pool = NO_ITEMS if self._pool is None else self._pool
         taken = np.concatenate((self._shown, taken))
-        return found[: sieves.scan(found, pool, whole, self._groups, taken, *self._rules)]
+        return found[: kernels.scan(found, pool, whole, self._groups, taken, *self._rules)]
 
-    def _sift(
-        self, sieve: Callable[..., int], items: ArrayLike, scores: ArrayLike, limit: int
+    def objection(self, item: int | None, page: Ints) -> str:
+        """The one cause that keeps an item out, or nothing if it is eligible."""
+        if item is None:
+            return "it is not in the catalogue"
+        if self._catalogue[item].deleted:
+            return "it was deleted"
+        if item in self._removed:
+            return f"the reranker {self._removed[item]} removed it"
+        kernels.objections(codes := np.array([item]), *self._rules)
+        match codes.item():
+            case kernels.WITHDRAWN:
+                return "it is hidden" if self._catalogue[item].hidden else "it has expired"
+            case kernels.FILTERED:
+                standing = self._placement.filter
+                passes = not standing or item in self._catalogue.filters.select(standing, "").items
+                return f"it does not match the {'request' if passes else 'placement'}'s filter"
+            case kernels.BLOCKED:
+                return self._why_blocked(item)
+            case kernels.OK:
+                both = np.append(page[page != item], item)
+                crowded = len(self.clean(Ranking(both, np.zeros(len(both))), len(both))) < len(both)
+                return "the feed has another item with the same title or group" if crowded else ""
+        return _OBJECTIONS.get(codes.item(), "it was added during this request")
+
+    def _why_blocked(self, item: int) -> str:
+        item_id = self._catalogue.ids[item]
+        if item_id == self._request.similar_to:
+            return "it is the item that was asked about"
+        if item_id in self._request.exclude_item_ids:
+            return "the request excludes it"
+        if item in self._history.disliked:
+            return "the user is against it"
+        return "an earlier page showed it" if item in self._shown else "the user has seen it"
+
+    def _allowed(self, items: Ints) -> Ints:
+        return read_only(items[self.allows(items)])
+
+    def _select(
+        self, kernel: Callable[..., int], items: ArrayLike, scores: ArrayLike, limit: int
     ) -> tuple[Ints, Floats]:
-        numbers, values = np.asarray(items, np.int64), np.asarray(scores, np.float64)
-        if numbers.ndim != 1 or numbers.shape != values.shape:
+        numbers, values = _numbers(items), np.asarray(scores, np.float64)
+        if numbers.shape != values.shape:
             raise ValueError(f"items {numbers.shape} and scores {values.shape} are not aligned")
-        if not (numbers.flags.carray and values.flags.carray):  # Numba would compile for them anew
-            numbers, values = numbers.copy(), values.copy()
+        # Numba would compile anew for an array that is read-only or strided.
+        numbers = numbers if numbers.flags.carray else numbers.copy()
+        values = values if values.flags.carray else values.copy()
         kept, theirs = np.empty(limit, np.int64), np.empty(limit)
-        size = sieve(numbers, values, kept, theirs, self._groups, self._shown, *self._rules)
+        size = kernel(numbers, values, kept, theirs, self._groups, self._shown, *self._rules)
         return (kept, theirs) if size == limit else (kept[:size], theirs[:size])
+
+
+def _numbers(items: ArrayLike) -> Ints:
+    """NumPy would read the id "7" as the number 7, which is another item."""
+    array = np.asarray(items)
+    if array.ndim == 1 and array.dtype is _INT64:
+        return array
+    if array.ndim != 1 or (len(array) and (array.dtype.kind not in "iuf" or (array % 1).any())):
+        raise TypeError("items must be a flat list of numbers; `catalogue.numbers` translates ids")
+    return array.astype(np.int64)
+
+
+def _checked_pins(pinned: Mapping[int, int]) -> dict[int, int]:
+    return {operator.index(item): max(int(slot), 0) for item, slot in pinned.items()}

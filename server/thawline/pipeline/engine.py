@@ -1,4 +1,4 @@
-"""One config and one model, following the log and answering requests."""
+"""One config and one model, with all that they have learnt from the log."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -6,29 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from thawline.config import Config, Placement
-from thawline.domain.clock import SECOND
-from thawline.domain.errors import InvalidInput, NotFound, quoted
+from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.log import Entries, Item
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.domain.records import EMPTY
-from thawline.pipeline import paging, registry, stages
+from thawline.pipeline import registry
 from thawline.pipeline.assignment import Assigner
-from thawline.pipeline.eligibility import Eligibility
-from thawline.pipeline.fatigue import Ignored
+from thawline.pipeline.fatigue import RecentlyShown
 from thawline.pipeline.host import LocalHost
-from thawline.pipeline.lockstep import give_way
-from thawline.pipeline.node import Node
-from thawline.pipeline.request import Answer, Request
-from thawline.pipeline.run import Run
-from thawline.pipeline.trace import Trace
-from thawline.plugin import Changes, History, Host, Query, Taste
-from thawline.plugin.arrays import NO_ITEMS
-from thawline.plugin.history import NO_HISTORY
+from thawline.pipeline.plugin_runner import PluginRunner
+from thawline.plugin import Changes, Host
 from thawline.state import Catalogue, State, User
 from thawline.state.interests import Interests
-
-SHORTLIST = 40
-"""How many more items than it will show a request has ranked."""
 
 
 class Engine:
@@ -49,7 +38,7 @@ class Engine:
         self.config = config
         self.model = model
         self.rng = np.random.default_rng(seed)
-        self.ignored = Ignored()
+        self.recently_shown = RecentlyShown()
         content = parts.get(CONTENT_PART)
         fits = content and content.digest == registry.digest(config.content)
         self.catalogue = Catalogue(
@@ -59,123 +48,51 @@ class Engine:
         self.interests = Interests(
             config.interests, self.catalogue, tastes.state if tastes else None
         )
-        self.nodes = {
-            name: self._node(name, parts.get(name), snapshots.get(name), start, host(name))
+        self.plugins = {
+            name: self._start(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()
         }
-        self.direct = all(node.direct for node in self.nodes.values())
-        """No request ever waits for a plugin."""
-        self._learners = [node for node in self.nodes.values() if node.learns and node.ready]
+        self.prefetchers = {
+            name for name, each in self.plugins.items() if getattr(each.plugin, "prefetches", False)
+        }
+        self._learners = [each for each in self.plugins.values() if each.learns and each.ready]
         self.state = State(self.catalogue, config.events, cache_bytes)
-        readers = [node for node in self._learners if node.plugin.reads_events]
-        self.state.position = min((node.position for node in readers), default=start)
+        readers = [each for each in self._learners if each.plugin.reads_events]
+        self.state.position = min((each.position for each in readers), default=start)
         self.has_unsaved_erasure = False
         self.assigner = Assigner(config, self.is_trained)
+        self._inline_routes: dict[object, bool] = {}
+
+    @property
+    def problems(self) -> list[str]:
+        problems = [each.problem for each in self.plugins.values() if each.problem]
+        for key, placement in self.config.all_placements():
+            problems += self.filter_problems(placement, f"{key}: the")
+        return problems
+
+    @property
+    def is_backlogged(self) -> bool:
+        """A plugin on its own thread has much left to learn, so it should be given no more yet."""
+        return any(each.is_backlogged for each in self._learners)
 
     def is_trained(self, name: str) -> bool:
-        node = self.nodes[name]
-        trained = node.fitted or not node.plugin.defines("fit")
-        return trained and all(self.is_trained(source) for source in node.sources)
+        runner = self.plugins[name]
+        trained = runner.fitted or not runner.plugin.defines("fit")
+        return trained and all(self.is_trained(source) for source in runner.sources)
 
-    def beneath(self, name: str) -> list[Node]:
-        """A strategy and all its sources."""
-        return [self.nodes[each] for each in self.config.with_sources([name])]
+    def is_inline(self, placement: Placement, strategy: str) -> bool:
+        """Whether a request on this route never has to wait for a plugin."""
+        key = strategy, placement.fallback, placement.rerank
+        if key not in self._inline_routes:
+            names = *self.config.with_sources([strategy, *placement.fallback]), *placement.rerank
+            self._inline_routes[key] = all(self.plugins[name].inline for name in names)
+        return self._inline_routes[key]
 
-    def apply(self, entries: Entries, users: Mapping[str, User]) -> None:
-        changes = self.state.apply(entries, users)
-        self.interests.update(changes.items)
-        for node in self._learners:
-            node.update(changes, entries.position)
-        for user_id in entries.erased_users:
-            self.ignored.forget(user_id)
-            self.has_unsaved_erasure = True
-
-    async def recommend(
-        self, request: Request, user: User, now: int, deadline: float = math.inf
-    ) -> Answer:
-        placement = self.placement(request.placement)
-        if request.recent_item_ids:
-            user = user._replace(history=self.with_recent(user.history, request, now))
-        assigned = self.assigner.assign(request, user, now)
-        if assigned:
-            placement = assigned.placement
-        run = self.begin(request, placement, user, now, deadline)
-        route = placement.route(run.query.history.count)
-        # Items beside an item's page are not a feed, so they do not tire.
-        ignored = b"" if request.similar_to else self.ignored.of(user, request.placement, now)
-        page, more = await stages.compose(run, placement, route.use, ignored)
-        await give_way()
-
-        items, ids, feed = page.items.tolist(), self.catalogue.ids, page.items
-        if request.page_token:
-            feed = np.concatenate((paging.decode(request.page_token), feed))
-        answer = Answer(
-            page.items,
-            [ids[item] for item in items],
-            page.scores.tolist(),
-            stages.texts(page.source, items, run),
-            stages.texts(page.reason, items, run),
-            route.name,
-            route.use,
-            user.history.count,
-            run.degraded,
-            paging.encode(feed) if more else "",
-            run.trace,
-        )
-        if assigned:
-            answer.experiment, answer.variant = assigned.experiment, assigned.variant
-            answer.counts = assigned.counts
-        if run.trace:
-            for item_id in request.why_not:
-                objection = run.rules.objection(self.catalogue.number(item_id), page.items)
-                run.trace.why_not[item_id] = objection or run.trace.fate(item_id)
-        return answer
-
-    def begin(
-        self,
-        request: Request,
-        placement: Placement,
-        user: User,
-        now: int,
-        deadline: float = math.inf,
-    ) -> Run:
-        """Set a request up, so that its strategies can be asked."""
-        history = user.history
-        shown = paging.decode(request.page_token) if request.page_token else NO_ITEMS
-        if request.similar_to:
-            anchor = self.catalogue.number(request.similar_to)
-            if anchor is None or self.catalogue[anchor].deleted:
-                raise NotFound(f"item_id {quoted(request.similar_to)} is not in the catalogue")
-            history = NO_HISTORY.add((anchor, now, 1.0, math.nan, True))
-            shown = np.append(shown, anchor)
-        rules = Eligibility(self.catalogue, placement, request, user.history, shown, now)
-        degraded: list[str] = []
-        settings = self.config.interests
-        since_shift = settings.follow_shifts and self.interests.since_shift(history)
-        query = Query(
-            user.user_id,
-            history.discounted(since_shift, settings.discount) if since_shift else history,
-            user.profile,
-            (*request.interests, *user.interests),
-            request.context,
-            request.count,
-            request.count + SHORTLIST,
-            now,
-            self.state.clock or now,
-            deadline,
-            self.rng,
-            rules.candidates,
-            request.diversity,
-            request.prefetch,
-            bool(request.similar_to),
-            {},
-            degraded.append,
-            rules,
-            lambda: self.taste(history),
-        )
-        explain = request.explain or request.why_not
-        trace = Trace(self.catalogue, request.count, self.model) if explain else None
-        return Run(self.nodes, query, rules, degraded, trace)
+    def filter_problems(self, placement: Placement, whose: str) -> list[str]:
+        """A misspelt field in a standing filter would empty its lists, or let everything pass."""
+        filters = self.catalogue.filters
+        fields = filters.unknown_fields(placement.filter) if len(self.catalogue) else ()
+        return [f"{whose} filter has the {filters.describe_unknown(field)}" for field in fields]
 
     def placement(self, name: str) -> Placement:
         try:
@@ -184,33 +101,40 @@ class Engine:
             known = ", ".join(self.config.placements)
             raise InvalidInput(f"placement {quoted(name)} is not one of {known}") from None
 
-    def taste(self, history: History) -> Taste:
-        return self.interests.taste(history)
+    def apply(self, entries: Entries, users: Mapping[str, User]) -> None:
+        changes = self.state.apply(entries, users)
+        self.interests.update(changes.items)
+        for runner in self._learners:
+            runner.update(changes, entries.position)
+        for user_id in entries.erased_users:
+            self.recently_shown.forget(user_id)
+            self.has_unsaved_erasure = True
+
+    def wait_for_learning(self) -> None:
+        """Block until the plugins on threads have learnt all that was applied. Not for servers."""
+        for runner in self._learners:
+            runner.wait_for_learning()
 
     def close(self) -> None:
-        for node in self.nodes.values():
-            node.close()
+        for runner in self.plugins.values():
+            runner.close()
 
-    def _node(
+    def _start(
         self, name: str, fitted: Part | None, snapshot: Part | None, start: int, host: Host
-    ) -> Node:
+    ) -> PluginRunner:
+        """If loading fails, it tries again without the snapshot, and then without the model."""
         spec = self.config.strategies.get(name) or self.config.rerankers[name]
-        node = Node(registry.create(self.config, name, self.catalogue, host), spec, start)
+        runner = PluginRunner(registry.create(self.config, name, self.catalogue, host), spec, start)
         try:
-            known = node.load(fitted, snapshot)
+            known = runner.load(fitted, snapshot)
         except Exception as error:
-            node.failed(error)
-            node.close()
-            return self._node(name, fitted if snapshot else None, None, start, host)
-        if node.learns and node.ready and node.plugin.reads_events:
+            cause = runner.failed(error)
+            runner.close()
+            runner = self._start(name, fitted if snapshot else None, None, start, host)
+            if fitted and not runner.fitted:
+                runner.problem = f"{cause} while loading its model, and serves untrained"
+            return runner
+        if runner.learns and runner.ready and runner.plugin.reads_events:
             items = [item.number for item in self.catalogue.items if item.position > known]
-            node.update(Changes(items=items), node.position)
-        return node
-
-    def with_recent(self, history: History, request: Request, now: int) -> History:
-        """The session's items that the log does not hold yet, as clicks just made."""
-        items = self.catalogue.numbers(request.recent_item_ids)
-        items = items[~np.isin(items, history.seen)]
-        for age, item in enumerate(items.tolist(), 1 - len(items)):
-            history = history.add((item, now + age * SECOND, 1.0, math.nan, True))
-        return history
+            runner.update(Changes(items=items), runner.position)
+        return runner

@@ -15,7 +15,7 @@ _USERS = 50_000
 _BYTES_PER_FEED = 4 * 100
 
 
-class Ignored:
+class RecentlyShown:
     """What each user has been shown since they last interacted, which renews their feed anyway."""
 
     def __init__(self) -> None:
@@ -28,7 +28,7 @@ class Ignored:
         if placements is None:
             placements = self._users[shown.user_id] = {}
         before = _current(placements.get(shown.placement), shown.interactions, shown.time)
-        items = (before + shown.items)[-_BYTES_PER_FEED:]
+        items = (before + shown.items.astype(np.int32).tobytes())[-_BYTES_PER_FEED:]
         placements[shown.placement] = shown.interactions, shown.time, items
 
     def of(self, user: User, placement: str, now: int) -> bytes:

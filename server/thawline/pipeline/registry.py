@@ -58,6 +58,8 @@ def resolve(config: Config, name: str) -> tuple[type[Plugin], Options]:
         raise InvalidInput(f"{key}.plugin: {spec.plugin} is not a {kind.__name__.lower()}")
     if issubclass(plugin, Strategy) and plugin.needs_sources and not spec.sources:
         raise InvalidInput(f"{key}.sources: {spec.plugin} needs at least one")
+    if spec.required and is_strategy:
+        raise InvalidInput(f"{key}.required: only a reranker can be required")
     if spec.sources and not is_strategy:
         raise InvalidInput(f"{key}.sources: a reranker has none")
     try:
@@ -79,7 +81,9 @@ def create(config: Config, name: str, catalogue: Catalogue, host: Host) -> Plugi
 
 def digest(settings: PluginSpec | ContentSettings) -> str:
     """Stands for the settings and format that a state was fitted with. Another needs a new fit."""
-    stated = settings.model_dump(mode="json", exclude={"timeout"}, exclude_defaults=True)
+    stated = settings.model_dump(
+        mode="json", exclude={"timeout", "required"}, exclude_defaults=True
+    )
     owner = find(settings.plugin) if isinstance(settings, PluginSpec) else ContentIndex
     hashed = [stated, owner.state_version] if owner.state_version else stated
     return hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:16]

@@ -34,6 +34,13 @@ class Request:
     """An item that stands in for the user's history."""
     prefetch: bool = False
 
+    @property
+    def cost(self) -> float:
+        """Roughly how many plain requests take as long, which bounds the time of a batch."""
+        listed = len(self.candidate_ids) + len(self.recent_item_ids) + len(self.exclude_item_ids)
+        extras = len(self.why_not) + len(self.interests) + 4 * (bool(self.filter) + self.explain)
+        return max(self.count / DEFAULT_COUNT, 1) + listed / 200 + extras
+
     def check(self) -> None:
         if not 1 <= self.count <= limits.COUNT:
             raise InvalidInput(f"count must be from 1 to {limits.COUNT}")
@@ -43,8 +50,8 @@ class Request:
         for name in ("exclude_item_ids", "candidate_ids", "recent_item_ids"):
             if item_ids := getattr(self, name):
                 check_size(name, item_ids, limits.ITEM_LIST)
-                for item_id in item_ids:
-                    check_text(name, item_id, limits.ID_LENGTH)
+                check_text(name, max(item_ids, key=len), limits.ID_LENGTH)
+                check_text(name, "".join(item_ids), limits.ID_LENGTH * limits.ITEM_LIST)
         if self.interests:
             check_texts("interests", self.interests)
         if self.context:
@@ -57,6 +64,7 @@ class Request:
 
 @dataclass(slots=True)
 class Answer:
+    request_id: str
     items: Ints
     item_ids: list[str]
     scores: list[float]
@@ -70,6 +78,5 @@ class Answer:
     trace: Trace | None
     experiment: str = ""
     variant: str = ""
-    counts: bool = False
+    enrols: bool = False
     """Whether this list counts towards the experiment's results."""
-    request_id: str = ""

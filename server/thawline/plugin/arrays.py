@@ -21,6 +21,14 @@ NO_ITEMS: Ints = np.empty(0, np.int64)
 NO_SCORES: Floats = np.empty(0, np.float64)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Cell = TypeVar("_Cell", bound=np.generic)
+
+
+def read_only(array: NDArray[_Cell]) -> NDArray[_Cell]:
+    """A view that is safe to share. Numba compiles once for these, and again for writable ones."""
+    view = np.asarray(array).view()
+    view.setflags(write=False)
+    return view
 
 
 def compiled(function: _Function) -> _Function:

@@ -1,8 +1,8 @@
 """The two kinds of plugin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Coroutine
-from typing import Any, ClassVar, Protocol
+from collections.abc import Awaitable, Coroutine, Sequence
+from typing import Any, ClassVar, Protocol, cast
 
 from pydantic import BaseModel, ConfigDict
 
@@ -106,7 +106,8 @@ class Plugin:
     @classmethod
     def defines(cls, method: str) -> bool:
         """Whether the plugin has its own version of an optional method."""
-        return getattr(cls, method, None) not in (None, getattr(Strategy, method))
+        defaults = (getattr(base, method, None) for base in (Strategy, Reranker))
+        return getattr(cls, method, None) not in (None, *defaults)
 
 
 class Strategy(Plugin, ABC):
@@ -131,6 +132,14 @@ class Strategy(Plugin, ABC):
         A short or empty ranking is fine: the host tops it up.
         """
 
+    def recommend_many(self, queries: Sequence[Query]) -> Sequence[Ranking]:
+        """Answer queries that arrived together. Override it where array work beats a loop.
+
+        Each answer must be what `recommend` gives. If it raises, the host asks for each query
+        alone. An `async def` plugin is always asked query by query, concurrently.
+        """
+        return [cast(Ranking, self.recommend(query)) for query in queries]
+
     def score(self, query: Query, items: Ints) -> Floats:
         """Score given items on the scale of `recommend`, with NaN for no opinion.
 
@@ -138,14 +147,27 @@ class Strategy(Plugin, ABC):
         """
         raise NotImplementedError
 
+    def score_many(self, queries: Sequence[Query], items: Sequence[Ints]) -> Sequence[Floats]:
+        """`score` for each query and its items, by the rules of `recommend_many`."""
+        return [self.score(*pair) for pair in zip(queries, items, strict=True)]
+
 
 class Reranker(Plugin, ABC):
-    """Reorders what a strategy ranked."""
+    """Reorders what a strategy ranked, or removes items from it."""
+
+    required: ClassVar[bool] = False
+    """It enforces a rule: if it fails the list is empty, and it also sees what later ones add."""
 
     @abstractmethod
     def rerank(self, query: Query, ranking: Ranking) -> Ranking | Awaitable[Ranking]:
         """Return a new order, usually through `ranking.take`. May be `async def`.
 
-        Only the first `query.count` items are shown. The host keeps pinned slots, and refills
-        a list that comes back short.
+        Only the first `query.count` items are shown, and the host keeps pinned slots. An item
+        that is left out stays out: if too few remain, the host asks again with further items.
         """
+
+    def rerank_many(
+        self, queries: Sequence[Query], rankings: Sequence[Ranking]
+    ) -> Sequence[Ranking]:
+        """`rerank` for each query and its ranking, by the rules of `Strategy.recommend_many`."""
+        return [cast(Ranking, self.rerank(*pair)) for pair in zip(queries, rankings, strict=True)]

@@ -38,3 +38,14 @@ class Changes:
     served: Sequence[Served] = ()
     erased_users: Sequence[str] = ()
     """Users to forget, if the plugin keeps anything by user."""
+
+    def __len__(self) -> int:
+        return len(self.events) + len(self.items) + len(self.served) + len(self.erased_users)
+
+    def __add__(self, later: "Changes") -> "Changes":
+        return Changes(
+            [*self.events, *later.events],
+            sorted({*self.items, *later.items}),
+            [*self.served, *later.served],
+            [*self.erased_users, *later.erased_users],
+        )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thawline.plugin.arrays import NO_ITEMS, Flags, Floats, Ints, compiled
+from thawline.plugin.arrays import NO_ITEMS, Flags, Floats, Ints, compiled, read_only
 
 WINDOW = 512
 """How many of a user's latest events a history holds."""
@@ -54,7 +54,9 @@ class History:
         count = self.count + int(np.count_nonzero(table[interacted, _WEIGHT]))
         seen = _united(self.seen, np.sort(table[interacted, _ITEM].astype(np.int64)))
         rows = np.concatenate((self._rows, table))
-        return History(rows[rows[:, _TIME].argsort(kind="stable")[-WINDOW:]], count, seen)
+        return History(
+            rows[rows[:, _TIME].argsort(kind="stable")[-WINDOW:]], count, read_only(seen)
+        )
 
     def add(self, step: Step) -> "History":
         """This history with one more event, placed by its time."""
@@ -72,14 +74,16 @@ class History:
         if (latest, factor) not in self._discounted:
             history, weights = History(self._rows, self.count, self.seen), self.weights.copy()
             weights[:-latest] *= factor
-            history._signs = self.items, self.times, weights, self.disliked
+            history._signs = self.items, self.times, read_only(weights), self.disliked
             self._discounted[latest, factor] = history
         return self._discounted[latest, factor]
 
     @cached_property
     def seen(self) -> Ints:
         """Every item that the user ever interacted with, sorted."""
-        return _united(self._seen, np.array(sorted(self._loose))) if self._loose else self._seen
+        if not self._loose:
+            return self._seen
+        return read_only(_united(self._seen, np.array(sorted(self._loose))))
 
     @property
     def items(self) -> Ints:
@@ -117,10 +121,11 @@ class History:
 
     @cached_property
     def _signs(self) -> tuple[Ints, Ints, Floats, Ints]:
-        return _split(self._rows)
+        items, times, weights, disliked = _split(self._rows)
+        return read_only(items), read_only(times), read_only(weights), read_only(disliked)
 
 
-NO_HISTORY = History(np.empty((0, _COLUMNS)), 0, NO_ITEMS)
+NO_HISTORY = History(np.empty((0, _COLUMNS)), 0, read_only(NO_ITEMS))
 
 
 @compiled

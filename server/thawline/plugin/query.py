@@ -16,7 +16,7 @@ from thawline.plugin.table import Table
 from thawline.plugin.taste import Taste
 
 
-class Rules(Protocol):
+class Eligibility(Protocol):
     """The host's judgement of which items this request may be shown."""
 
     def allows(self, items: ArrayLike) -> Flags: ...
@@ -26,6 +26,8 @@ class Rules(Protocol):
 
 @dataclass(slots=True)
 class Query:
+    request_id: str
+    """As in the response; empty in an evaluation."""
     user_id: str
     """Empty for an anonymous session."""
     history: History
@@ -57,7 +59,7 @@ class Query:
     """Scratch space for this request, for sharing work between `recommend` and `score`."""
     degrade: Callable[[str], None]
     """Tell the caller, through `degraded`, why this answer is a second best."""
-    _rules: Rules
+    _eligibility: Eligibility
     _taste: Callable[[], Taste]
     _table: Table | None = None
 
@@ -75,11 +77,14 @@ class Query:
 
     def allows(self, items: ArrayLike) -> Flags:
         """Which of `items` may be shown: not seen, excluded, hidden, expired or filtered out."""
-        return self._rules.allows(items)
+        return self._eligibility.allows(items)
 
     def top(self, items: ArrayLike, scores: ArrayLike, reason: Label = "") -> Ranking:
-        """Rank the `limit` best eligible items. NaN is no opinion; ties keep their order."""
-        return Ranking(*self._rules.top(items, scores, self.limit), reason)
+        """Rank the `limit` best eligible items. NaN is no opinion; ties keep their order.
+
+        Items are numbers: `catalogue.numbers` translates ids.
+        """
+        return Ranking(*self._eligibility.top(items, scores, self.limit), reason)
 
     def with_table(self, table: Table) -> "Query":
         query = Query(*_fields_of(self))

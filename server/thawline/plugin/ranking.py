@@ -1,6 +1,6 @@
 """An ordered list of items."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,15 +40,17 @@ class Ranking:
         """The given rows, in the given order."""
         return Ranking(self.items[rows], self.scores[rows], self.reason, self.source, self.pinned)
 
+    def without(self, items: Container[int]) -> "Ranking":
+        """This ranking, less the given items."""
+        return self.take(np.array([item not in items for item in self.items.tolist()], np.bool_))
+
     def then(self, other: "Ranking") -> "Ranking":
         """This ranking, followed by the items of `other` that it lacks."""
         if not len(self.items):
             return other.take(slice(None))
         own = set(self.items.tolist())
-        rows = [row for row, item in enumerate(other.items.tolist()) if item not in own]
-        if not rows:
+        if not len(rest := other.without(own)):
             return self.take(slice(None))
-        rest = other.take(np.array(rows))
 
         def either(first: Label, second: Label) -> Label:
             return lambda item: text_of(first if item in own else second, item)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from thawline.plugin.arrays import Floats, Ints, compiled_in_place
 from thawline.plugin.ranking import Ranking, text_of
@@ -34,15 +35,17 @@ class Table:
         sizes = np.array([len(ranking.items) for ranking in rankings])
         union, cells = np.empty((2, len(items)), np.int64), np.empty((2, len(items), len(names)))
         size = _spread(items, scores, sizes, items.argsort(), union, cells)
+        union.flags.writeable = False  # sources index their arrays by `items`, unchecked
         return cls(
             names, rankings, union[0, :size], cells[0, :size], cells[1, :size], union[1, :size]
         )
 
-    def fill(self, column: int, scores: Floats) -> None:
+    def fill(self, column: int, scores: ArrayLike) -> None:
         """Take a source's `score` for the rows that it did not propose."""
+        scores = np.array(scores, np.float64)
         if scores.shape != self.items.shape:
             raise ValueError("`score` must return one number for each item")
-        _fill(self.scores, column, np.array(scores))
+        _fill(self.scores, column, scores)
 
     def credit(self, ranking: Ranking, columns: Ints | None = None) -> Ranking:
         """Give each item of `ranking` the source and reason that one of the sources gave it.

@@ -15,16 +15,16 @@ class Admin:
         self._service = service
 
     async def get_status(self, _: pb.GetStatusRequest, deadline: float) -> pb.GetStatusResponse:
-        follower, board = self._service.keeper.follower, self._service.board
-        engine = follower.engine
+        tailer, board = self._service.reloader.tailer, self._service.board
+        engine = tailer.engine
         return pb.GetStatusResponse(
             model_version=engine.model,
-            untrained=[name for name in engine.nodes if not engine.is_trained(name)],
-            log_position=follower.head,
-            lag=follower.lag,
+            untrained=[name for name in engine.plugins if not engine.is_trained(name)],
+            log_position=tailer.head,
+            lag=tailer.lag,
             item_count=len(engine.catalogue),
-            database_reachable=not follower.cut_off,
-            problems=self._service.keeper.problems,
+            database_reachable=not tailer.cut_off,
+            problems=self._service.problems,
             process_id=os.getpid(),
             training=bool(board.training.value or board.training_wanted.value),
         )

@@ -1,6 +1,5 @@
-"""The one wrapper around every call: access, load, parsing, errors and metrics."""
+"""The one wrapper around every call: access, admission, parsing, errors and metrics."""
 
-import asyncio
 import logging
 import math
 import time
@@ -15,13 +14,27 @@ from pydantic.alias_generators import to_snake
 
 from thawline.domain import errors
 from thawline.domain.keys import Keys, Scope
-from thawline.rpc.convoy import Convoy
-from thawline.rpc.load import Load
+from thawline.rpc.admission import AdmissionControl
 from thawline.service import metrics
 
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+
+SCOPES = {
+    "Recommend": Scope.READ,
+    "BatchRecommend": Scope.READ,
+    "SimilarItems": Scope.READ,
+    "GetItem": Scope.READ,
+    "GetUser": Scope.READ,
+    "RecordEvents": Scope.WRITE,
+    "UpsertItems": Scope.WRITE,
+    "DeleteItems": Scope.WRITE,
+    "UpsertUsers": Scope.WRITE,
+    "MergeUsers": Scope.WRITE,
+    "DeleteUser": Scope.WRITE,
+}
+"""The key that each call needs. Any other call needs an admin key."""
 
 _CODES = {
     errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
@@ -39,10 +52,9 @@ _CALL_BYTES = 64 * 1024
 
 
 class Handlers:
-    def __init__(self, keys: Keys, load: Load, convoy: Convoy) -> None:
+    def __init__(self, keys: Keys, admission: AdmissionControl) -> None:
         self._keys = keys
-        self._load = load
-        self._convoy = convoy
+        self._admission = admission
 
     def of(self, service: ServiceDescriptor, servicer: object) -> dict[str, Any]:
         """Each method goes to the servicer's own of that name, in snake case."""
@@ -56,31 +68,29 @@ class Handlers:
     def _wrap(
         self, method: MethodDescriptor, call: Callable[[Any, float], Awaitable[Message]]
     ) -> Callable[[bytes, Context], Awaitable[bytes]]:
-        parse, scope = GetMessageClass(method.input_type).FromString, _scope(method)
-        observe, load = metrics.CALLS.labels(method.name).observe, self._load
+        parse, scope = (
+            GetMessageClass(method.input_type).FromString,
+            SCOPES.get(method.name, Scope.ADMIN),
+        )
+        observe, admission = metrics.CALLS.labels(method.name).observe, self._admission
 
         async def handle(body: bytes, context: Context) -> bytes:
             started = time.monotonic()
             if self._keys.required and (refusal := self._refusal(context, scope)):
                 return await _fail(method, context, *refusal)
-            load.turns -= 1
-            if load.free <= 0 or load.turns < 0:
-                return await _fail(method, context, *load.refusal)
-            load.free -= (weight := 1 + len(body) // _CALL_BYTES)
-            load.taken = True
+            admission.turns -= 1
+            if admission.free <= 0 or admission.turns < 0:
+                return await _fail(method, context, *admission.refusal)
+            admission.free -= (weight := 1 + len(body) // _CALL_BYTES)
+            admission.taken = True
             try:
                 left = context.time_remaining()
                 deadline = math.inf if left is None else started + left * _DEADLINE_SHARE
-                if departure := self._convoy.join():
-                    await departure
-                response = (await call(parse(body), deadline)).SerializeToString()
-                if departure:
-                    await asyncio.sleep(0)  # the others answer before any is sent
-                return response
+                return (await call(parse(body), deadline)).SerializeToString()
             except Exception as error:
                 return await _fail(method, context, *_status(method, error))
             finally:
-                load.free += weight
+                admission.free += weight
                 observe(time.monotonic() - started)
 
         return handle
@@ -93,14 +103,6 @@ class Handlers:
         if held < needed:
             return grpc.StatusCode.PERMISSION_DENIED, f"this needs a {needed.name.lower()} key"
         return None
-
-
-def _scope(method: MethodDescriptor) -> Scope:
-    service = method.containing_service.name
-    if service == "AdminService":
-        return Scope.ADMIN
-    reads = service == "RecommendationService" or method.name.startswith("Get")
-    return Scope.READ if reads else Scope.WRITE
 
 
 def _status(method: MethodDescriptor, error: Exception) -> tuple[grpc.StatusCode, str]:

@@ -17,12 +17,12 @@ _SCALARS = str, int, float
 
 class Recommendations:
     def __init__(self, service: Service) -> None:
-        self._service = service
+        self._recommender = service.recommender
 
     async def recommend(
         self, message: pb.RecommendRequest, deadline: float
     ) -> pb.RecommendResponse:
-        answer = await self._service.recommend(_request(message), deadline)
+        answer = await self._recommender.recommend(_request(message), deadline)
         return _fill(pb.RecommendResponse(), answer)
 
     async def similar_items(
@@ -30,17 +30,20 @@ class Recommendations:
     ) -> pb.SimilarItemsResponse:
         check_id("item_id", message.item_id)
         request = _request(message, placement="similar")
-        return _fill(pb.SimilarItemsResponse(), await self._service.recommend(request, deadline))
+        return _fill(
+            pb.SimilarItemsResponse(), await self._recommender.recommend(request, deadline)
+        )
 
     async def batch_recommend(
         self, message: pb.BatchRecommendRequest, deadline: float
     ) -> pb.BatchRecommendResponse:
         check_size("requests", message.requests, limits.BATCH_REQUESTS)
-        requests = [_request(each) for each in message.requests]
-        if sum(request.count for request in requests) > limits.BATCH_COUNT:
+        if sum(each.count or DEFAULT_COUNT for each in message.requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
         response = pb.BatchRecommendResponse()
-        for answer in await self._service.recommend_many(requests, deadline):
+        for answer in await self._recommender.recommend_many(
+            map(_request, message.requests), deadline
+        ):
             _fill(response.responses.add(), answer)
         return response
 
@@ -68,7 +71,7 @@ def _fill(response: _Response, answer: Answer) -> _Response:
     response.route, response.strategy = answer.route, answer.strategy
     response.next_page_token = answer.next_page_token
     if answer.degraded:
-        response.degraded = "; ".join(dict.fromkeys(answer.degraded))
+        response.degraded = "; ".join(answer.degraded)
     if answer.variant:
         response.experiment, response.variant = answer.experiment, answer.variant
     if answer.trace:

@@ -16,14 +16,14 @@ from thawline.v1 import user_pb2 as user
 class Records:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._writes = service.writes
+        self._writer = service.writer
 
     async def record_events(
         self, message: event.RecordEventsRequest, deadline: float
     ) -> event.RecordEventsResponse:
         now = clock.now()
         events = [_event(each, now) for each in message.events]
-        outcome = await self._writes.record_events(events, deadline)
+        outcome = await self._writer.record_events(events, deadline)
         return event.RecordEventsResponse(
             accepted=outcome.accepted,
             duplicates=outcome.duplicates,
@@ -33,11 +33,11 @@ class Records:
     async def upsert_items(
         self, message: catalog.UpsertItemsRequest, deadline: float
     ) -> catalog.UpsertItemsResponse:
-        await self._writes.upsert_items([_item(each) for each in message.items], deadline)
+        await self._writer.upsert_items([_item(each) for each in message.items], deadline)
         return catalog.UpsertItemsResponse()
 
     async def get_item(self, message: catalog.GetItemRequest, deadline: float) -> catalog.Item:
-        item = await self._service.item(message.item_id, deadline)
+        item = await self._service.recommender.item(message.item_id, deadline)
         return catalog.Item(
             item_id=item.item_id,
             title=item.title,
@@ -54,19 +54,19 @@ class Records:
     async def delete_items(
         self, message: catalog.DeleteItemsRequest, deadline: float
     ) -> catalog.DeleteItemsResponse:
-        await self._writes.delete_items(list(message.item_ids), deadline)
+        await self._writer.delete_items(list(message.item_ids), deadline)
         return catalog.DeleteItemsResponse()
 
     async def upsert_users(
         self, message: user.UpsertUsersRequest, deadline: float
     ) -> user.UpsertUsersResponse:
-        await self._writes.upsert_users([_user(each) for each in message.users], deadline)
+        await self._writer.upsert_users([_user(each) for each in message.users], deadline)
         return user.UpsertUsersResponse()
 
     async def get_user(self, message: user.GetUserRequest, deadline: float) -> user.User:
         engine = self._service.engine  # the one that knows this user's items, should it be swapped
-        found = await self._service.user(message.user_id, deadline)
-        taste = engine.taste(found.history)
+        found = await self._service.recommender.user(message.user_id, deadline)
+        taste = engine.interests.taste(found.history)
         shift = taste.shift and user.InterestShift(
             kind=taste.shift.kind,
             old_interest=taste.shift.before,
@@ -87,13 +87,13 @@ class Records:
     async def merge_users(
         self, message: user.MergeUsersRequest, deadline: float
     ) -> user.MergeUsersResponse:
-        await self._writes.merge_users(message.anonymous_id, message.user_id, deadline)
+        await self._writer.merge_users(message.anonymous_id, message.user_id, deadline)
         return user.MergeUsersResponse()
 
     async def delete_user(
         self, message: user.DeleteUserRequest, deadline: float
     ) -> user.DeleteUserResponse:
-        await self._writes.delete_user(message.user_id, deadline)
+        await self._writer.delete_user(message.user_id, deadline)
         return user.DeleteUserResponse()
 
 

@@ -1,6 +1,5 @@
 """One worker's gRPC server, with health and reflection."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -11,18 +10,16 @@ from grpc_reflection.v1alpha import reflection
 from thawline.config.server import ServerSettings
 from thawline.domain.keys import Keys
 from thawline.rpc.admin import Admin
-from thawline.rpc.convoy import Convoy
+from thawline.rpc.admission import AdmissionControl
 from thawline.rpc.handlers import Handlers
-from thawline.rpc.load import Load
 from thawline.rpc.recommendations import Recommendations
 from thawline.rpc.records import Records
-from thawline.rpc.rush import Rush
 from thawline.service import Service
 from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
 
 DRAIN_SECONDS = 10.0
 
-# gRPC cancels calls beyond this many in its queue, so there is room for `Load` to refuse them.
+# gRPC cancels calls beyond this many in its queue, so admission control gets to refuse them first.
 _QUEUE = 10_000
 _OPTIONS = [
     ("grpc.so_reuseport", 1),
@@ -42,9 +39,8 @@ _SERVICERS = {
 @asynccontextmanager
 async def listening(service: Service, settings: ServerSettings) -> AsyncIterator[int]:
     """Serves, and gives the port. On the way out, health turns off and calls drain."""
-    server, load = grpc.aio.server(options=_OPTIONS), Load(settings.max_calls)
-    rush = Rush()
-    handlers, names = Handlers(Keys(), load, Convoy(rush.make_way)), []
+    server, admission = grpc.aio.server(options=_OPTIONS), AdmissionControl(settings.max_calls)
+    handlers, names = Handlers(Keys(), admission), []
     for module, servicer in _SERVICERS.items():
         (descriptor,) = module.DESCRIPTOR.services_by_name.values()
         methods = handlers.of(descriptor, servicer(service))
@@ -61,8 +57,7 @@ async def listening(service: Service, settings: ServerSettings) -> AsyncIterator
     port = _bind(server, settings)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
-        await stack.enter_async_context(load.started(server))
-        stack.callback(asyncio.create_task(rush.watch()).cancel)
+        await stack.enter_async_context(admission.started(server))
         stack.push_async_callback(checks.enter_graceful_shutdown)
         yield port
 

@@ -16,6 +16,7 @@ from thawline.domain.errors import Unavailable
 from thawline.domain.log import Exposure, Served
 from thawline.pipeline import Engine
 from thawline.pipeline.fatigue import LATELY
+from thawline.plugin import Ints
 from thawline.service import metrics
 from thawline.store import Store
 
@@ -55,7 +56,7 @@ class ExposureLog:
 
     async def take_counts(self, engine: Engine) -> list[Served]:
         lists, self._uncounted = self._uncounted, _by_strategy()
-        if any(getattr(node.plugin, "counts_served", False) for node in engine.nodes.values()):
+        if any(getattr(each.plugin, "counts_served", False) for each in engine.plugins.values()):
             return await self._behind(_served_counts, lists, clock.now())
         return []
 
@@ -66,7 +67,7 @@ class ExposureLog:
             self._store.exposures.recent, self._read_through, since, self._writer, _READ_AT_ONCE
         )
         for exposure in theirs:
-            engine.ignored.add(exposure)
+            engine.recently_shown.add(exposure)
 
     def _behind(self, call: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)
@@ -78,17 +79,17 @@ def _stand_back() -> None:
         os.nice(_NICENESS)
 
 
-def _by_strategy() -> defaultdict[str, deque[bytes]]:
+def _by_strategy() -> defaultdict[str, deque[Ints]]:
     return defaultdict(lambda: deque(maxlen=_BUFFER))
 
 
-def _served_counts(lists: Mapping[str, Sequence[bytes]], now: int) -> list[Served]:
+def _served_counts(lists: Mapping[str, Sequence[Ints]], now: int) -> list[Served]:
     """Summed views, on every route, since clicks cannot be told apart by route."""
     counts = []
     for name, shown in lists.items():
-        sizes = np.fromiter(map(len, shown), np.int64) // 4
+        sizes = np.fromiter(map(len, shown), np.int64)
         slots = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
-        items, rows = np.unique(np.frombuffer(b"".join(shown), "<i4"), return_inverse=True)
+        items, rows = np.unique(np.concatenate(list(shown)), return_inverse=True)
         if len(items):
             views = np.bincount(rows, 1 / np.log2(slots + 2))  # lower slots are seen less
             counts.append(Served(name, now, items.tolist(), views.tolist()))

@@ -12,9 +12,9 @@ from thawline.domain import clock
 from thawline.domain.errors import InvalidInput, Unavailable
 from thawline.domain.model import Part
 from thawline.pipeline import Engine, registry
-from thawline.pipeline.warming import warm_up
-from thawline.service.follower import Follower
+from thawline.pipeline.warm_up import warm_up
 from thawline.service.host import ServerHost
+from thawline.service.log_tailer import LogTailer
 from thawline.service.stacks import busy_plugins
 from thawline.state import filters
 from thawline.store import ModelStore, Store, UnusableModel, Version
@@ -43,22 +43,22 @@ class Loader:
         self._snapshot_position = 0
         self._next_look = self._next_erasure_snapshot = 0.0
 
-    async def load(self, config: Config, catch_up: float, binding: bool) -> Follower:
+    async def load(self, config: Config, catch_up: float, binding: bool) -> LogTailer:
         """With `binding`, it records the experiments, or refuses an edit that moves users."""
         building = asyncio.get_running_loop().run_in_executor(None, self._build, config)
         while not (await asyncio.wait([building], timeout=_SLOW_LOAD))[0]:
             log.info("still loading %s", ", ".join(busy_plugins()) or "the catalogue and model")
         engine, head, version = building.result()
-        start, follower = engine.state.position, Follower(engine, self._store, head, self._threads)
+        start, tailer = engine.state.position, LogTailer(engine, self._store, head, self._threads)
         try:
-            await follower.catch_up(catch_up)
+            await tailer.catch_up(catch_up)
             if binding:
                 await asyncio.to_thread(experiments.register, config, self._store)
         except BaseException:
             engine.close()
             raise
         self.version, self._snapshot_position = version, start
-        return follower
+        return tailer
 
     def check(self, config: Config) -> None:
         """Refuse a config that cannot serve."""
@@ -91,12 +91,12 @@ class Loader:
         engine.has_unsaved_erasure = False
         self._next_erasure_snapshot = time.monotonic() + _ERASURE_SNAPSHOT_EVERY
         self._snapshot_position, parts = engine.state.position, {}
-        for name, node in engine.nodes.items():
-            if node.ready and node.plugin.defines("snapshot"):
+        for name, runner in engine.plugins.items():
+            if runner.ready and runner.plugin.defines("snapshot"):
                 try:
-                    parts[name] = await node.snapshot()
+                    parts[name] = await runner.snapshot()
                 except Exception as error:
-                    node.failed(error)
+                    runner.failed(error)
         await asyncio.to_thread(self._models.save_snapshot, self.version, parts)
 
     def _build(self, config: Config) -> tuple[Engine, int, Version | None]:

@@ -7,6 +7,7 @@ import numpy as np
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
 from thawline.plugin import Floats, Ints, Likeness, State, Vectors
+from thawline.plugin.arrays import read_only
 from thawline.state.content import ContentIndex
 from thawline.state.content.growing import with_room
 from thawline.state.filters import Filters
@@ -25,6 +26,7 @@ class Catalogue:
         self.ids: list[str] = []
         self._numbers: dict[str, int] = {}
         self._windows = self.windows = np.empty((0, 4), np.int64)
+        self._publish_times = read_only(self.windows[:, FROM])
         self._groups: dict[tuple[str, ...], Ints] = {}
         self._store(items)
         self.filters = Filters(self.items)
@@ -45,7 +47,7 @@ class Catalogue:
 
     @property
     def publish_times(self) -> Ints:
-        return self.windows[:, FROM]
+        return self._publish_times
 
     def vectors(self, items: Ints) -> Vectors:
         return self.content.vectors(items)
@@ -93,6 +95,7 @@ class Catalogue:
         self._windows = with_room(self._windows, len(self.items))
         self._windows[[item.number for item in items]] = [_window(item) for item in items]
         self.windows = self._windows[: len(self.items)]
+        self._publish_times = read_only(self.windows[:, FROM])
 
 
 def _window(item: Item) -> tuple[int, int, bool, bool]:

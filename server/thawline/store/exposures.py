@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from sqlalchemy import bindparam, func, select
 
 from thawline.config.storage import StorageSettings
@@ -59,7 +60,7 @@ class Exposures:
             # Looked up during our turn: a merge or erasure that we miss waits to fix these rows.
             with self._main.snapshot() as main:
                 served = _as_of_now(main, served)
-            session.insert(exposures, [(writer, *exposure) for exposure in served])
+            session.insert(exposures, [_to_row(writer, exposure) for exposure in served])
             session.run(_TRIM, through=session.value(_LAST_ID) - self._settings.max_exposures)
 
     def recent(
@@ -107,7 +108,12 @@ class Exposures:
 
 
 def to_exposure(row: Row) -> Exposure:
-    return Exposure._make((*row[2:10], bool(row[10]), *row[11:]))
+    items = np.frombuffer(row[5], "<i4").astype(np.int64)
+    return Exposure._make((*row[2:5], items, *row[6:10], bool(row[10]), *row[11:]))
+
+
+def _to_row(writer: str, exposure: Exposure) -> Row:
+    return writer, *exposure[:3], exposure.items.astype("<i4").tobytes(), *exposure[4:]
 
 
 def _new_enrolments(session: Session, counted: Sequence[Exposure]) -> list[Row]:

@@ -158,8 +158,8 @@ def _toml(value: Any) -> str:
 def _ask(sandbox: Sandbox, user_id: str, **fields: Any) -> Answer:
     """An answer in which the plugin did not fail. The host hides failures, so look for them."""
     answer = sandbox.recommend(user_id, **fields)
-    for name, node in sandbox.engine.nodes.items():
-        assert not node.plugin.host.counts["failures"], f"{name} failed; see the captured log"
+    for name, runner in sandbox.engine.plugins.items():
+        assert not runner.plugin.host.counts["failures"], f"{name} failed; see the captured log"
     assert not any("raised" in cause for cause in answer.degraded), answer.degraded
     assert all(math.isfinite(score) for score in answer.scores)
     return answer

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from thawline.domain.clock import DAY, MINUTE
 from thawline.domain.log import Entries, Item, LoggedEvent
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.domain.records import CLICK, EMPTY
-from thawline.pipeline import Answer, Engine, Request, registry
+from thawline.pipeline import Answer, Engine, Request, RequestContext, recommend, registry
 from thawline.pipeline.host import LocalHost
+from thawline.pipeline.recommend import queries_for
 from thawline.plugin import Events, Example, State, TrainingData
 from thawline.state import Catalogue, User
 from thawline.state.content import ContentIndex
@@ -86,9 +87,18 @@ class Sandbox:
 
     def recommend(self, user_id: str = "", **fields: Any) -> Answer:
         """Takes the fields of `RecommendRequest`."""
-        request = Request(user_id, **fields)
-        request.check()
-        return self._runner.run(self.engine.recommend(request, self.user(user_id), self.now))
+        return self.recommend_many([Request(user_id, **fields)])[0]
+
+    def recommend_many(self, requests: Sequence[Request]) -> list[Answer]:
+        """Answer requests as one batch."""
+        self.engine.wait_for_learning()
+        for request in requests:
+            request.check()
+        contexts = [
+            RequestContext(self.engine, each, self.user(each.user_id), self.now)
+            for each in requests
+        ]
+        return self._runner.run(recommend(contexts))
 
     def fit(self, seconds: float = 1.0) -> None:
         """Fit every plugin in use, store what it returns as a model folder would, and restart.
@@ -117,9 +127,9 @@ class Sandbox:
 
     def snapshot(self) -> None:
         """Keep what the plugins have learnt online, for the next `restart`."""
-        for name, node in self.engine.nodes.items():
-            if node.ready and node.plugin.defines("snapshot"):
-                part = self._runner.run(node.snapshot())
+        for name, runner in self.engine.plugins.items():
+            if runner.ready and runner.plugin.defines("snapshot"):
+                part = self._runner.run(runner.snapshot())
                 self._snapshots[name] = part._replace(state=_stored(part.state))
 
     def restart(self, batch: int = 1_000) -> None:
@@ -169,8 +179,10 @@ class Sandbox:
                 earlier = history.of([(*signs, np.nan, True) for signs in steps][:-1])
                 user = self.user(user_id)._replace(history=earlier)
                 placement = self.config.placements["default"]
-                run = self.engine.begin(Request(user_id), placement, user, self.now)
-                query = self._runner.run(run.query_for(name))
+                context = RequestContext(
+                    self.engine, Request(user_id), user, self.now, placement=placement
+                )
+                (query,) = self._runner.run(queries_for([context.begin()], name))
                 examples.append(Example(query, int(history.items[-1])))
         return examples
 

@@ -10,7 +10,7 @@ from thawline.config import Config, Placement
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.evaluation.lists import Lists, collect
 from thawline.evaluation.log import Log
-from thawline.evaluation.replay import Moment, alone, engine_for, narrowed, replay
+from thawline.evaluation.replay import Step, alone, engine_for, narrowed, replay
 from thawline.pipeline import registry
 from thawline.pipeline.host import LocalHost
 from thawline.plugin import Example, Ints, State, TrainingData
@@ -74,7 +74,7 @@ class Workshop:
             placements,
             self.plan.checking,
             seconds=self.replay_seconds,
-            visit=lambda moment: self._gather(moment, self._checking),
+            visit=lambda step: self._gather(step, self._checking),
         )
 
     def challenge(
@@ -105,16 +105,15 @@ class Workshop:
         examples: dict[str, list[Example]] = {name: [] for name in parents}
         placements = [alone(plan.audiences[name].placement, name) for name in parents]
         with engine_for(narrowed(self.config, placements), plan.split, self.parts) as engine:
-            for moment in replay(engine, plan.split, plan.teaching, seconds=self.replay_seconds):
-                await self._gather(moment, examples)
+            for step in replay(engine, plan.split, plan.teaching, seconds=self.replay_seconds):
+                await self._gather(step, examples)
         return examples
 
-    async def _gather(self, moment: Moment, examples: Mapping[str, list[Example]]) -> None:
+    async def _gather(self, step: Step, examples: Mapping[str, list[Example]]) -> None:
         assert self.plan
         for name, found in examples.items():
             audience = self.plan.audiences[name]
-            if audience.rows[moment.row]:
-                found.append(await moment.example(audience.placement, name))
+            found += await step.examples(audience.placement, name, audience.rows)
 
 
 def depth(config: Config, name: str) -> int:

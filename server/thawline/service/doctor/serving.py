@@ -28,7 +28,7 @@ _LATEST = (
 def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
     models, engine, training = service.models, service.engine, service.config.training
     versions, current = models.versions(), models.current()
-    yield from map(problem, service.keeper.problems)
+    yield from map(problem, service.problems)
     if versions and (newest := versions[-1]) != current:
         if models.pinned():
             yield warning(f"Version {models.pinned()} is pinned, so newer ones do not serve.")
@@ -49,7 +49,7 @@ def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
     for name, error in failed.items():
         yield problem(f"{name} could not train: {error}")
     unfitted = [
-        n for n, node in engine.nodes.items() if node.plugin.defines("fit") and not node.fitted
+        n for n, each in engine.plugins.items() if each.plugin.defines("fit") and not each.fitted
     ]
     if lacking := [name for name in unfitted if name not in failed]:
         yield problem(
@@ -69,7 +69,9 @@ async def try_requests(service: Service, shape: Shape) -> list[Finding]:
     for name, placement in service.config.placements.items():
         if name != "similar" and shape.items:
             requests = (Request(user_id, placement=name) for user_id in user_ids)
-            answers = [await service.recommend(request, record=False) for request in requests]
+            answers = [
+                await service.recommender.recommend(request, record=False) for request in requests
+            ]
             findings += _check_routes(name, placement, shape)
             if any(answer.item_ids for answer in answers):
                 findings += _check_answers(name, answers)
@@ -138,7 +140,7 @@ def _check_answers(name: str, answers: list[Answer]) -> Iterator[Finding]:
 async def _why_empty(service: Service, name: str, user_id: str, shape: Shape) -> Finding:
     item_id = shape.items[-1].item_id
     request = Request(user_id, placement=name, why_not=[item_id])
-    trace = (await service.recommend(request, record=False)).trace
+    trace = (await service.recommender.recommend(request, record=False)).trace
     assert trace
     return problem(
         f"{name}: no item is eligible, so lists are empty. "

@@ -1,4 +1,4 @@
-"""Arrays that a fit shares, and arrays that a worker extends."""
+"""Arrays that a worker extends."""
 
 from typing import TypeVar
 
@@ -6,13 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Cell = TypeVar("_Cell", bound=np.generic)
-
-
-def read_only(array: NDArray[_Cell]) -> NDArray[_Cell]:
-    """Mapped or not, an array then has one type, and Numba compiles for it once."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 def with_room(table: NDArray[_Cell], rows: int) -> NDArray[_Cell]:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors
-from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled
-from thawline.state.content.growing import read_only, with_room
+from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled, read_only
+from thawline.state.content.growing import with_room
 
 Codes = NDArray[np.int8]
 """Directions, at a byte for each coordinate."""

@@ -7,7 +7,8 @@ a new item changes nothing but a few counters.
 import numpy as np
 
 from thawline.plugin import Ints, State, compiled, compiled_in_place
-from thawline.state.content.growing import read_only, with_room
+from thawline.plugin.arrays import read_only
+from thawline.state.content.growing import with_room
 from thawline.state.content.words import Bags, Entries
 
 TERM, WEIGHT, ITEM, EARLIER = range(4)  # an entry of the log; fitted ones stop at the weight

@@ -8,8 +8,8 @@ from thawline.config import Config
 from thawline.domain.errors import ThawlineError, Unavailable
 from thawline.service import metrics
 from thawline.service.config_file import ConfigFile
-from thawline.service.follower import Follower
 from thawline.service.loader import Loader
+from thawline.service.log_tailer import LogTailer
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +18,8 @@ _GRACE = 5.0
 """Seconds that requests in flight may go on using the engine that was replaced."""
 
 
-class Keeper:
-    follower: Follower
+class EngineReloader:
+    tailer: LogTailer
 
     def __init__(self, loader: Loader, file: ConfigFile | None, worker: int) -> None:
         self._loader = loader
@@ -41,14 +41,14 @@ class Keeper:
     async def refresh(self) -> None:
         if self._file:
             await self._reload(self._file)
-        if self.follower.obsolete or await self._loader.is_outdated():
-            await self._swap(self.follower.engine.config)
+        if self.tailer.obsolete or await self._loader.is_outdated():
+            await self._swap(self.tailer.engine.config)
         if self._file and self._worker == 0:
-            await self._loader.snapshot(self.follower.engine)
+            await self._loader.snapshot(self.tailer.engine)
 
     async def _reload(self, file: ConfigFile) -> None:
         try:
-            if edited := file.edit(self.follower.engine.config):
+            if edited := file.edit(self.tailer.engine.config):
                 await asyncio.to_thread(self._loader.check, edited)
                 await self._swap(edited, binding=True)
                 file.accept(self._worker)
@@ -63,8 +63,8 @@ class Keeper:
             log.error("%s", self._config_problem, exc_info=not worded)
 
     async def _swap(self, config: Config, binding: bool = False) -> None:
-        old, new = self.follower.engine, await self._loader.load(config, _CATCH_UP, binding)
-        new.engine.ignored = old.ignored
+        old, new = self.tailer.engine, await self._loader.load(config, _CATCH_UP, binding)
+        new.engine.recently_shown = old.recently_shown
         self._serve(new)
         loop = asyncio.get_running_loop()
         loop.call_later(_GRACE, old.close)
@@ -73,10 +73,10 @@ class Keeper:
             self._collection.cancel()
         self._collection = loop.call_later(_GRACE + 1, gc.collect)
 
-    def _serve(self, follower: Follower) -> None:
-        self.follower = follower
-        metrics.MODEL.set(int(follower.engine.model or 0))
-        log.info("serving model %s", follower.engine.model or "none (untrained)")
-        for experiment, names in follower.engine.assigner.untrained.items():
+    def _serve(self, tailer: LogTailer) -> None:
+        self.tailer = tailer
+        metrics.MODEL.set(int(tailer.engine.model or 0))
+        log.info("serving model %s", tailer.engine.model or "none (untrained)")
+        for experiment, names in tailer.engine.assigner.untrained.items():
             if names:
                 log.info("the experiment %s waits for training: %s", experiment, ", ".join(names))

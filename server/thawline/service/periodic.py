@@ -9,12 +9,12 @@ from thawline.domain.errors import ThawlineError
 log = logging.getLogger(__name__)
 
 
-async def repeat(pause: float, chore: Callable[[], Awaitable[object]]) -> None:
+async def repeat(pause: float, work: Callable[[], Awaitable[object]]) -> None:
     last_failure = ""
     while True:
         await asyncio.sleep(pause)
         try:
-            await chore()
+            await work()
             last_failure = ""
         except Exception as error:
             if repr(error) != last_failure:

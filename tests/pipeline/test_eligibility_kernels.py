@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from thawline.pipeline import sieves
+from thawline.pipeline import eligibility_kernels as kernels
 
 SIZE = 3_000
 SCORES = {
@@ -31,7 +31,7 @@ def plainly(rows, items, scores, limit, groups, shown, blocked):
 
 @pytest.mark.parametrize("kind", SCORES)
 @pytest.mark.parametrize("size", [0, 1, 33, 186, 187, 385, 5_000])
-def test_sieves_keep_what_a_plain_loop_keeps(kind, size):
+def test_kernels_keep_what_a_plain_loop_keeps(kind, size):
     rng, windows = np.random.default_rng(size), np.tile([0, 9, 0, 0], (SIZE, 1))
     for limit, seen, fields in (1, 0, 0), (50, 200, 1), (50, 2_900, 2), (540, 300, 2):
         items, scores = rng.integers(-2, SIZE + 2, size), SCORES[kind](rng, size)
@@ -39,9 +39,9 @@ def test_sieves_keep_what_a_plain_loop_keeps(kind, size):
         groups = rng.choice(values, (SIZE, fields)) * (rng.random((SIZE, fields)) < 0.7)
         shown, blocked = rng.choice(SIZE, 20), np.sort(rng.choice(SIZE, seen, replace=False))
         rules = windows, np.empty(0, bool), shown[:0], False, blocked, 5, -1, True
-        orders = {sieves.top: np.argsort(-scores, kind="stable"), sieves.clean: np.arange(size)}
-        for sieve, rows in orders.items():
+        orders = {kernels.top: np.argsort(-scores, kind="stable"), kernels.clean: np.arange(size)}
+        for kernel, rows in orders.items():
             kept, theirs = np.empty(limit, np.int64), np.empty(limit)
-            found = sieve(items, scores, kept, theirs, groups, shown, *rules)
+            found = kernel(items, scores, kept, theirs, groups, shown, *rules)
             expected = plainly(rows, items, scores, limit, groups, shown, set(blocked.tolist()))
             assert list(zip(kept[:found], theirs[:found], strict=True)) == expected

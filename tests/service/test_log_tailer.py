@@ -7,10 +7,10 @@ async def test_a_write_does_not_skip_what_another_process_wrote_just_before(sqli
     config = configs.parse("")
     config = config.model_copy(update={"storage": config.storage.at(sqlite_url)})
     async with Service(config) as service:
-        await service.writes.record_events([click("1")])
-        await service.writes.record_events([click("2")])
+        await service.writer.record_events([click("1")])
+        await service.writer.record_events([click("2")])
         with open_store(sqlite_url) as other:
             record(other, click("3", item="b"))
-        await service.writes.record_events([click("4")])
-        assert (await service.user("ann")).history.count == 4
-        assert (await service.item("b")).bare
+        await service.writer.record_events([click("4")])
+        assert (await service.recommender.user("ann")).history.count == 4
+        assert (await service.recommender.item("b")).bare

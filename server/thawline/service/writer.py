@@ -1,29 +1,50 @@
-"""Checks each kind of write, and words what the log made of it."""
+"""Checks each kind of write, and commits those that arrive together as one (group commit)."""
 
+import asyncio
 import math
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from thawline.domain import clock, limits, validation
 from thawline.domain import writes as ops
-from thawline.domain.errors import InvalidInput
+from thawline.domain.batcher import Batcher
+from thawline.domain.errors import InvalidInput, ThawlineError, Unavailable
+from thawline.domain.log import Served
 from thawline.domain.records import Event, ItemPatch, UserPatch
 from thawline.service import metrics
+from thawline.service.log_tailer import EVENTS_A_STEP, NO_DATABASE
+from thawline.service.reloader import EngineReloader
+from thawline.store import Store
 
+_LONGEST_COMMIT = 600.0
+_LINGER_TURNS = 12
 _Record = TypeVar("_Record")
 _COUNTERS = {name: metrics.EVENTS.labels(name) for name in ("accepted", "duplicate", "rejected")}
 
 
-class Writes:
+class Writer:
     def __init__(
         self,
-        commit: Callable[[ops.Write, float], Awaitable[ops.Outcome]],
+        store: Store,
+        threads: Executor,
+        reloader: EngineReloader,
+        *,
+        acknowledge: Callable[[int], None],
+        before_merge: Callable[[], Awaitable[None]],
         touched: Callable[[Mapping[str, Mapping[str, str]]], None],
     ) -> None:
-        """`touched` hears of the users that a write was about, each with their latest context."""
-        self._commit = commit
-        self._touched = touched
+        """`acknowledge` gets the log position that the next read must see.
+
+        `before_merge` stores the latest enrolments, which a merge must see. `touched` hears of
+        the users that a write was about, each with their latest context.
+        """
+        self._store, self._threads, self._reloader = store, threads, reloader
+        self._acknowledge, self._before_merge, self._touched = acknowledge, before_merge, touched
+        self._commits = Batcher(self._commit_together, linger=_LINGER_TURNS)
 
     async def record_events(
         self, events: Sequence[Event], deadline: float = math.inf
@@ -78,6 +99,30 @@ class Writes:
     async def delete_user(self, user_id: str, deadline: float = math.inf) -> None:
         validation.check_id("user_id", user_id)
         await self._commit(ops.DeleteUser(user_id), deadline)
+
+    async def count_served(self, counts: Sequence[Served]) -> None:
+        await self._commits.submit(ops.CountServed(counts))
+
+    async def _commit(self, write: ops.Write, deadline: float) -> ops.Outcome:
+        if self._reloader.tailer.cut_off:
+            raise Unavailable(NO_DATABASE)
+        try:
+            async with asyncio.timeout(min(deadline - time.monotonic(), _LONGEST_COMMIT)):
+                if isinstance(write, ops.MergeUsers):
+                    await self._before_merge()
+                return await self._commits.submit(write)
+        except TimeoutError:
+            raise Unavailable("the database did not answer in time; retrying is safe") from None
+
+    async def _commit_together(self, writes: list[ops.Write]) -> list[ops.Outcome]:
+        loop = asyncio.get_running_loop()
+        outcomes, commit = await loop.run_in_executor(self._threads, self._store.commit, writes)
+        # Learning first spares this worker's next requests the wait.
+        with suppress(ThawlineError):
+            await self._reloader.tailer.step(commit.entries(EVENTS_A_STEP))
+        if not all(isinstance(write, ops.CountServed) for write in writes):
+            self._acknowledge(outcomes[-1].position)
+        return outcomes
 
 
 def _check_each(field: str, records: Sequence[_Record], check: Callable[[_Record], None]) -> None:

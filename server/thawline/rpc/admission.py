@@ -1,4 +1,4 @@
-"""Says when a worker has more calls than it should take."""
+"""Admission control: says when a worker has more calls than it should take."""
 
 import asyncio
 import math
@@ -16,7 +16,7 @@ _OVERTAKERS = 100
 _NEVER_CLOSE = [("grpc.client_idle_timeout_ms", 2**31 - 1)]
 
 
-class Load:
+class AdmissionControl:
     """Calls pile up in two places: in progress, and in gRPC's own queue while the CPU is busy.
 
     That queue cannot be seen, and gRPC cancels what overflows it. So the worker sends a call of

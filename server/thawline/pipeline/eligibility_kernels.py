@@ -1,4 +1,4 @@
-"""Eligibility's inner loops. Those that select fill the arrays given, and say how far."""
+"""Eligibility's inner loops. Those that select fill the given arrays, and return the count."""
 
 import math
 
@@ -13,7 +13,7 @@ from thawline.state.catalogue import BARE, FROM, UNTIL
 # one, the sorted blocked items, now, the oldest publish time allowed, and whether bare items are.
 Rules = tuple[Ints, Flags, Ints, bool, Ints, int, int, bool]
 
-OK, UNKNOWN, SHUT, EARLY, OLD, IS_BARE, FILTERED, UNLISTED, BLOCKED = range(9)
+OK, UNKNOWN, WITHDRAWN, EARLY, OLD, IS_BARE, FILTERED, UNLISTED, BLOCKED = range(9)
 
 _SCANNED = 256
 _SCATTER = 0x5851F42D4C957F2D
@@ -31,17 +31,17 @@ def top(
     items: Ints,
     scores: Floats,
     kept: Ints,
-    theirs: Floats,
+    kept_scores: Floats,
     groups: Ints,
     shown: Ints,
     *rules: *Rules,
 ) -> int:
     """Keep the best eligible items, in order, and only one of each group."""
     taken = _taken(shown, min(len(kept), len(items)), groups)
-    size, bar, wanted = 0, math.inf, len(kept) + len(kept) // 4
-    while size < len(kept) and bar > LOWEST:
-        rows, bar = top_below(scores, bar, wanted)
-        size = _keep(rows, items, scores, kept, theirs, size, groups, taken, rules)
+    size, threshold, wanted = 0, math.inf, len(kept) + len(kept) // 4
+    while size < len(kept) and threshold > LOWEST:
+        rows, threshold = top_below(scores, threshold, wanted)
+        size = _keep(rows, items, scores, kept, kept_scores, size, groups, taken, rules)
         wanted *= 2
     return size
 
@@ -51,14 +51,14 @@ def clean(
     items: Ints,
     scores: Floats,
     kept: Ints,
-    theirs: Floats,
+    kept_scores: Floats,
     groups: Ints,
     shown: Ints,
     *rules: *Rules,
 ) -> int:
     """Keep the first eligible, finite and distinct rows."""
     taken = _taken(shown, min(len(kept), len(items)), groups)
-    return _keep(np.arange(len(items)), items, scores, kept, theirs, 0, groups, taken, rules)
+    return _keep(np.arange(len(items)), items, scores, kept, kept_scores, 0, groups, taken, rules)
 
 
 @compiled
@@ -73,7 +73,7 @@ def _keep(
     items: Ints,
     scores: Floats,
     kept: Ints,
-    theirs: Floats,
+    kept_scores: Floats,
     size: int,
     groups: Ints,
     taken: Ints,
@@ -83,7 +83,7 @@ def _keep(
         if size == len(kept):
             break
         if math.isfinite(scores[row]) and _admit(items[row], groups, taken, rules):
-            kept[size], theirs[size] = items[row], scores[row]
+            kept[size], kept_scores[size] = items[row], scores[row]
             size += 1
     return size
 
@@ -109,16 +109,16 @@ def _objection(item: int, rules: Rules) -> int:
     if len(mask) and not (item < len(mask) and mask[item]):
         return FILTERED
     if now >= windows[item, UNTIL]:
-        return SHUT
+        return WITHDRAWN
     if now < windows[item, FROM]:
         return EARLY
     if windows[item, FROM] < oldest:
         return OLD
     if windows[item, BARE] and not bare_allowed:
         return IS_BARE
-    if restricted and not _holds(listed, item):
+    if restricted and not _contains(listed, item):
         return UNLISTED
-    return BLOCKED if _holds(blocked, item) else OK
+    return BLOCKED if _contains(blocked, item) else OK
 
 
 @compiled
@@ -163,7 +163,7 @@ def _slot(taken: Ints, key: int) -> int:
 
 
 @compiled_in_place
-def _holds(ordered: Ints, item: int) -> bool:
+def _contains(ordered: Ints, item: int) -> bool:
     low, size, found = 0, len(ordered), False
     while size > _SCANNED:
         half = size >> 1

@@ -11,7 +11,7 @@ from support.servers import eventually, stock, worker
 from support.sites import BY_HAND
 from thawline.client import Event, RecommendRequest
 from thawline.domain.errors import Unavailable
-from thawline.rpc import load
+from thawline.rpc import admission
 
 RECOMMEND = "/thawline.v1.RecommendationService/Recommend"
 
@@ -23,7 +23,7 @@ def bare(channel):
 
 def slow_down(client):
     stock(client)
-    plugin = client.service.engine.nodes["obedient"].plugin
+    plugin = client.service.engine.plugins["obedient"].plugin
     recommend = plugin.recommend
     plugin.recommend = lambda query: time.sleep(0.01) or recommend(query)
 
@@ -64,8 +64,8 @@ async def test_calls_that_queue_for_the_cpu_are_refused_and_none_is_cancelled(sq
 
 
 def test_calls_that_are_queued_at_a_stop_are_served(sqlite_url, monkeypatch):
-    monkeypatch.setattr(load, "_LONGEST_EMPTYING", 600)
-    monkeypatch.setattr(load, "_LONGEST_QUEUE", 600)
+    monkeypatch.setattr(admission, "_LONGEST_EMPTYING", 600)
+    monkeypatch.setattr(admission, "_LONGEST_QUEUE", 600)
     with ExitStack() as channels:
         with worker(sqlite_url, BY_HAND) as client:
             slow_down(client)

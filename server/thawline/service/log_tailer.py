@@ -8,17 +8,19 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from thawline.domain.batcher import Batcher
 from thawline.domain.clock import SECOND
-from thawline.domain.errors import ThawlineError
+from thawline.domain.errors import ThawlineError, Unavailable
 from thawline.domain.log import Entries, Item
 from thawline.pipeline import Engine
-from thawline.service.batcher import Batcher
 from thawline.state import User
 from thawline.store import NOTICE_LIFETIME, Store
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 2.0
+NO_DATABASE = "the database is unavailable"
+
+_DATABASE_TIMEOUT = 2.0
 """Seconds after which a silent database counts as unavailable."""
 
 # Small steps, since requests wait while one is applied.
@@ -28,7 +30,7 @@ _ITEMS_A_STEP = 100
 _Result = TypeVar("_Result")
 
 
-class Follower:
+class LogTailer:
     def __init__(self, engine: Engine, store: Store, head: int, threads: Executor) -> None:
         self.engine = engine
         self.head = head
@@ -48,9 +50,13 @@ class Follower:
         return self.head - self.engine.state.position
 
     @property
+    def can_advance(self) -> bool:
+        return self.lag > 0 and not self.obsolete and not self.engine.is_backlogged
+
+    @property
     def cut_off(self) -> bool:
         since = self._reading_since
-        return self._failed or (since is not None and time.monotonic() - since > PATIENCE)
+        return self._failed or (since is not None and time.monotonic() - since > _DATABASE_TIMEOUT)
 
     def step(self, own: Entries | None = None) -> asyncio.Future[None]:
         """Done once the log's next stretch has been applied.
@@ -63,7 +69,7 @@ class Follower:
         deadline = time.monotonic() + seconds
         await self.step()
         while self.lag > 0 and not self.obsolete and time.monotonic() < deadline:
-            await self.step()
+            await (self.step() if self.can_advance else asyncio.sleep(0.01))
 
     def cached(self, user_id: str, position: int) -> User | None:
         """The user, if memory is known to be right up to `position`."""
@@ -72,13 +78,19 @@ class Follower:
             return None
         return state.users.get(user_id) if user_id else _ANONYMOUS
 
-    async def user(self, user_id: str, position: int) -> User:
+    async def user(self, user_id: str, position: int, deadline: float) -> User:
         """The user, with every write up to `position`, which the catalogue then shows too."""
-        if self.head < position:
-            await self.step()
-        if not user_id:
-            return _ANONYMOUS
-        return self.cached(user_id, position) or await self._misses.submit(user_id)
+        if self.cut_off:
+            raise Unavailable(NO_DATABASE)
+        try:
+            async with asyncio.timeout(min(deadline - time.monotonic(), 2 * _DATABASE_TIMEOUT)):
+                if self.head < position:
+                    await self.step()
+                if not user_id:
+                    return _ANONYMOUS
+                return self.cached(user_id, position) or await self._misses.submit(user_id)
+        except TimeoutError:
+            raise Unavailable(NO_DATABASE) from None
 
     async def _load(self, user_ids: list[str]) -> list[User]:
         state, position = self.engine.state, self.head
@@ -105,7 +117,9 @@ class Follower:
         return [None] * len(waiting)
 
     def _comes_next(self, entries: Entries) -> bool:
-        return entries.events[0].position == self.head + 1 and not self.lag
+        return entries.events[0].position == self.head + 1 and not (
+            self.lag or self.engine.is_backlogged
+        )
 
     async def _users_of(self, entries: Entries) -> dict[str, User]:
         state = self.engine.state
@@ -131,8 +145,13 @@ class Follower:
         return {user_id: User.of(user, settings) for user_id, user in stored.items()}
 
     async def _read(self) -> Entries:
+        # Back-pressure: only the catalogue moves on while a plugin has much left to learn.
+        position, events = (
+            self.engine.state.position,
+            EVENTS_A_STEP * (not self.engine.is_backlogged),
+        )
         try:
-            result = await self._in_thread(self._timed_read, self.engine.state.position, self.head)
+            result = await self._in_thread(self._timed_read, position, self.head, events)
         except ThawlineError as error:
             if not self._failed:
                 log.error("serving from memory: %s", error)
@@ -143,11 +162,11 @@ class Follower:
         self._failed = False
         return result
 
-    def _timed_read(self, position: int, head: int) -> Entries:
+    def _timed_read(self, position: int, head: int, events: int) -> Entries:
         # Timed on its thread, or a busy event loop would pass for a silent database.
         self._reading_since = time.monotonic()
         try:
-            return self._store.read(position, head, EVENTS_A_STEP)
+            return self._store.read(position, head, events)
         finally:
             self._reading_since = None
 

@@ -1,0 +1,240 @@
+"""One request on its way through the pipeline."""
+
+import copy
+import logging
+import math
+import time
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from thawline.config import Placement
+from thawline.domain.clock import SECOND
+from thawline.domain.errors import NotFound, quoted
+from thawline.domain.tracing import REQUEST_ID
+from thawline.pipeline import paging
+from thawline.pipeline.eligibility import Eligibility
+from thawline.pipeline.engine import Engine
+from thawline.pipeline.plugin_runner import PluginRunner
+from thawline.pipeline.request import Answer, Request
+from thawline.pipeline.trace import Trace
+from thawline.plugin import Catalogue, History, Label, Query, Ranking
+from thawline.plugin.arrays import NO_ITEMS
+from thawline.plugin.history import NO_HISTORY
+from thawline.state import User
+
+log = logging.getLogger(__name__)
+
+SHORTLIST = 40
+"""How many more items than it will show a request has ranked."""
+
+_DEEPER_SHORTLISTS = 200, 1_000
+"""The same for each further attempt, where rerankers leave too few."""
+
+
+class RequestContext:
+    def __init__(
+        self,
+        engine: Engine,
+        request: Request,
+        user: User,
+        now: int,
+        deadline: float = math.inf,
+        request_id: str = "",
+        placement: Placement | None = None,
+    ) -> None:
+        """A given `placement` stands in for the request's own, outside any experiment."""
+        self.engine, self.request, self.now = engine, request, now
+        self.deadline, self.request_id = deadline, request_id
+        if request.recent_item_ids:
+            user = user._replace(history=with_recent(user.history, request, engine.catalogue, now))
+        self.user = user
+        self.assignment = None
+        if placement is None:
+            placement = engine.placement(request.placement)
+            if assignment := engine.assigner.assign(request, user, now):
+                self.assignment, placement = assignment, assignment.placement
+        self.placement = placement
+        self.count = self.wanted = request.count
+        """`wanted` is the length below which the fallbacks are asked."""
+
+        self._history = user.history
+        self._feed = self._shown = (
+            paging.decode(request.page_token) if request.page_token else NO_ITEMS
+        )
+        if request.similar_to:
+            anchor = engine.catalogue.number(request.similar_to)
+            if anchor is None or engine.catalogue[anchor].deleted:
+                raise NotFound(f"item_id {quoted(request.similar_to)} is not in the catalogue")
+            self._history = NO_HISTORY.add((anchor, now, 1.0, math.nan, True))
+            self._shown = np.append(self._shown, anchor)
+        self.route = placement.route(self._history.count)
+
+        self.ranking = Ranking.empty()
+        """The list, as the latest stage left it."""
+        self.removed: dict[int, str] = {}
+        """The items that must stay out, each with the reranker that removed it."""
+        self.added_by: set[str] = set()
+        self.degraded: list[str] = []
+        self.has_more = False
+        self.seconds = 0.0
+        """Its share of the time that its group took."""
+        explain = request.explain or request.why_not
+        self.trace = Trace(engine.catalogue, request.count, engine.model) if explain else None
+        self._deeper: tuple[int, ...] = _DEEPER_SHORTLISTS
+        self.limit = 0
+
+    def begin(self) -> Self:
+        """Work out what is eligible, and what plugins are asked. An invalid filter raises here."""
+        if not self.limit:
+            self._set_up(SHORTLIST)
+            if self.placement.filter:
+                self.degraded += self.engine.filter_problems(self.placement, "the placement's")
+        return self
+
+    def _set_up(self, shortlist: int) -> None:
+        engine, request, user, history = self.engine, self.request, self.user, self._history
+        self.limit = self.count + shortlist
+        self.rankings: dict[str, Ranking] = {}
+        """Each strategy's answer, so that none is asked twice."""
+        self.queries: dict[str, Query] = {}
+        """For each strategy that answered, what it was asked."""
+        self.eligibility = Eligibility(
+            engine.catalogue,
+            self.placement,
+            request,
+            user.history,
+            self._shown,
+            self.removed,
+            self.now,
+        )
+        settings = engine.config.interests
+        since_shift = settings.follow_shifts and engine.interests.since_shift(history)
+        self.query = Query(
+            request_id=self.request_id,
+            user_id=user.user_id,
+            history=history.discounted(since_shift, settings.discount) if since_shift else history,
+            profile=dict(user.profile) if user.profile else user.profile,  # the cache keeps its own
+            interests=(*request.interests, *user.interests),
+            context=request.context,
+            count=self.count,
+            limit=self.limit,
+            now=self.now,
+            clock=engine.state.clock or self.now,
+            deadline=self.deadline,
+            rng=engine.rng,
+            candidates=self.eligibility.candidates,
+            diversity=request.diversity,
+            prefetch=request.prefetch,
+            similar=bool(request.similar_to),
+            memo={},
+            degrade=self.degraded.append,
+            _eligibility=self.eligibility,
+            _taste=partial(engine.interests.taste, history),
+        )
+
+    @property
+    def is_inline(self) -> bool:
+        """It never has to wait for a plugin."""
+        return self.engine.is_inline(self.placement, self.route.use)
+
+    def under(self, placement: Placement) -> "RequestContext":
+        """This request on a placement with the same eligibility, sharing `rankings`."""
+        other = copy.copy(self)
+        other.placement, other.route = placement, placement.route(self._history.count)
+        other.removed, other.added_by = {}, set()
+        return other
+
+    def advance(self, stage: str, ranking: Ranking) -> None:
+        self.ranking = ranking
+        if self.trace:
+            self.trace.stage(stage, ranking)
+
+    def failed(self, plugin: PluginRunner, error: Exception) -> None:
+        REQUEST_ID.set(self.request_id)
+        self.degraded.append(plugin.failed(error))
+
+    def reranked(self, name: str, after: Ranking) -> None:
+        """Take a reranker's answer, less what an earlier one removed."""
+        before = self.ranking
+        # Comparing the lists takes time, and nobody needs the result for a lone, full one.
+        if len(self.placement.rerank) > 1 or len(after.items) < self.count or self.trace:
+            after = after.without(self.removed)
+            given, kept = set(before.items.tolist()), set(after.items.tolist())
+            self.removed |= dict.fromkeys(given - kept, name)
+            if kept - given:
+                self.added_by.add(name)
+        if after.source is not before.source or after.reason is not before.reason:
+            after.keep_labels(before, name)
+        after.pinned = {**after.pinned, **before.pinned} if after.pinned else before.pinned
+        self.advance(name, after)
+
+    def skip(self, reranker: PluginRunner) -> None:
+        """Go on without a reranker that gave no answer, or with nothing if it is required."""
+        if reranker.required:
+            self.degraded.append(f"{reranker.name} is required, so the list is empty")
+            self._deeper = ()
+            self.advance(reranker.name, Ranking.empty())
+
+    def deepen(self) -> bool:
+        """Start again with a longer shortlist, if rerankers left too few and that could help."""
+        if len(self.ranking) >= self.count or not self._deeper or time.monotonic() > self.deadline:
+            return False
+        self._set_up(self._deeper[0])
+        self._deeper, self.wanted = self._deeper[1:], self.limit
+        return len(self.eligibility.any_besides(self.ranking.items, 1)) > 0
+
+    def answer(self) -> Answer:
+        page, catalogue, assignment = self.ranking, self.engine.catalogue, self.assignment
+        items, ids = page.items.tolist(), catalogue.ids
+        if len(items) < self.count:
+            self._explain_shortfall()
+        feed = np.concatenate((self._feed, page.items)) if len(self._feed) else page.items
+        answer = Answer(
+            request_id=self.request_id,
+            items=page.items,
+            item_ids=[ids[item] for item in items],
+            scores=page.scores.tolist(),
+            sources=self._texts(page.source, items),
+            reasons=self._texts(page.reason, items),
+            route=self.route.name,
+            strategy=self.route.use,
+            interactions=self.user.history.count,
+            degraded=list(dict.fromkeys(self.degraded)) if self.degraded else [],
+            next_page_token=paging.encode(feed) if self.has_more else "",
+            trace=self.trace,
+        )
+        if assignment:
+            answer.experiment, answer.variant = assignment.experiment, assignment.variant
+            answer.enrols = assignment.enrols
+        if self.trace:
+            for item_id in self.request.why_not:
+                objection = self.eligibility.objection(catalogue.number(item_id), page.items)
+                self.trace.why_not[item_id] = objection or self.trace.fate(item_id)
+        return answer
+
+    def _explain_shortfall(self) -> None:
+        if self.removed:
+            names = ", ".join(dict.fromkeys(self.removed.values()))
+            self.degraded.append(f"{names} left {len(self.ranking)} of {self.count}")
+        elif not len(self.ranking) and not len(self.eligibility.any_besides(NO_ITEMS, 1)):
+            self.degraded.append("no item is eligible")
+
+    def _texts(self, label: Label, items: list[int]) -> list[str]:
+        if isinstance(label, str):
+            return [label] * len(items)
+        try:
+            return list(map(str, map(label, items)))
+        except Exception as error:
+            log.debug("a plugin's reason or source failed", exc_info=True)
+            self.degraded.append(f"a plugin's reason or source raised {type(error).__name__}")
+            return [""] * len(items)
+
+
+def with_recent(history: History, request: Request, catalogue: Catalogue, now: int) -> History:
+    """Add the session's items that the log does not hold yet, each once, as clicks just made."""
+    items = catalogue.numbers(list(dict.fromkeys(reversed(request.recent_item_ids))))[::-1]
+    items = items[~np.isin(items, history.seen)]
+    times, ones = now - SECOND * np.arange(len(items))[::-1], np.ones(len(items))
+    return history.extended(np.column_stack((items, times, ones, ones * np.nan, ones)))

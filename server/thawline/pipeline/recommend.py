@@ -1,0 +1,217 @@
+"""Every stage that a request passes, in order. Each runs once for all the requests on a route.
+
+Nothing that a plugin returns is trusted, and one request's failure leaves the others alone.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from thawline.pipeline import fatigue
+from thawline.pipeline.context import RequestContext
+from thawline.pipeline.plugin_runner import PluginRunner, unwrap
+from thawline.pipeline.request import Answer
+from thawline.plugin import Query, Ranking, Table
+
+CATALOGUE = "catalogue"
+
+Group = Sequence[RequestContext]
+"""Requests with the same engine, placement and route."""
+
+
+async def recommend(contexts: Sequence[RequestContext]) -> list[Answer]:
+    await compose(contexts)
+    return [context.answer() for context in contexts]
+
+
+async def compose(contexts: Sequence[RequestContext]) -> None:
+    """Leave each request's page in its `ranking`."""
+    groups: defaultdict[object, list[RequestContext]] = defaultdict(list)
+    for context in contexts:
+        groups[context.engine, id(context.placement), context.route.use].append(context.begin())
+    for group in groups.values():
+        started, pending = time.perf_counter(), group
+        while pending:
+            await _retrieve(pending)
+            _demote(pending)
+            await _rerank(pending)
+            pending = [context for context in pending if context.removed and context.deepen()]
+        for context in group:
+            _paginate(context)
+        share = (time.perf_counter() - started) / len(group)
+        for context in group:
+            context.seconds += share
+
+
+async def _retrieve(group: Group) -> None:
+    """Ask the route's strategy, and then the fallbacks for the lists that fall short."""
+    strategy, fallbacks = group[0].route.use, group[0].placement.fallback
+    await rank(group, strategy)
+    for context in group:
+        context.advance(strategy, context.rankings[strategy])
+    short = pending = [each for each in group if len(each.ranking.items) < each.wanted]
+    fillers: defaultdict[RequestContext, list[str]] = defaultdict(list)
+    for name in (*fallbacks, None):
+        if not pending:
+            break
+        if name:
+            await rank(pending, name)
+        for context in pending:
+            extra = context.rankings[name] if name else _last_resort(context)
+            longer = context.eligibility.clean(context.ranking.then(extra), context.limit)
+            if len(longer) > len(context.ranking):
+                context.ranking = longer
+                fillers[context].append(name or f"the {CATALOGUE}")
+        pending = [each for each in pending if len(each.ranking) < each.wanted]
+    for context in short:
+        context.advance("top-up", context.ranking)
+        if fillers[context] and (own := len(context.rankings[strategy])) < context.count:
+            context.degraded.append(
+                f"{strategy} gave {own} of {context.count}, "
+                f"filled from {', '.join(fillers[context])}"
+            )
+
+
+def _last_resort(context: RequestContext) -> Ranking:
+    items = context.eligibility.any_besides(context.ranking.items, context.limit)
+    return Ranking(items, np.zeros(len(items)), source=CATALOGUE)
+
+
+async def rank(group: Group, name: str) -> None:
+    """Put a strategy's answer in each request's `rankings`, unless it is there already."""
+    if not (group := [context for context in group if name not in context.rankings]):
+        return
+    strategy = group[0].engine.plugins[name]
+    if not strategy.ready:
+        for context in group:
+            context.degraded.append(f"{name} is not trained")
+            context.rankings[name] = Ranking.empty()
+        return
+    queries = await queries_for(group, name)
+    started = time.perf_counter()
+    results = await strategy.call("recommend", queries)
+    seconds = (time.perf_counter() - started) / len(group)
+    for context, query, result in zip(group, queries, results, strict=True):
+        try:
+            ranking = context.eligibility.clean(unwrap(result), 2 * context.limit)
+            ranking.source = ranking.source or name
+            context.queries[name] = query
+        except Exception as error:
+            ranking = Ranking.empty()
+            context.failed(strategy, error)
+        context.rankings[name] = ranking
+        if len(ranking.items) < context.count and strategy.scores and name in context.queries:
+            await _score_pool(context, strategy)
+        if context.trace:
+            context.trace.source(name, seconds, context.rankings[name])
+
+
+async def _score_pool(context: RequestContext, strategy: PluginRunner) -> None:
+    """Where a filter or a candidate list left a strategy short, it scores what is eligible."""
+    if (pool := context.eligibility.sample()) is None:
+        return
+    name, query = strategy.name, context.queries[strategy.name]
+    (scores,) = await strategy.call("score", [query], [pool])
+    try:
+        scored = Ranking(*context.eligibility.top(pool, unwrap(scores), context.limit), "", name)
+        longer = context.rankings[name].then(scored)
+        context.rankings[name] = context.eligibility.clean(longer, 2 * context.limit)
+    except Exception as error:
+        context.failed(strategy, error)
+
+
+async def queries_for(group: Group, name: str) -> list[Query]:
+    """What a strategy is asked: each request's query, with the table of its sources' answers."""
+    plugins = group[0].engine.plugins
+    if not (sources := plugins[name].sources):
+        return [context.query for context in group]
+    for source in sources:
+        await rank(group, source)
+    tables = [Table.of(sources, [each.rankings[source] for source in sources]) for each in group]
+    if plugins[name].plugin.cross_scores:
+        for column, source in enumerate(sources):
+            if plugins[source].scores:
+                await _cross_score(group, tables, column, plugins[source])
+    return [context.query.with_table(table) for context, table in zip(group, tables, strict=True)]
+
+
+async def _cross_score(
+    group: Group, tables: Sequence[Table], column: int, source: PluginRunner
+) -> None:
+    asked = [
+        (context, table)
+        for context, table in zip(group, tables, strict=True)
+        if source.name in context.queries and len(table.items)
+    ]
+    queries = [context.queries[source.name] for context, _ in asked]
+    results = await source.call("score", queries, [table.items for _, table in asked])
+    for (context, table), scores in zip(asked, results, strict=True):
+        try:
+            table.fill(column, unwrap(scores))
+        except Exception as error:
+            context.failed(source, error)
+
+
+def _demote(group: Group) -> None:
+    """Lower what the user has been shown and has ignored."""
+    recently_shown, strength = group[0].engine.recently_shown, group[0].placement.fatigue
+    for context in group if strength else ():
+        # Items beside an item's page are not a feed, so they do not tire.
+        if not context.request.similar_to and (
+            ignored := recently_shown.of(context.user, context.request.placement, context.now)
+        ):
+            context.advance("fatigue", fatigue.demote(context.ranking, ignored, strength))
+
+
+async def _rerank(group: Group) -> None:
+    plugins, names = group[0].engine.plugins, group[0].placement.rerank
+    for name in names:
+        await _apply_reranker(group, plugins[name])
+    # A required reranker also judges what those after it have added.
+    for at, name in enumerate(names[:-1]):
+        if plugins[name].required:
+            grown = [each for each in group if not each.added_by.isdisjoint(names[at + 1 :])]
+            await _apply_reranker(grown, plugins[name])
+
+
+async def _apply_reranker(group: Group, reranker: PluginRunner) -> None:
+    group = [context for context in group if len(context.ranking.items)]
+    if not reranker.ready:
+        for context in group:
+            context.degraded.append(f"{reranker.name} is not trained")
+            context.skip(reranker)
+        return
+    given = [context.ranking for context in group]
+    copies = [Ranking(r.items.copy(), r.scores.copy(), r.reason, r.source) for r in given]
+    results = await reranker.call("rerank", [context.query for context in group], copies)
+    for context, result in zip(group, results, strict=True):
+        try:
+            ranking = context.eligibility.clean(unwrap(result), 2 * context.limit)
+        except Exception as error:
+            context.failed(reranker, error)
+            context.skip(reranker)
+        else:
+            context.reranked(reranker.name, ranking)
+
+
+def _paginate(context: RequestContext) -> None:
+    """Keep the first `count` items, with pinned ones in their slots and scores that never rise."""
+    ranking, count = context.ranking, context.count
+    context.has_more = len(ranking.items) > count or (
+        len(ranking.items) == count and len(context.eligibility.any_besides(ranking.items, 1)) > 0
+    )
+    if pinned := ranking.pinned:
+        items = ranking.items.tolist()
+        rows = [row for row, item in enumerate(items[: count + len(pinned)]) if item not in pinned]
+        for slot, row in sorted(
+            (pinned[item], items.index(item)) for item in pinned if item in items
+        ):
+            rows.insert(slot, row)
+        page = ranking.take(np.array(rows[:count], np.int64))
+    else:
+        page = ranking.take(slice(count))
+    # A caller that sorts by score must not undo the rerankers' work.
+    page.scores = np.sort(page.scores)[::-1]
+    context.advance("pinned slots", page)

@@ -1,0 +1,201 @@
+"""Answers requests, with users and items as the latest acknowledged write left them."""
+
+import asyncio
+import itertools
+import math
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from thawline.domain import clock
+from thawline.domain.batcher import Batcher
+from thawline.domain.board import Board
+from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, quoted
+from thawline.domain.log import Exposure, Item
+from thawline.domain.validation import check_id
+from thawline.pipeline import Answer, Request, RequestContext, recommend
+from thawline.pipeline.recommend import rank
+from thawline.service.exposures import ExposureLog
+from thawline.service.log_tailer import NO_DATABASE, LogTailer
+from thawline.service.reloader import EngineReloader
+from thawline.state import User
+
+_BATCH_COST = 50
+"""In plain requests. Other calls wait while a batch runs."""
+_LINGER_TURNS = 12
+_MOST_PREFETCHES = 100
+
+Served = tuple[Answer, Exposure]
+
+
+class Recommender:
+    def __init__(self, reloader: EngineReloader, board: Board, exposures: ExposureLog) -> None:
+        self._reloader = reloader
+        self._acknowledged = board.acknowledged
+        self._exposures = exposures
+        self._batcher = Batcher(_answer_together, capacity=_BATCH_COST, linger=_LINGER_TURNS)
+        self._request_ids = map(f"{secrets.token_hex(6)}{{:08x}}".format, itertools.count())
+        self.prefetches: set[asyncio.Task[None]] = set()
+
+    async def recommend(
+        self, request: Request, deadline: float = math.inf, record: bool = True
+    ) -> Answer:
+        """Without `record`, it is a dry run that leaves no trace."""
+        ((answer, exposure),) = await self._answer([request], request.cost, deadline)
+        if record:
+            self._record(exposure)
+        return answer
+
+    async def recommend_many(self, requests: Iterable[Request], deadline: float) -> list[Answer]:
+        """If one is invalid, none is recorded."""
+        served: list[Served] = []
+        for chunk, cost in _chunks(requests):  # between chunks, other calls go on
+            served += await self._answer(chunk, cost, deadline, len(served))
+        for _, exposure in served:
+            self._record(exposure)
+        return [answer for answer, _ in served]
+
+    async def user(self, user_id: str, deadline: float = math.inf) -> User:
+        check_id("user_id", user_id)
+        tailer, position = self._reloader.tailer, max(self._acknowledged[:])
+        return tailer.cached(user_id, position) or await tailer.user(user_id, position, deadline)
+
+    async def item(self, item_id: str, deadline: float = math.inf) -> Item:
+        check_id("item_id", item_id)
+        tailer = self._reloader.tailer
+        await tailer.user("", max(self._acknowledged[:]), deadline)
+        number = tailer.engine.catalogue.number(item_id)
+        if number is None or tailer.engine.catalogue[number].deleted:
+            raise NotFound(f"item_id {quoted(item_id)} is not in the catalogue")
+        return tailer.engine.catalogue[number]
+
+    def prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
+        """After a write about these users, slow plugins get a head start on their next lists."""
+        if self._reloader.tailer.engine.prefetchers:
+            self.prefetches.add(task := asyncio.create_task(self._prefetch(contexts)))
+            task.add_done_callback(self.prefetches.discard)
+
+    async def _answer(
+        self, requests: Sequence[Request], cost: float, deadline: float, first: int | None = None
+    ) -> list[Served]:
+        """`first` is the index in a batch call, for errors to name."""
+        started, tailer = time.perf_counter(), self._reloader.tailer
+        engine, position = tailer.engine, max(self._acknowledged[:])
+        database_ok, index = not tailer.cut_off, 0
+        try:
+            users: list[User | None] = []
+            for index, request in enumerate(requests):  # noqa: B007
+                request.check()
+                users.append(tailer.cached(request.user_id, position))
+            if not all(users):
+                database_ok &= await _load_missing(tailer, requests, users, position, deadline)
+            now, contexts = clock.now(), []
+            for index, request in enumerate(requests):
+                user = users[index] or _last_known(tailer, request.user_id)
+                request_id = next(self._request_ids)
+                contexts.append(RequestContext(engine, request, user, now, deadline, request_id))
+                if request.filter or contexts[-1].placement.filter:
+                    await _apply_filters(contexts[-1])
+        except InvalidInput as error:
+            if first is None:
+                raise
+            raise InvalidInput(f"requests[{first + index}]: {error}") from None
+        preparing = (time.perf_counter() - started) / len(requests)
+
+        if all(each.is_inline for each in contexts):
+            answers = await self._batcher.submit(contexts, cost)
+        else:  # those that wait for a plugin go alone, each to its own deadline
+            alone = (
+                self._batcher.submit([each], each.request.cost)
+                if each.is_inline
+                else recommend([each])
+                for each in contexts
+            )
+            answers = [answer for (answer,) in await asyncio.gather(*alone)]
+        return [
+            _served(context, answer, preparing + context.seconds, database_ok)
+            for context, answer in zip(contexts, answers, strict=True)
+        ]
+
+    def _record(self, exposure: Exposure) -> None:
+        self._exposures.add(exposure)
+        self._reloader.tailer.engine.recently_shown.add(exposure)
+
+    async def _prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
+        with suppress(ThawlineError):
+            for user_id, fields in itertools.islice(contexts.items(), _MOST_PREFETCHES):
+                user, engine = await self.user(user_id), self._reloader.tailer.engine
+                for placement in engine.config.placements:
+                    request = Request(user_id, placement=placement, context=fields, prefetch=True)
+                    context = RequestContext(engine, request, user, clock.now())
+                    for name in engine.config.with_sources([context.route.use]):
+                        if name in engine.prefetchers:
+                            await rank([context.begin()], name)
+
+
+async def _answer_together(calls: list[list[RequestContext]]) -> list[list[Answer]]:
+    answers = iter(await recommend([context for call in calls for context in call]))
+    return [[next(answers) for _ in call] for call in calls]
+
+
+def _chunks(requests: Iterable[Request]) -> Iterator[tuple[list[Request], float]]:
+    chunk, cost = [], 0.0
+    for request in requests:
+        chunk.append(request)
+        if (cost := cost + request.cost) >= _BATCH_COST:
+            yield chunk, cost
+            chunk, cost = [], 0.0
+    if chunk:
+        yield chunk, cost
+
+
+async def _load_missing(
+    tailer: LogTailer,
+    requests: Sequence[Request],
+    users: list[User | None],
+    position: int,
+    deadline: float,
+) -> bool:
+    """Fill in the users that are not in memory, and say whether the database answered."""
+    missing = [index for index, user in enumerate(users) if user is None]
+    loads = (tailer.user(requests[index].user_id, position, deadline) for index in missing)
+    try:
+        for index, user in zip(missing, await asyncio.gather(*loads), strict=True):
+            users[index] = user
+    except ThawlineError:
+        return False
+    return True
+
+
+async def _apply_filters(context: RequestContext) -> None:
+    """Before the batch, since a new filter can take long, or be invalid."""
+    filters = context.engine.catalogue.filters
+    if not filters.is_ready(context.placement.filter, context.request.filter):
+        await filters.prepare(context.placement.filter, context.request.filter)
+    context.begin()
+
+
+def _last_known(tailer: LogTailer, user_id: str) -> User:
+    return tailer.engine.state.users.get(user_id) or User.unknown(user_id)
+
+
+def _served(context: RequestContext, answer: Answer, latency: float, database_ok: bool) -> Served:
+    if not database_ok:
+        answer.degraded.append(NO_DATABASE)
+    in_results = database_ok and not context.request.variant
+    return answer, Exposure(
+        request_id=answer.request_id,
+        time=context.now,
+        user_id=context.user.user_id,
+        items=answer.items,
+        placement=context.request.placement,
+        route=answer.route,
+        strategy=answer.strategy,
+        model=context.engine.model,
+        degraded=bool(answer.degraded),
+        latency=latency,
+        interactions=answer.interactions,
+        experiment=answer.experiment if in_results and answer.enrols else "",
+        variant=answer.variant if in_results else "",
+    )
