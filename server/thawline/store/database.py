@@ -193,6 +193,10 @@ class Database(ABC):
         """A transaction. Writers take turns, across processes."""
 
     @abstractmethod
+    def is_shared(self) -> bool:
+        """Whether others have the database open, and so may be waiting to write."""
+
+    @abstractmethod
     def lease(self, name: str) -> AbstractContextManager[bool]: ...
 
     @abstractmethod

@@ -6,7 +6,7 @@ import select
 import time
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
@@ -111,6 +111,14 @@ class Postgresql(Database):
                 with suppress(psycopg.OperationalError):
                     session.driver.execute("SELECT pg_advisory_unlock_all()")
                 session.connection.invalidate()
+
+    def is_shared(self) -> bool:
+        with self.reading() as session:
+            (connections,) = session.driver.execute(
+                "SELECT count(usename) FROM pg_stat_activity WHERE datname = current_database()"
+            ).fetchone()
+        own = cast(sa.QueuePool, self.engine.pool).checkedin() + 1  # and one for exposures
+        return bool(connections > own)
 
     def for_exposures(self) -> "Postgresql":
         return Postgresql(self._url, self._timeout, durable=False)

@@ -8,6 +8,7 @@ import os
 import shutil
 import sqlite3
 import time
+import weakref
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -63,10 +64,23 @@ class Sqlite(Database):
         self._locks = path.with_name(f"{path.name}-locks")
         try:
             self._locks.mkdir(parents=True, exist_ok=True)
+            self._presence = os.open(self._locks / "open", os.O_RDONLY | os.O_CREAT, 0o666)
         except OSError as error:
             raise self._explain(error) from None
+        self._leave = weakref.finalize(self, os.close, self._presence)
+        fcntl.flock(self._presence, fcntl.LOCK_SH)
+        self._found_shared = False
         url = sa.URL.create("sqlite", database=self.name)
         self.engine = sa.create_engine(url, creator=self._open, pool_timeout=timeout, **POOL)
+
+    def is_shared(self) -> bool:
+        self._found_shared = not _try_lock(self._presence)
+        fcntl.flock(self._presence, fcntl.LOCK_SH)
+        return self._found_shared
+
+    def close(self) -> None:
+        super().close()
+        self._leave()
 
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, self._timeout, check_same_thread=False)
@@ -87,6 +101,8 @@ class Sqlite(Database):
             # Bulk commits rewrite much the same index pages, so a few of them share a
             # checkpoint. Among small ones, which callers wait for, checkpoints come early.
             pages = min(500 + 30 * (session.driver.total_changes - before), 60_000)
+            if self._found_shared:  # or a live write would wait for an import's long checkpoint
+                pages = 500
             session.driver.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
 
     @contextmanager
