@@ -1,7 +1,9 @@
 import itertools
+import sys
 
 import pytest
 
+from thawline.cli.app import main
 from thawline.config.storage import StorageSettings
 from thawline.store import Store
 
@@ -23,3 +25,17 @@ def save(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def thawline(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gc.set_threshold", lambda threshold: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["thawline", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().out
+
+    return run

@@ -1,24 +1,6 @@
-import sys
-
 import pytest
 
-from thawline.cli.app import main
-
 pytestmark = pytest.mark.filterwarnings("ignore:Cyclopts application invoked without tokens")
-
-
-@pytest.fixture
-def thawline(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gc.set_threshold", lambda threshold: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["thawline", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().out
-
-    return run
 
 
 def test_an_import_prints_its_mapping_and_accounts_for_every_row(thawline, save, tmp_path):
@@ -54,3 +36,16 @@ def test_the_list_of_rejects_replaces_no_other_file(thawline, save):
         assert not thawline("import", "events", path, "--rejects", "list.csv")[0]
     assert "File exists" in thawline("import", "events", path, "--rejects", path)[0]
     assert path.read_text() == "user,item\nu,a\n"
+
+
+def test_an_import_names_the_types_that_it_does_not_know(thawline, save):
+    path = save(
+        "user,item,event\nu,a,addtocart\nu,b,zap\nu,c,zap\nu,d,hover\nu,e,Remove From Cart\n"
+    )
+    save("[events.weights]\nhover = 0", "thawline.toml")
+    assert "like a click: 'zap' (2). Give" in thawline("import", "events", path)[1]
+
+
+def test_an_import_says_when_ratings_pass_the_scale(thawline, save):
+    assert "rating_scale" not in thawline("import", "events", save("user,item,rating\nu,a,5"))[1]
+    assert "best rating is 9" in thawline("import", "events", save("user,item,rating\nu,a,9"))[1]

@@ -6,7 +6,8 @@ import pytest
 
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput
-from thawline.domain.writes import DeleteUser
+from thawline.domain.records import Event
+from thawline.domain.writes import DeleteUser, RecordEvents
 from thawline.files import EventOptions, import_events
 
 LOG = "user_id,item_id,rating,timestamp\n007,a,4.1,1700000000\n7,b,5,1700000060\n"
@@ -184,8 +185,10 @@ def test_float_ids_stop_the_import_until_a_flag_chooses(store, save):
         ("user,item,when\nu,a,2024-03-04\n", "'when' may be the time"),
         ("user,item,viewed_at\nu,a,5\n", "'viewed_at' may be the time"),
         ('user,item\nu,"a\nu,b\n', "line 2: a quotation mark"),
-        ('[{"user": "u"}]', "not JSON Lines"),
-        ("PK\x03\x04", "workbook"),
+        ('[{"user": "u"}', "not valid JSON"),
+        ("PK\x03\x04", "cannot read"),
+        ("user,item,when:float\nu,a,891000100\n", "may be the time"),
+        ("user,item,Date of visit\nu,a,spring\n", "may be the time"),
         ("PAR1 cut short", "cannot read"),
     ],
 )
@@ -201,3 +204,29 @@ def test_a_download_cut_short_stores_nothing(store, tmp_path):
     with pytest.raises(InvalidInput, match="cannot read"):
         import_events(store, path)
     assert not stored(store)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "id_from_0_1_0"),
+    [
+        ("user,item,Book-Rating\nu,a,4\n", {"value_col": "Book-Rating"}, "ced1835492a17d3fee12-1"),
+        ("user,item,rating:float,timestamp:float\nu,a,4,891000100\n", {}, "f97dc883fb09c7517853-1"),
+        (
+            "user,item,Lineitem quantity,Created at\nu,a,4,2024-05-01\n",
+            {},
+            "0617592AED8000f97dc883fb09c7517853-1",
+        ),
+    ],
+)
+def test_a_row_once_taken_for_a_click_is_not_added_again(store, save, text, options, id_from_0_1_0):
+    store.write([RecordEvents([Event(id_from_0_1_0, "u", "a", "click", clock.now())])])
+    path = save(text + text.splitlines()[1].replace("u,a", "u,b"))
+    assert counts(import_events(store, path, EventOptions(**options))) == (1, 1, 0)
+    assert counts(import_events(store, path, EventOptions(**options))) == (0, 2, 0)
+    assert stored(store, "item_id", "value") == [("a", None), ("b", 4)]
+
+
+def test_only_the_cancelled_line_of_an_order_is_left_out(store, save):
+    rows = "1,u,a,2,shipped\n1,u,b,1,Cancelled\n2,u,a,-1,refunded\n"
+    import_events(store, save("order_id,user,item,qty,status\n" + rows))
+    assert stored(store, "item_id", "type", "value") == [("a", "purchase", 2), ("a", "return", 1)]

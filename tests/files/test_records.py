@@ -1,8 +1,10 @@
 import json
 
 import numpy as np
+import pytest
 
 from thawline.domain import clock
+from thawline.domain.errors import InvalidInput
 from thawline.files import ItemOptions, import_items, import_users
 
 INVOICES = """InvoiceNo,StockCode,Description,Quantity,UnitPrice,CustomerID
@@ -95,3 +97,69 @@ def test_users(store, save):
     assert import_users(store, path).duplicates == 1
     (user,) = store.iter_users()
     assert (user.user_id, user.profile, user.interests) == ("007", {"age": 34}, ("tech", "sport"))
+
+
+def test_lists_of_paragraphs_paths_and_pictures(store, save):
+    item = {"asin": "a", "description": ["One.", "Two."], "categories": [["X", "Y"], ["X", "Z"]]}
+    import_items(store, save(json.dumps(item | {"images": [{"thumb": "s.jpg", "large": "l.jpg"}]})))
+    import_items(
+        store, save("asin,description,categories\nb,\"['One.', 'Two.']\",\"[['X', 'Y', 'Z']]\"")
+    )
+    assert {(item.text, item.categories) for item in store.items()} == {
+        ("One. Two.", ("X", "Y", "Z"))
+    }
+    assert store.item("a").image_uri == "l.jpg"
+
+
+def test_text_without_markup_is_left_alone(store, save):
+    import_items(store, save("id,text\n1,[1] if a<b and c>d & e\n"))
+    assert store.item("1").text == "[1] if a<b and c>d & e"
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "hidden"),
+    [
+        ("status", ["Draft", "publish", "Rumored"], [True, False, False]),
+        ("is_active", ["0", "1"], [True, False]),
+        ("published", ["0", "1999", "2004"], [False, False, False]),
+        ("status,hidden", ["draft,no", "active,yes"], [False, True]),
+    ],
+)
+def test_drafts_are_hidden(store, save, header, cells, hidden):
+    import_items(store, save(f"id,{header}" + "".join(f"\n{n},{c}" for n, c in enumerate(cells))))
+    assert [item.hidden for item in store.items()] == hidden
+
+
+def test_a_draft_is_shown_once_it_is_published(store, save):
+    for status, hidden in ("draft", True), ("active", False):
+        import_items(store, save(f"id,status\n1,{status}\n"))
+        assert store.item("1").hidden == hidden
+
+
+def test_prices_are_numbers_and_other_units_are_not(store, save):
+    import_items(store, save("id;a;b;c;d;e\n1;15.00 USD;EUR 9,50;R$ 3;ISO 400;100 LED\n"))
+    assert store.item("1").attributes == {"a": 15, "b": 9.5, "c": 3, "d": "ISO 400", "e": "100 LED"}
+
+
+def test_a_full_feed_retires_what_it_lacks_until_that_returns(store, save):
+    def hidden_after(rows):
+        import_items(store, save("id,title\n" + rows), ItemOptions(retire_missing=True))
+        return "".join(item.item_id for item in store.items() if item.hidden)
+
+    import_items(store, save("id,title,hidden\na,A,\nb,B,\nc,C,yes\nd,D,\n"))
+    assert hidden_after(f"a,A\nd,{'too long' * 200}\n") == "bc"
+    assert hidden_after("") == "bc"
+    with pytest.raises(InvalidInput, match=r"line 3.*more cells"):
+        hidden_after("a,A\nd,D,D\n")
+    assert hidden_after("a,A\nb,\nc,C\nd,D\n") == "c"
+    assert (store.item("b").title, store.item("b").attributes) == ("B", {})
+
+
+def test_embeddings_of_another_length_replace_the_old_only_if_asked(store, save):
+    import_items(store, save("id,embedding\na,1 2\nb,3 4\n"))
+    path = save("id,embedding\na,1 2 3\n")
+    with pytest.raises(InvalidInput, match="--replace-embeddings"):
+        import_items(store, path)
+    assert [len(item.embedding) // 4 for item in store.items()] == [2, 2]
+    import_items(store, path, ItemOptions(replace_embeddings=True))
+    assert [len(item.embedding) // 4 for item in store.items()] == [3, 0]

@@ -19,7 +19,9 @@ CLEAN = "user_id,item_id,title\n007,a,Café\nu2,b,Tea\n"
 
 
 def table_of(path, encoding="utf-8-sig"):
-    return Job(None, path, Watcher()).tables(encoding, {columns.USER: None, columns.ITEM: None})[0]
+    return Job(None, path, Watcher()).tables(
+        FileOptions(encoding=encoding), {columns.USER: None, columns.ITEM: None}
+    )[0]
 
 
 def cells_of(table):
@@ -126,7 +128,7 @@ def test_what_is_not_a_time_is_rejected(save, cell):
 )
 def test_a_date_beside_a_time(save, text):
     table = table_of(save(text))
-    parsed = EventRows(table, EventOptions()).parser(0, shelve=id)(*next(table.rows()))
+    parsed = EventRows(table, EventOptions()).parser(0, spill=id)(*next(table.rows()))
     assert micros("2024-03-04T15:30") in parsed
 
 

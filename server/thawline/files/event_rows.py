@@ -6,20 +6,30 @@ import unicodedata
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice
+from itertools import pairwise
 
 from thawline.domain.errors import InvalidInput, quoted
-from thawline.domain.records import CLICK, DWELL, RATING, RETURN
+from thawline.domain.records import CLICK, DWELL, PURCHASE, RATING, RETURN
 from thawline.files import columns
+from thawline.files.cancellations import cancellation_columns, cancellation_test
 from thawline.files.cells import times
 from thawline.files.cells.numbers import Numbers
 from thawline.files.cells.text import MISSING, id_reader
-from thawline.files.columns import EVENT_ID, ITEM, REQUEST_ID, TIME, TYPE, USER, VALUE, plain
+from thawline.files.columns import (
+    ANONYMOUS,
+    EVENT_ID,
+    ITEM,
+    REQUEST_ID,
+    TIME,
+    TYPE,
+    USER,
+    VALUE,
+    plain,
+)
 from thawline.files.options import EventOptions
 from thawline.files.report import BadCell
 from thawline.files.tables import Table
 
-PURCHASE = "purchase"
 NO_CONTEXT = -1
 NO_TIME = -(2**63)
 STAGED = {
@@ -32,13 +42,32 @@ STAGED = {
     "time": "BIGINT",
     "value": "DOUBLE",
     "request_id": "VARCHAR",
-    "context": "BIGINT",  # its number on the shelf
+    "context": "BIGINT",  # its offset in the spill file
 }
 Staged = tuple[int, int, str, str, str, str, int, float, str, int]
 
+# A row without an id is named by its time, a digest of its meaning, and which of the identical
+# rows in its file it is. Stored ids depend on this recipe: a change makes re-imports count twice.
+# The time comes first, and rows go in time order, so that the index of ids grows at one end.
+IDENTIFIED = f"""
+WITH digested AS (
+    SELECT *, rowid AS place, CASE WHEN event_id = '' THEN left(md5(concat_ws(
+        chr(0), user_id, item_id, type, coalesce(printf('%.12g', value + 0), '')
+    )), 20) ELSE '' END AS digest
+    FROM staged
+)
+SELECT file, line,
+    CASE WHEN event_id <> '' THEN event_id ELSE concat(
+        CASE WHEN time <> {NO_TIME} THEN lpad(hex(time), 14, '0') END, digest, '-',
+        row_number() OVER (PARTITION BY file, time, digest ORDER BY line)
+    ) END AS event_id,
+    user_id, item_id, type, time, value, request_id, context, place
+FROM digested
+"""
+
 _TYPE_OF_VALUE = {RATING: columns.RATINGS, PURCHASE: columns.QUANTITIES, DWELL: columns.DURATIONS}
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|time(stamp)?)$|[\W_]at$)|[a-z](At|Date|Time(stamp)?)$")
-_SAMPLE = 20
+_TIME_WORDS = {"timestamp", "datetime", "date", "ts", "epoch"}
 
 
 def wanted_columns(options: EventOptions) -> columns.Wanted:
@@ -57,7 +86,7 @@ def wanted_columns(options: EventOptions) -> columns.Wanted:
         wanted[VALUE] = options.value_col
     if options.event_id_col != "":
         wanted[EVENT_ID] = options.event_id_col
-    return wanted | {REQUEST_ID: None}
+    return wanted | {REQUEST_ID: None, ANONYMOUS: None}
 
 
 def cutover(options: EventOptions) -> int | None:
@@ -73,23 +102,32 @@ def cutover(options: EventOptions) -> int | None:
 
 
 class EventRows:
-    def __init__(self, table: Table, options: EventOptions) -> None:
-        self._table = table
-        self._options = options
-        self._at = columns.assign(table, wanted_columns(options))
+    def __init__(self, table: Table, options: EventOptions, synonyms: bool = True) -> None:
+        self.table = table
+        self.options = options
+        self._at = columns.assign(table, wanted_columns(options), synonyms)
         self._context = self._context_columns()
-        self._sample = [row for _, row in islice(table.rows(), _SAMPLE)]
         self._clock = self._time_of_day_column()
-        self._type = _read_type(options.type) if options.type else self._implied_type()
-        if TIME not in self._at:
+        self._type = _read_type(options.type) if options.type else self._implied_type(synonyms)
+        is_orders = synonyms and TYPE not in self._at and self._type == PURCHASE
+        self._cancellations = cancellation_columns(table) if is_orders else []
+        if TIME not in self._at and synonyms:
             self._check_timeless()
 
+    @property
+    def reading(self) -> object:
+        """All that the derived ids depend on."""
+        return self._type, [
+            self._at.get(role) for role in (USER, ITEM, TIME, TYPE, VALUE, EVENT_ID)
+        ]
+
     def mapping(self) -> dict[str, str]:
-        uses = dict.fromkeys(self._context.values(), "context")
+        uses = dict.fromkeys(self._cancellations, "whether the order was cancelled")
+        uses |= dict.fromkeys(self._context.values(), "context")
         uses |= {index: role.name for role, index in self._at.items()}
         if self._clock is not None:
             uses[self._clock] = "time of day"
-        mapping = columns.describe(self._table, uses)
+        mapping = columns.describe(self.table, uses)
         if TYPE not in self._at:
             mapping["(every row)"] = f"type {self._type}"
             if self._type == PURCHASE and VALUE in self._at:
@@ -99,27 +137,37 @@ class EventRows:
         return mapping
 
     def parser(
-        self, file: int, shelve: Callable[[object], int]
+        self, file: int, spill: Callable[[object], int]
     ) -> Callable[[int, list[str]], Staged]:
         """A closure over local names, since this runs for every row."""
-        table, options, at = self._table, self._options, self._at
+        table, options, at = self.table, self.options, self._at
         user_at, item_at, type_at, value_at = at[USER], at[ITEM], at.get(TYPE), at.get(VALUE)
         id_at, request_at = at.get(EVENT_ID), at.get(REQUEST_ID)
         read_user = id_reader(table, user_at, options.float_ids)
+        anonymous_at, absent = at.get(ANONYMOUS), {""} if table.typed else MISSING
+        identifying = [at[role] for role in (USER, TIME) if role in at]
+        is_cancelled = cancellation_test(table, identifying) if self._cancellations else None
         read_item = id_reader(table, item_at, options.float_ids)
         read_id = str if id_at is None else id_reader(table, id_at, options.float_ids)
         read_time, read_value = self._time_reader(), self._value_reader()
-        usual_type, has_context = self._type, bool(self._context)
+        usual_type, has_context, unnested = self._type, bool(self._context), table.unnested
 
         def parse(line: int, row: list[str]) -> Staged:
-            user, item = read_user(row[user_at]), read_item(row[item_at])
+            user = row[user_at]
+            if anonymous_at is not None and user.strip() in absent:
+                user = row[anonymous_at]
+            user, item = read_user(user), read_item(row[item_at])
             kind = usual_type if type_at is None else _read_type(row[type_at])
             value = math.nan if value_at is None else read_value(row[value_at])
             if value < 0 and kind in (PURCHASE, RETURN):
                 kind, value = RETURN, -value
+            elif is_cancelled and is_cancelled(row):
+                raise BadCell("the order was cancelled or refunded")
             event_id = "" if id_at is None else read_id(row[id_at])
+            if event_id and unnested:  # the items of one order share its id
+                event_id += f":{item}"
             request = "" if request_at is None else row[request_at].strip()
-            context = shelve(self._read_context(row)) if has_context else NO_CONTEXT
+            context = spill(self._read_context(row)) if has_context else NO_CONTEXT
             return file, line, event_id, user, item, kind, read_time(row), value, request, context
 
         return parse
@@ -127,8 +175,8 @@ class EventRows:
     def _time_reader(self) -> Callable[[list[str]], int]:
         if TIME not in self._at:
             return lambda row: NO_TIME
-        date_at, clock_at, until = self._at[TIME], self._clock, cutover(self._options)
-        read = times.Times(self._table, date_at, self._options).read
+        date_at, clock_at, until = self._at[TIME], self._clock, cutover(self.options)
+        read = times.Times(self.table, date_at, self.options).read
 
         def read_time(row: list[str]) -> int:
             cell = row[date_at] if clock_at is None else f"{row[date_at].strip()} {row[clock_at]}"
@@ -143,7 +191,7 @@ class EventRows:
         """NaN stands for no value."""
         if VALUE not in self._at:
             return float
-        numbers = Numbers(self._table, self._at[VALUE], self._options.decimal)
+        numbers = Numbers(self.table, self._at[VALUE], self.options.decimal)
         absent = MISSING - {"NaN", "nan"}
 
         @lru_cache(4096, typed=True)
@@ -158,49 +206,50 @@ class EventRows:
 
     def _context_columns(self) -> dict[str, int]:
         found: dict[str, int] = {}
-        for name in self._options.context_col:
+        for name in self.options.context_col:
             nested = {
                 column.removeprefix(f"{name}."): index
-                for index, column in enumerate(self._table.columns)
+                for index, column in enumerate(self.table.columns)
                 if column.startswith(f"{name}.")
             }
-            found |= nested or {name: columns.find(self._table, name, "--context-col")}
+            found |= nested or {name: columns.find(self.table, name, "--context-col")}
         return found
 
-    def _implied_type(self) -> str:
-        name = plain(self._table.columns[self._at[VALUE]]) if VALUE in self._at else ""
-        return next((kind for kind, of in _TYPE_OF_VALUE.items() if name in of.split()), CLICK)
+    def _implied_type(self, by_word: bool) -> str:
+        name = self.table.columns[self._at[VALUE]] if VALUE in self._at else ""
+        words = columns.words(name) if by_word else []
+        names = {plain(name), *words, *map("".join, pairwise(words))}
+        return next((kind for kind, of in _TYPE_OF_VALUE.items() if names & set(of.split())), CLICK)
 
     def _time_of_day_column(self) -> int | None:
         """Spreadsheets often hold the date and the time of day apart."""
         if TIME not in self._at:
             return None
-        names = list(map(plain, self._table.columns))
-        if self._holds(self._at[TIME], times.is_time_of_day):
+        names = list(map(plain, self.table.columns))
+        if self.table.mostly(self._at[TIME], times.is_time_of_day):
             self._at[TIME] = next(iter(columns.DATE.matches(names)), self._at[TIME])
-        if self._holds(self._at[TIME], lambda cell: ":" in cell):
+        if self.table.mostly(self._at[TIME], lambda cell: ":" in cell):
             return None
         partners = ("time", "timeofday", names[self._at[TIME]].replace("date", "time"))
         found = (index for index, name in enumerate(names) if name in partners)
-        return next((index for index in found if self._holds(index, times.is_time_of_day)), None)
+        return next(
+            (index for index in found if self.table.mostly(index, times.is_time_of_day)), None
+        )
 
     def _check_timeless(self) -> None:
         """Taking old events for new ones is not something to do by accident."""
-        path = self._table.path
-        if self._options.until:
+        path = self.table.path
+        if self.options.until:
             raise InvalidInput(f"--until needs times: name the column of {path} with --time-col")
-        for index, name in enumerate(self._table.columns):
-            if self._options.no_times or index in self._at.values():
+        for index, name in enumerate(self.table.columns):
+            if self.options.no_times or index in self._at.values():
                 continue
-            if _TIME_NAME.search(name) or self._holds(index, times.looks_like_time):
+            is_named_so = _TIME_NAME.search(name) or _TIME_WORDS & set(columns.words(name))
+            if is_named_so or self.table.mostly(index, times.looks_like_time):
                 raise InvalidInput(
                     f"{path}: {quoted(name)} may be the time of each event. Name it with "
                     "--time-col, or pass --no-times to keep the file's order"
                 )
-
-    def _holds(self, column: int, test: Callable[[str], bool]) -> bool:
-        cells = [cell for row in self._sample if (cell := row[column].strip())]
-        return 2 * sum(map(test, cells)) > len(cells)
 
 
 @lru_cache(1024)

@@ -9,8 +9,9 @@ from thawline.domain import clock, validation
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import EMPTY, Event
 from thawline.domain.writes import RecordEvents
-from thawline.files import scratch
+from thawline.files import scratch, upgrade
 from thawline.files.event_rows import (
+    IDENTIFIED,
     NO_CONTEXT,
     NO_TIME,
     STAGED,
@@ -26,24 +27,6 @@ from thawline.files.report import Report, Watcher
 from thawline.files.tables import Table
 from thawline.store import Store
 
-# A row without an id is named by its time, a digest of its meaning, and which of the identical
-# rows in its file it is. Stored ids depend on this recipe: a change makes re-imports count twice.
-# The time comes first, and rows go in time order, so that the index of ids grows at one end.
-_IDENTIFIED = f"""
-WITH digested AS (
-    SELECT *, CASE WHEN event_id = '' THEN left(md5(concat_ws(
-        chr(0), user_id, item_id, type, coalesce(printf('%.12g', value + 0), '')
-    )), 20) ELSE '' END AS digest
-    FROM staged
-)
-SELECT file, line,
-    CASE WHEN event_id <> '' THEN event_id ELSE concat(
-        CASE WHEN time <> {NO_TIME} THEN lpad(hex(time), 14, '0') END, digest, '-',
-        row_number() OVER (PARTITION BY file, time, digest ORDER BY line)
-    ) END AS event_id,
-    user_id, item_id, type, time, value, request_id, context
-FROM digested
-"""
 _ID_CLASHES = """
 SELECT coalesce(sum(rows), 0), coalesce(sum(differ::INTEGER * (rows - 1)), 0) FROM (
     SELECT count(*) AS rows, min(content) <> max(content) AS differ
@@ -57,7 +40,7 @@ def import_events(
     store: Store, paths: Paths, options: EventOptions | None = None, watcher: Watcher | None = None
 ) -> Report:
     job, options = Job(store, paths, watcher), options or EventOptions()
-    tables = job.tables(options.encoding, wanted_columns(options))
+    tables = job.tables(options, wanted_columns(options))
     if not restoring.are_exports(tables, "events"):
         _import(job, tables, options)
     elif options.type or options.no_values or options.no_times:
@@ -68,22 +51,30 @@ def import_events(
 
 
 def _import(job: Job, tables: list[Table], options: EventOptions) -> None:
-    with scratch.shelf() as shelf, scratch.staged(STAGED, _read(job, tables, options, shelf)) as db:
+    with (
+        scratch.spill_file() as spill,
+        scratch.staged(STAGED, _read(job, tables, options, spill)) as db,
+    ):
         _check_given_ids(db)
         [(untimed,)] = db.execute(f"SELECT count(*) FROM staged WHERE time = {NO_TIME}").fetchall()
         now = clock.now()
         in_file_order = iter(range(now - untimed + 1, now + 1))
-        for rows in scratch.in_order(db, _IDENTIFIED, "time, file, line"):
-            _store(job, rows, in_file_order, shelf)
+        for rows in scratch.in_order(db, IDENTIFIED, "time, place"):
+            _store(job, rows, in_file_order, spill)
 
 
 def _read(
-    job: Job, tables: list[Table], options: EventOptions, shelf: scratch.Shelf
+    job: Job, tables: list[Table], options: EventOptions, spill: scratch.SpillFile
 ) -> Iterator[Staged]:
     for file, table in enumerate(tables):
         rows = EventRows(table, options)
         job.watcher.mapped(table.path, rows.mapping())
-        yield from job.read(file, table.rows, rows.parser(file, shelf.put))
+        stored = upgrade.lines_stored_earlier(job.store, rows)
+        for staged in job.read(file, table.rows, rows.parser(file, spill.put)):
+            if staged[1] in stored:
+                job.report.duplicates += 1
+            else:
+                yield staged
 
 
 def _check_given_ids(db: DuckDBPyConnection) -> None:
@@ -97,14 +88,14 @@ def _check_given_ids(db: DuckDBPyConnection) -> None:
 
 
 def _store(
-    job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int], shelf: scratch.Shelf
+    job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int], spill: scratch.SpillFile
 ) -> None:
     events, places, undated, now = [], [], set(), clock.now()
-    for file, line, event_id, user, item, kind, time, value, request, context in rows:
+    for file, line, event_id, user, item, kind, time, value, request, context, _ in rows:
         if time == NO_TIME:
             time = next(in_file_order)
             undated.add(event_id)
-        context = EMPTY if context == NO_CONTEXT else shelf.get(context)
+        context = EMPTY if context == NO_CONTEXT else spill.get(context)
         event = Event(event_id, user, item, kind, time, value, request, context)
         try:
             validation.check_event(event, now)

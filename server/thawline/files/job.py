@@ -7,8 +7,10 @@ from typing import TypeVar
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
-from thawline.domain.writes import Outcome, Write
+from thawline.domain.writes import Outcome, RecordEvents
 from thawline.files import columns
+from thawline.files.options import FileOptions
+from thawline.files.pacing import Bulk, commit
 from thawline.files.report import Ambiguous, BadCell, Rejection, Report, Watcher
 from thawline.files.tables import Table, open_table
 from thawline.files.tables.table import OnBadRow
@@ -29,10 +31,12 @@ class Job:
         self.watcher = watcher or Watcher()
         self.report = report or Report()
         self.store = store
+        self.first_malformed: Rejection | None = None
+        """A row that could not even be cut into its cells."""
 
-    def tables(self, encoding: str, wanted: columns.Wanted) -> list[Table]:
+    def tables(self, options: FileOptions, wanted: columns.Wanted) -> list[Table]:
         known = partial(columns.count_known, wanted)
-        return [open_table(path, encoding, known) for path in self.paths]
+        return [open_table(path, options, known) for path in self.paths]
 
     def read(
         self,
@@ -44,7 +48,8 @@ class Job:
 
         def on_bad_row(line: int, error: InvalidInput) -> None:
             report.read += 1
-            self.reject((file, line), error)
+            rejection = self.reject((file, line), error)
+            self.first_malformed = self.first_malformed or rejection
 
         for line, row in rows(on_bad_row):
             report.read += 1
@@ -57,21 +62,24 @@ class Job:
             except Ambiguous as error:
                 raise InvalidInput(f"{self.paths[file]} line {line}: {error}") from None
 
-    def reject(self, place: Place, error: InvalidInput) -> None:
+    def reject(self, place: Place, error: InvalidInput) -> Rejection:
         value = error.value if isinstance(error, BadCell) else ""
         rejection = Rejection(self.paths[place[0]], place[1], str(error), value)
         self.report.count(rejection)
         self.watcher.rejected(rejection)
+        return rejection
 
-    def write(self, write: Write, places: Sequence[Place]) -> None:
-        """One batch a transaction, so that a running server's writes get their turn."""
-        self.count(self.store.write([write])[0], places)
+    def write(self, write: Bulk, places: Sequence[Place]) -> None:
+        if isinstance(write, RecordEvents):
+            self.report.note_events(write.events)
+        for first, outcome in commit(self.store, write):
+            self.count(outcome, places, first)
 
-    def count(self, outcome: Outcome, places: Sequence[Place]) -> None:
+    def count(self, outcome: Outcome, places: Sequence[Place], first: int = 0) -> None:
         report = self.report
         report.accepted += outcome.accepted
         report.duplicates += outcome.duplicates
         for index, reason in outcome.rejected:
-            self.reject(places[index], InvalidInput(reason))
+            self.reject(places[first + index], InvalidInput(reason))
         done = report.accepted + report.duplicates + report.rejected
         self.watcher.progressed("Storing", done, report.read)

@@ -20,14 +20,15 @@ def merge(rows: Sequence[Fields]) -> Fields:
     if len(rows) == 1:
         return rows[0]
     merged: Fields = {}
+    is_log = any("has user" in row for row in rows)
     for name, values in _by_name(rows).items():
         if name == "attributes":
             merged[name] = {key: _most_given(given) for key, given in _by_name(values).items()}
         elif name in _POOLED:
             merged[name] = _by_frequency(e for entries in values for e in entries)[: limits.FIELDS]
-        elif name == "text" and any(
-            "has user" in row for row in rows
-        ):  # each user's own words: tags, reviews
+        elif name == "image":  # a shop lists the main picture first
+            merged[name] = values[0]
+        elif name == "text" and is_log:  # each user's own words: tags, reviews
             merged[name] = "\n".join(_by_frequency(values))[: limits.TEXT_LENGTH]
         else:
             merged[name] = _most_given(values)

@@ -7,12 +7,25 @@ DateOrder = Literal["dmy", "mdy"]
 TimeUnit = Literal["s", "ms", "us", "ns", "spreadsheet"]
 DecimalMark = Literal["point", "comma"]
 FloatIds = Literal["integer", "keep"]
+Quoting = Literal["standard", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     encoding: str = "utf-8-sig"
     """The text encoding, such as cp1252, utf-16 or gb18030."""
+    columns: str | None = None
+    """The names of the columns of a file that has no header, such as user_id,item_id,rating."""
+    separator: str | None = None
+    """What separates cells, such as :: or tab. By default the header tells."""
+    quoting: Quoting | None = None
+    """Whether quotation marks enclose cells (standard) or are plain text (none)."""
+    sheet: str | None = None
+    """The sheet to read, in a workbook of several."""
+    member: str | None = None
+    """The file to read, in a zip archive of several."""
+    sql: str | None = None
+    """A DuckDB query over the table `file`, whose result is imported instead."""
     float_ids: FloatIds | None = None
     """Whether the id 17850.0 means 17850 (integer) or is meant as written (keep)."""
     decimal: DecimalMark | None = None
@@ -75,6 +88,10 @@ class ItemOptions(RecordOptions):
     """The column of times from which items may be shown."""
     expire_time_col: str | None = None
     """The column of times from which items are no longer shown."""
+    retire_missing: bool = False
+    """The files are the whole catalogue: hide the items that they lack, until these return."""
+    replace_embeddings: bool = False
+    """Remove every stored embedding first, if those of the files have another length."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,13 @@
 """What became of an import's rows, and how a caller watches one."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.records import RATING, Event
 
 _EXAMPLES = 3
 
@@ -45,10 +48,21 @@ class Report:
     accepted: int = 0
     duplicates: int = 0
     causes: dict[str, Cause] = field(default_factory=dict)
+    retired: int = 0
+    """Items hidden by `retire_missing`."""
+    types: Counter[str] = field(default_factory=Counter)
+    """How many valid events of each type were read."""
+    best_rating: float = 0
 
     @property
     def rejected(self) -> int:
         return sum(cause.rows for cause in self.causes.values())
+
+    def note_events(self, events: Sequence[Event]) -> None:
+        self.types.update([event.type for event in events])
+        if RATING in self.types:
+            ratings = [event.value or 0 for event in events if event.type == RATING]
+            self.best_rating = max([self.best_rating, *ratings])
 
     def count(self, rejection: Rejection) -> None:
         cause = self.causes.get(rejection.cause) or self.causes.setdefault(rejection.cause, Cause())

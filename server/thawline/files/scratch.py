@@ -1,6 +1,8 @@
 """DuckDB as scratch space. It sorts and groups on disk, so memory does not grow with a file."""
 
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -69,26 +71,40 @@ def in_order(
     return fetch(db, f"FROM unsorted ORDER BY {order}", ROW_BATCH)
 
 
-class Shelf:
-    """Holds values on disk, so that only their numbers have to be sorted."""
+class TextFile:
+    """Lines on disk, for as long as this object lives."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._path = Path(tempfile.mkdtemp(prefix="thawline-"), "lines")
+        weakref.finalize(self, shutil.rmtree, self._path.parent, ignore_errors=True)
+        with self._path.open("w", encoding="utf-8") as file:
+            file.writelines(line + "\n" for line in lines)
+
+    def lines(self) -> Iterator[str]:
+        with self._path.open(encoding="utf-8") as file:
+            yield from file
+
+
+class SpillFile:
+    """Holds values on disk, so that only their offsets have to be sorted."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
     def put(self, value: object) -> int:
-        number = self._file.tell()
+        offset = self._file.tell()
         self._file.write(to_json(value) + b"\n")
-        return number
+        return offset
 
-    def get(self, number: int) -> Any:
-        self._file.seek(number)
+    def get(self, offset: int) -> Any:
+        self._file.seek(offset)
         return from_json(self._file.readline())
 
 
 @contextmanager
-def shelf() -> Iterator[Shelf]:
-    with _temporary_folder() as folder, (folder / "shelf").open("w+b") as file:
-        yield Shelf(file)
+def spill_file() -> Iterator[SpillFile]:
+    with _temporary_folder() as folder, (folder / "values").open("w+b") as file:
+        yield SpillFile(file)
 
 
 def fetch(db: duckdb.DuckDBPyConnection, query: str, size: int) -> Iterator[list[tuple[Any, ...]]]:

@@ -17,7 +17,7 @@ from thawline.domain.records import Event
 from thawline.domain.writes import Outcome, Write
 from thawline.store import copying, housekeeping, opening, reading, rows, schema, values, writing
 from thawline.store.columns import EventColumns, read_columns
-from thawline.store.database import SMALL_PAGE, Database, Row
+from thawline.store.database import SMALL_PAGE, Database, Row, among
 from thawline.store.exposures import Exposures
 from thawline.store.parts import sync
 from thawline.store.schema import events, fingerprints, items, log
@@ -31,6 +31,7 @@ _NEWEST = select(log.c.newest_event_time)
 _ERASURE = select(log.c.erasure_position, log.c.erasure_time)
 _ITEM = select(items).where(items.c.item_id == bindparam("item_id"))
 _EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
+_STORED_IDS = select(events.c.event_id).where(among(events.c.event_id))
 _COUNT_EVENTS = select(func.count()).where(events.c.position > bindparam("after"))
 _FINGERPRINT = select(fingerprints.c.token).where(fingerprints.c.position == bindparam("position"))
 
@@ -157,6 +158,10 @@ class Store:
     def iter_aliases(self) -> Iterator[tuple[str, str]]:
         """(anonymous id, user id)."""
         return self._scan(select(schema.aliases), "")
+
+    def stored_event_ids(self, event_ids: Collection[str]) -> list[str]:
+        with self.database.reading() as session:
+            return session.column(_STORED_IDS, ids=event_ids)
 
     def count_events(self, after: int = 0) -> int:
         with self.database.snapshot(patient=True) as session:

@@ -40,6 +40,14 @@ class Attributes:
         self._keys = _keys(table, columns)
         self._counts = _survey(table, columns)
         self._kinds = {column: _prevailing(count) for column, count in self._counts.items()}
+        # WooCommerce answers a header such as `In stock?` with 1 or 0.
+        self._yes_or_no = {
+            column
+            for column in columns
+            if table.columns[column].endswith("?")
+            and {cell for cell in table.cells(column) if readings(cell)}
+            in ({"0"}, {"1"}, {"0", "1"})
+        }
         self._numbers = {column: Numbers(table, column, options.decimal) for column in columns}
         self._times = {column: Times(table, column, options) for column in columns}
         self._zone = zone_named(options.timezone)
@@ -53,6 +61,8 @@ class Attributes:
 
     def _describe(self, column: int) -> str:
         kind, count = self._kinds[column], self._counts[column]
+        if column in self._yes_or_no:
+            return "boolean"
         if kind != "text" and count["text"]:
             return f"{kind}; {count['text']:,} of {count.total():,} cells are not, and stay text"
         return kind
@@ -61,6 +71,8 @@ class Attributes:
         if isinstance(cell, Json):
             return _from_json(cell)
         text, kind = read_text(self._table, cell), self._kinds[column]
+        if text in ("0", "1") and column in self._yes_or_no:
+            return text == "1"
         if kind == "text":
             return text
         if _is_blank(text):

@@ -1,6 +1,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -10,7 +11,7 @@ from thawline.files.cells.text import read_text
 from thawline.files.report import Ambiguous, BadCell
 from thawline.files.tables import Json, Table
 
-_PRINTED_LIST = re.compile(r"""\[(?:\s*(?:'[^']*'|"[^"]*")\s*,?)*\]""")  # as Python prints one
+_PRINTED_LIST = re.compile(r"""\[(?:[][\s,]|'[^']*'|"[^"]*")*\]""")  # as Python prints one
 _SAMPLE = 10_000
 
 
@@ -31,22 +32,30 @@ class Lists:
         text = cell.strip()
         if text.startswith("["):
             with suppress(ValueError, RecursionError):
-                entries = json.loads(text)
-                if any(isinstance(entry, list | dict) for entry in entries):
-                    raise BadCell(f"{self._name} is not a flat list", text)
-                return [str(entry) for entry in entries if entry is not None]
+                return list(self._leaves(json.loads(text)))
             if _PRINTED_LIST.fullmatch(text):
                 return [entry[1:-1] for entry in re.findall(r"""'[^']*'|"[^"]*\"""", text)]
         if isinstance(cell, Json) or self._given == "":
             return [text]
         if separator := self._given or self._separator:
-            return text.split(separator)
+            entries = text.replace("\\" + separator, "\0").split(separator)  # WooCommerce's escape
+            return [entry.replace("\0", separator) for entry in entries]
         if "," not in text or self._commas_are_rare:
             return [text]
         raise Ambiguous(
             f"{self._name} {quoted(text)} may be one entry or several: pass --list-separator ',' "
             "to split it, or --list-separator '' to keep it whole"
         )
+
+    def _leaves(self, value: object) -> Iterator[str]:
+        """A list of lists, such as several paths in a taxonomy, gives all of their entries."""
+        if isinstance(value, dict):
+            raise BadCell(f"{self._name} holds objects (--sql can pick a field)", json.dumps(value))
+        if isinstance(value, list):
+            for entry in value:
+                yield from self._leaves(entry)
+        elif value is not None:
+            yield str(value)
 
     @cached_property
     def _separator(self) -> str | None:

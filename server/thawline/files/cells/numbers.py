@@ -23,15 +23,22 @@ _TO_PLAIN = {
     "comma": str.maketrans(",", ".", ". '’"),
 }
 _PLAIN = re.compile(r"-?\d{1,15}(?:\.\d\d?)?")
-_CURRENCY = re.compile(r"^([-+]?)[$€£¥₹₩] ?| ?[$€£¥₹₩]$")
+_CURRENCY_CODES = (
+    "AED ARS AUD BDT BGN BHD BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GEL GHS HKD "
+    "HUF IDR ILS INR ISK JOD JPY KES KRW KWD KZT LKR MAD MXN MYR NGN NOK NPR NZD OMR PEN PHP PKR "
+    "PLN QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU UZS VND XAF XOF ZAR"
+)
+_SIGN = r"(?:(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥₹₩₽₺₪₫฿₱₴]|zł|Kč|kr\.?|元|円|{})".format(
+    _CURRENCY_CODES.replace(" ", "|")
+)
+_CURRENCY = re.compile(rf"^([-+]?){_SIGN} ?| ?{_SIGN}$")
 
 
 def readings(cell: str) -> dict[DecimalMark, float]:
     """The cell's value under each decimal mark that fits it."""
     text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
-    if text.startswith("(") and text.endswith(
-        ")"
-    ):  # two ways in which accountants write a negative
+    # Accountants write a negative as (3) or 3-.
+    if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-"):
         text = "-" + text[:-1]

@@ -28,6 +28,8 @@ def id_reader(table: Table, column: int, float_ids: FloatIds | None) -> Callable
 
     def read(cell: str) -> str:
         text = cell if typed else cell.strip()
+        if text == "(not set)":  # Google Analytics
+            raise BadCell(f"{name} is empty", text)
         if text in MISSING and (not text or not typed or isinstance(cell, Json)):
             raise BadCell(f"{name} is empty", text)
         if typed and isinstance(cell, Json) and not text[-1].isdigit():

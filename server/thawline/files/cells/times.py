@@ -19,7 +19,9 @@ _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?:Z|[-+][\d:]+)?")
 _CLOCK = re.compile(
     r"(?:[\s,]+(?:at\s+)?|T|^)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[-+]\d\d(?::?\d\d)?)?$",
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>Z|UTC|GMT)?\s*"
+    # Go and JavaScript put the zone's name after its offset.
+    r"(?:(?P<offset>[-+]\d\d(?::?\d\d)?)(?: [a-z]{3,5}| [-+]\d+| \(.*\))?(?: m=\S+)?)?$",
     re.IGNORECASE,
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
@@ -30,6 +32,9 @@ _DATE_NOISE = re.compile(
 _LIKE_DATE = re.compile(
     r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/. ])\w{1,3}\3\d{4}\b"
     r"|[A-Z][a-z]{2,8}\.? \d\d?, \d{4}\b"
+)
+_LIKE_TIME = re.compile(  # since 1995, in any unit; or a date in short
+    r"(1\d|[89])\d{8}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d|\d\d?/\d\d?/\d\d( .*)?"
 )
 
 _MICROS: dict[TimeUnit, int | Decimal] = {
@@ -65,7 +70,7 @@ def looks_like_date(cell: str) -> bool:
 
 
 def looks_like_time(cell: str) -> bool:
-    return looks_like_date(cell) or bool(re.fullmatch(r"1\d{9}(\d{3})?", cell))
+    return looks_like_date(cell) or bool(_LIKE_TIME.fullmatch(cell))
 
 
 class Times:

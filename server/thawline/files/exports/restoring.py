@@ -64,9 +64,7 @@ def import_export(store: Store, folder: Path | str, watcher: Watcher | None = No
     for kind, path in zip(layout.COLUMNS, newest, strict=True):
         if path.stat().st_size:
             job = Job(store, path, watcher, report)
-            restore(
-                job, job.tables(FileOptions.encoding, {Role("mark", None, ()): layout.MARK}), kind
-            )
+            restore(job, job.tables(FileOptions(), {Role("mark", None, ()): layout.MARK}), kind)
     return report
 
 

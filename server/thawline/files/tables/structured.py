@@ -1,27 +1,36 @@
-"""Formats whose rows are objects: JSON Lines and Parquet. Nested fields get dotted names."""
+"""Formats whose rows are objects: JSON and Parquet. Nested fields get dotted names."""
 
 import glob
 import json
-import shutil
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 from pydantic_core import from_json
 
 from thawline.domain.errors import InvalidInput
 from thawline.files.report import BadCell
-from thawline.files.scratch import RECORD_BATCH, database, fetch
-from thawline.files.tables.table import Json, OnBadRow, Row, Table, open_bytes, read_lines
+from thawline.files.scratch import RECORD_BATCH, TextFile, database, fetch
+from thawline.files.tables.source import Source
+from thawline.files.tables.table import CountKnown, Json, OnBadRow, Row, Table
 
 _MAX_COLUMNS = 10_000
 
 
+class _Layout(NamedTuple):
+    columns: list[str]
+    unnested: str | None = None
+    """A list of objects, each of which makes a row."""
+    prefix: str = ""
+
+
 class Structured(Table):
     typed = True
+    known: CountKnown
 
     @abstractmethod
     def lines(self) -> Iterator[str]:
@@ -40,65 +49,110 @@ class Structured(Table):
             elif text.strip():
                 on_bad_row(line, BadCell("the line is not a valid JSON object", text.strip()))
 
-    @cached_property
+    @property
     def columns(self) -> list[str]:  # type: ignore[override]
-        """From every row: a field may first appear on the last."""
-        names: dict[str, Any] = {}
-        for _, record in self.objects():
-            names.update(_flatten(record))
-            if len(names) > _MAX_COLUMNS:
-                raise InvalidInput(f"{self.path} has more than {_MAX_COLUMNS} different fields")
-        return list(names)
+        return self._layout.columns
+
+    @property
+    def unnested(self) -> str | None:
+        return self._layout.unnested
 
     def rows(self, on_bad_row: OnBadRow = lambda line, error: None) -> Iterator[Row]:
-        columns = self.columns
+        columns, unnested, prefix = self._layout
         for line, record in self.objects(on_bad_row):
-            values = map(_flatten(record).get, columns)
-            yield line, [value if type(value) is str else _as_cell(value) for value in values]
+            flat = _flatten(record)
+            entries = _entries(flat.get(unnested)) if unnested else None
+            for fields in [flat | _prefixed(prefix, e) for e in entries] if entries else [flat]:
+                values = map(fields.get, columns)
+                yield line, [value if type(value) is str else _as_cell(value) for value in values]
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        """From every row: a field may first appear on the last."""
+        names: dict[str, Any] = {}
+        lists: dict[str, dict[str, Any]] = defaultdict(dict)
+        for _, record in self.objects():
+            names.update(flat := _flatten(record))
+            for name, value in flat.items() if list in map(type, flat.values()) else ():
+                for entry in _entries(value):
+                    if len(lists[name]) < _MAX_COLUMNS:
+                        lists[name].update(entry)
+            if len(names) > _MAX_COLUMNS:
+                raise InvalidInput(f"{self.path} has more than {_MAX_COLUMNS} different fields")
+        if self.known(list(names))[1]:  # the `id` of a row's pictures or variants is not its own
+            for inner in lists.values():
+                inner.pop("id", None)
+        layouts = [_Layout(list(names))] + [
+            _Layout([n for n in names | _prefixed(prefix, inner) if n != name], name, prefix)
+            for name, inner in lists.items()
+            for prefix in ("", f"{name}.")
+        ]
+        # A list is unnested only for an id that the row itself lacks, such as an order's items.
+        return max(layouts, key=lambda layout: self.known(layout.columns)[0])
 
 
 class JsonLines(Structured):
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.path = path
-        self._encoding = encoding
+    def __init__(self, source: Source) -> None:
+        self.path = source.path
+        self._source = source
 
     def lines(self) -> Iterator[str]:
-        return read_lines(self.path, self._encoding)
+        return self._source.lines()
+
+
+class JsonDocument(Structured):
+    """An array of objects, or objects that span lines."""
+
+    def __init__(self, source: Source) -> None:
+        self.path = source.path
+        with database() as (db, folder):
+            with (copy := folder / "document.json").open("w", encoding="utf-8") as file:
+                file.writelines(source.lines())
+            try:
+                db.execute(
+                    "SELECT json(json) FROM read_json_objects(?, format = 'auto', "
+                    "maximum_object_size = 268435456)",
+                    [str(copy)],
+                )
+                pages = iter(lambda: db.fetchmany(RECORD_BATCH), [])
+                self._rows = TextFile(text for page in pages for (text,) in page)
+            except duckdb.Error as error:
+                reason = str(error).splitlines()[0].replace(str(copy), self.path.name)
+                raise InvalidInput(f"{self.path} is not valid JSON: {reason}") from error
+
+    def lines(self) -> Iterator[str]:
+        return self._rows.lines()
 
 
 class Parquet(Structured):
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Source) -> None:
+        self.path = source.path
+        self._source = source
+
+    def attach(self, db: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        """As the view `file`."""
+        pattern = glob.escape(str(self._source.unpacked(folder).absolute()))
+        db.read_parquet(pattern, hive_partitioning=False).create_view("file")
 
     def lines(self) -> Iterator[str]:
         with database() as (db, folder):
-            pattern = glob.escape(str(self._seekable(folder).absolute()))
             try:
-                db.read_parquet(pattern, hive_partitioning=False).create_view("file")
-                yield from (
-                    text for rows in fetch(db, _as_json(db), RECORD_BATCH) for (text,) in rows
-                )
+                self.attach(db, folder)
+                yield from json_rows(db, "file")
             except duckdb.Error as error:
                 reason = str(error).splitlines()[0]
                 raise InvalidInput(f"cannot read {self.path}: {reason}") from error
 
-    def _seekable(self, folder: Path) -> Path:
-        if self.path.suffix.lower() != ".gz":
-            return self.path
-        copy = folder / "unpacked.parquet"
-        with open_bytes(self.path) as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target)
-        return copy
 
-
-def _as_json(db: duckdb.DuckDBPyConnection) -> str:
-    file = db.view("file")
+def json_rows(db: duckdb.DuckDBPyConnection, view: str) -> Iterator[str]:
+    relation = db.view(view)
     cells = []
-    for name, kind in zip(file.columns, file.types, strict=True):
+    for name, kind in zip(relation.columns, relation.types, strict=True):
         column = '"' + name.replace('"', '""') + '"'
         # Widened directly, a 32-bit 4.1 would become 4.099999904632568.
         cells.append(f"{column} := {column}" + ("::VARCHAR::DOUBLE" if kind == "FLOAT" else ""))
-    return f"SELECT to_json(struct_pack({', '.join(cells)})) FROM file"
+    query = f"SELECT to_json(struct_pack({', '.join(cells)})) FROM {view}"
+    return (text for rows in fetch(db, query, RECORD_BATCH) for (text,) in rows)
 
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
@@ -107,10 +161,21 @@ def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     flat = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            flat.update({f"{key}.{inner}": leaf for inner, leaf in _flatten(value).items()})
+            flat.update(_prefixed(f"{key}.", _flatten(value)))
         else:
             flat[key] = value
     return flat
+
+
+def _prefixed(prefix: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in fields.items()}
+
+
+def _entries(value: object) -> list[dict[str, Any]]:
+    """Those of a list of objects."""
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return []
+    return [_flatten(entry) for entry in value if isinstance(entry, dict)]
 
 
 def _as_cell(value: object) -> str:

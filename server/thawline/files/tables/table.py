@@ -1,16 +1,14 @@
-import gzip
-import io
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import IO, cast
 
-from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.errors import InvalidInput
 
 Row = tuple[int, list[str]]
 OnBadRow = Callable[[int, InvalidInput], None]
+CountKnown = Callable[[Sequence[str]], tuple[int, int]]
+"""Of some column names, how many the caller needs, and how many it has a use for."""
 
 
 class Json(str):
@@ -18,13 +16,19 @@ class Json(str):
 
 
 class Table(ABC):
-    """A file that can be read any number of times, in constant memory."""
+    """A file that can be read any number of times."""
 
     path: Path
     columns: list[str]
     typed: bool
     """The format tells text from numbers, so its text is exact and nothing has to be inferred."""
     separator: str = ""
+    header_looks_like_data: bool = False
+
+    @property
+    def unnested(self) -> str | None:
+        """The list, if any, each of whose entries makes a row."""
+        return None
 
     @abstractmethod
     def rows(self, on_bad_row: OnBadRow = lambda line, error: None) -> Iterator[Row]:
@@ -33,27 +37,7 @@ class Table(ABC):
     def cells(self, column: int) -> Iterator[str]:
         return (cell for _, row in self.rows() if (cell := row[column].strip()))
 
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():
-        raise InvalidInput(f"{path} is not a regular file")
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield cast(IO[bytes], stream)
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InvalidInput(f"cannot read {path}: {reason}") from error
-
-
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    with open_bytes(path) as stream:
-        try:
-            yield from io.TextIOWrapper(stream, encoding, newline="")
-        except LookupError:
-            raise InvalidInput(f"--encoding {quoted(encoding)} is not a known encoding") from None
-        except UnicodeError:
-            raise InvalidInput(
-                f"{path} is not {encoding.removesuffix('-sig')} text: name its encoding with "
-                "--encoding (Windows programs often save cp1252 or utf-16)"
-            ) from None
+    def mostly(self, column: int, test: Callable[[str], object]) -> bool:
+        """Whether most of the cells at the top of a column pass a test."""
+        cells = [cell for _, row in islice(self.rows(), 20) if (cell := row[column].strip())]
+        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
