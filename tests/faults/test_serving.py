@@ -92,20 +92,23 @@ def test_postgresql_goes_away_and_comes_back(site, fail, recover):
     with open_store(site.url) as store:
 
         def enrolled():
-            with store.engine.connect() as connection:
-                return {row.user_id for row in connection.execute(schema.enrolments.select())}
+            with store.database.reading() as session:
+                return {row[1] for row in session.rows(schema.enrolments.select())}
 
-        eventually(lambda: f"after {fail}" in enrolled())
-        assert f"during {fail}" not in enrolled()
-        _, exposures = store.exposures.recent(0, 0, "", 100_000)
-    (kept,) = [each for each in exposures if each.request_id == unsound.request_id]
+        def exposures():
+            return store.exposures.recent(0, 0, "", 100_000)[1]
+
+        # Exposures are written in order, each a moment after its enrolment.
+        eventually(lambda: f"after {fail}" in {each.user_id for each in exposures()})
+        assert f"after {fail}" in enrolled() and f"during {fail}" not in enrolled()
+        (kept,) = [each for each in exposures() if each.request_id == unsound.request_id]
     assert (kept.degraded, kept.experiment, kept.variant) == (True, "", "")
 
 
 @pytest.mark.slow
 def test_a_frozen_writer_stops_writes_but_no_lists(site):
     event = Event(event_id="held", user_id="held", item_id="i1")
-    with open_store(site.url) as store, store.database.writing(patient=True):
+    with open_store(site.url) as store, store.database.writing(no_timeout=True):
         write_is_refused(site.connect(timeout=120), event)
         assert serves_its_model(site)
     assert site.client.record_events([event]).accepted == 1

@@ -17,7 +17,7 @@ from thawline_migrations import VERSION_TABLE
 
 
 def test_the_migrations_build_the_declared_schema(store):
-    with store.engine.connect() as connection:
+    with store.database.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
         inspector = sa.inspect(connection)

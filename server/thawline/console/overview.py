@@ -47,7 +47,7 @@ def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, A
     now = clock.now()
     numbers = range(now // width + 1 - bars, now // width + 1)
     period = {"since": numbers.start * width, "until": numbers.stop * width}
-    with store.exposures.database.snapshot(patient=True) as session:
+    with store.exposures.database.snapshot(no_timeout=True) as session:
         traffic = session.rows(_TRAFFIC, width=width, **period)
         latencies = 1000 * np.array(session.column(_LATENCIES, **period))
     by_bar: dict[int, Counter[str]] = {number: Counter() for number in numbers}

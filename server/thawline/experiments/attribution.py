@@ -68,10 +68,10 @@ def credit_events(
     head = store.head()
     live = {name: record for name, record in records.items() if record.stop > seen_at - _STRAGGLERS}
     for after in range(settled, head if live else 0, _STRIDE):
-        with store.database.snapshot(patient=True) as session:
+        with store.database.snapshot(no_timeout=True) as session:
             found = session.rows(_EVENTS, after=after, through=after + _STRIDE, ids=list(live))
         if new := list(_credits(store, live, weights, list(map(_Event._make, found)))):
-            with store.database.writing(patient=True) as session:
+            with store.database.writing(no_timeout=True) as session:
                 session.replace(credits, new)
     if settled < head and abs(now - seen_at) >= PATIENCE:
         store.put_setting(_PROGRESS, (seen, head, now))
@@ -122,7 +122,7 @@ def _offer(source: _List, user_id: str, events: list[_Event], found: dict[int, _
 
 def _candidates(store: Store, batch: Sequence[_Event], window: int) -> Iterator[Row]:
     user_ids = {event.user_id for event in batch}
-    with store.exposures.database.snapshot(patient=True) as session:
+    with store.exposures.database.snapshot(no_timeout=True) as session:
         if len(user_ids) >= _SCAN_FROM:
             yield from chain.from_iterable(session.stream(_ALL_LISTS))
         elif batch:

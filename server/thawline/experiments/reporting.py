@@ -36,7 +36,7 @@ def report(config: Config, store: Store, name: str, now: int | None = None) -> R
         raise NotFound(f"no experiment is named {quoted(name)} ({known})")
     roll_up(config, store, now)
     experiment, stop = record = records[name]
-    with store.database.snapshot(patient=True) as session:
+    with store.database.snapshot(no_timeout=True) as session:
         cohort = read_cohort(session, name, record, now)
         speeds = session.rows(_SPEEDS, name=name)
     variants = variant_results(experiment, cohort, speeds)

@@ -26,7 +26,7 @@ class Roster:
     def load(self, user_ids: Set[str]) -> None:
         if not (new := {user_id for user_id in user_ids if user_id not in self._periods}):
             return
-        with self._store.database.snapshot(patient=True) as session:
+        with self._store.database.snapshot(no_timeout=True) as session:
             owners = identity.owners(session, new)
             found = session.rows(_ENROLMENTS, ids={owners.get(each, each) for each in new})
         periods: dict[str, list[tuple[str, str, int, int]]] = {}

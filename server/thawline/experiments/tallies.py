@@ -60,7 +60,7 @@ def _tally_batch(store: Store, records: Mapping[str, Record], last: int) -> bool
     """Whether there may be more to do."""
     with store.database.reading() as session:
         saved, ((_, erasure_time),) = session.value(_SETTING), session.rows(_ERASURE)
-    with store.exposures.database.snapshot(patient=True) as session:
+    with store.exposures.database.snapshot(no_timeout=True) as session:
         mark = Bookmark(*json.loads(saved or "[]"))
         if (after := _resume(session, mark, last)) >= last:
             return False
@@ -71,7 +71,7 @@ def _tally_batch(store: Store, records: Mapping[str, Record], last: int) -> bool
             after = through
         newest = max(mark.time, session.value(_NEWEST, id=after) or -1)
         mark = Bookmark(after, session.value(_REQUEST, id=after) or "", newest)
-    with store.database.writing(patient=True) as session:
+    with store.database.writing(no_timeout=True) as session:
         if session.value(_SETTING) == saved:
             _add(session, list_totals, _without_erased(session, batch.totals, erasure_time))
             _add(session, list_speeds, batch.speeds)

@@ -1,14 +1,16 @@
 """What the store needs of a database, and the part that SQLite and PostgreSQL share.
 
 Statements are written in SQLAlchemy Core, compiled once, and run on the driver's own cursor,
-because SQLAlchemy's work for each row costs more than the database's.
+because SQLAlchemy's work for each row and each pool checkout costs more than the database's.
 """
 
+import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
@@ -20,13 +22,16 @@ from thawline.domain.errors import ThawlineError, Unavailable
 Row = tuple[Any, ...]
 PAGE = 20_000
 SMALL_PAGE = 1_000  # for rows that may be large, such as items
-POOL: dict[str, Any] = {
-    "isolation_level": "AUTOCOMMIT",  # transactions are begun by name, in `Database`
-    "pool_size": 4,
-    "max_overflow": 12,
-    "pool_use_lifo": True,
+ENGINE_OPTIONS: dict[str, Any] = {
+    "isolation_level": "AUTOCOMMIT",  # `Database` begins transactions and pools connections itself
+    "poolclass": sa.NullPool,
     "hide_parameters": True,
 }
+Mode = Literal["snapshot", "write"]
+
+_MAX_CONNECTIONS = 16
+_MAX_IDLE = 4
+_SCALARS = str, bytes, int, float, type(None)
 
 
 class DiskFull(Unavailable):
@@ -43,21 +48,22 @@ def among(column: sa.ColumnElement[Any], name: str = "ids") -> sa.ColumnElement[
     return _Among(column, sa.bindparam(name))
 
 
-@compiles(_Among, "sqlite")
-def _among_on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(_Among)
+def _compile_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{column} IN (SELECT value FROM json_each({values}))"
-
-
-@compiles(_Among, "postgresql")
-def _among_on_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    if options.get("single"):
+        return f"{column} = {values}"
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each({values}))"
     return f"{column} = ANY({values})"
 
 
 @lru_cache(maxsize=512)
-def _compile(statement: sa.ClauseElement, dialect: sa.Dialect) -> tuple[str, dict[str, Any]]:
-    compiled = statement.compile(dialect=dialect)
+def _compile(
+    statement: sa.ClauseElement, dialect: sa.Dialect, single: bool = False
+) -> tuple[str, dict[str, Any]]:
+    """With `single`, each list of `among` is one plain value, which is cheaper to look up."""
+    compiled = statement.compile(dialect=dialect, compile_kwargs={"single": single})
     assert isinstance(compiled, SQLCompiler)
     names = compiled.bind_names.items()
     return str(compiled), {name: bind.effective_value for bind, name in names if not bind.required}
@@ -73,10 +79,13 @@ class Session(ABC):
         self.driver: Any = connection.connection.driver_connection
 
     def run(self, statement: sa.ClauseElement, **values: Any) -> Any:
-        sql, constants = _compile(statement, self.dialect)
-        for name, value in values.items():
-            if isinstance(value, Collection) and not isinstance(value, str | bytes):
-                values[name] = self._list(value)
+        lists = {name: value for name, value in values.items() if not isinstance(value, _SCALARS)}
+        single = True
+        for members in lists.values():
+            single &= len(members) == 1
+        for name, members in lists.items():
+            values[name] = next(iter(members)) if single else self._list(members)
+        sql, constants = _compile(statement, self.dialect, single)
         return self.driver.execute(sql, constants | values)
 
     def rows(self, statement: sa.ClauseElement, **values: Any) -> list[Row]:
@@ -105,14 +114,26 @@ class Session(ABC):
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Rows are in column order. Short ones leave the first columns to the database."""
         if rows:
-            names = table.columns.keys()[-len(rows[0]) :]
-            self._insert(table.name, [f'"{name}"' for name in names], rows)
+            self._insert(table, rows)
 
     def replace(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Inserts rows in place of those with the same key, which is the first column."""
         if rows:
             self.run(_delete_by_key(table), ids=[row[0] for row in rows])
             self.insert(table, rows)
+
+    def is_open(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self.connection.invalidate()
+
+    @abstractmethod
+    def begin(self, mode: Mode, timeout: float) -> None:
+        """A write first takes the write lock. `timeout` may be infinite."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
 
     @abstractmethod
     def _streaming_cursor(self) -> Any: ...
@@ -121,7 +142,14 @@ class Session(ABC):
     def _list(self, values: Collection[Any]) -> object: ...
 
     @abstractmethod
-    def _insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None: ...
+    def _insert(self, table: sa.Table, rows: Sequence[Row]) -> None: ...
+
+
+@lru_cache
+def last_columns(table: sa.Table, count: int) -> str:
+    """The target of an INSERT or COPY."""
+    names = ",".join(f'"{name}"' for name in table.columns.keys()[-count:])
+    return f"{table.name} ({names})"
 
 
 @lru_cache
@@ -131,44 +159,60 @@ def _delete_by_key(table: sa.Table) -> sa.Delete:
 
 class Database(ABC):
     engine: sa.Engine
-    name: str
-    """Safe to show."""
-    _session: type[Session]
     _driver_error: type[Exception]
-    _begin_snapshot: str
+
+    def __init__(self, name: str, timeout: float) -> None:
+        self.name = name
+        """Safe to show."""
+        self._timeout = timeout
+        self._idle: list[Session] = []
+        self._slots = threading.Semaphore(_MAX_CONNECTIONS)
+
+    def reading(self) -> AbstractContextManager[Session]:
+        """Each statement sees the latest commit."""
+        return self._borrow(None)
+
+    def snapshot(self, no_timeout: bool = False) -> AbstractContextManager[Session]:
+        """All statements see one commit."""
+        return self._borrow("snapshot", no_timeout)
+
+    def writing(self, no_timeout: bool = False) -> AbstractContextManager[Session]:
+        """A transaction under the write lock, which is fair and shared by all processes."""
+        return self._borrow("write", no_timeout)
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
-        """Each statement sees the latest commit."""
+    def _borrow(self, mode: Mode | None, no_timeout: bool = False) -> Iterator[Session]:
+        if not self._slots.acquire(timeout=self._timeout):
+            raise Unavailable(f"every connection to {self.name} is busy")
+        session = None
         try:
-            with self.engine.connect() as connection:
-                try:
-                    yield self._session(connection)
-                except self._driver_error:
-                    connection.invalidate()
-                    raise
-        except sa.exc.TimeoutError:
-            raise Unavailable(f"every connection to {self.name} is busy") from None
+            session = self._idle_session() or self._connect()
+            if mode:
+                session.begin(mode, math.inf if no_timeout else self._timeout)
+            yield session
+            if mode:
+                session.commit()
+            if len(self._idle) < _MAX_IDLE:
+                self._idle.append(session)
+                session = None
         except sa.exc.DBAPIError as error:
             raise self._explain(error.orig or error) from None
         except self._driver_error as error:
             raise self._explain(error) from None
+        finally:
+            self._slots.release()
+            if session:
+                with suppress(self._driver_error):
+                    session.driver.rollback()
+                session.close()
 
-    @contextmanager
-    def snapshot(self, patient: bool = False) -> Iterator[Session]:
-        """All statements see one commit. `patient` lifts the timeout, for work of any length."""
-        with self._transaction(self._begin_snapshot, patient) as session:
-            yield session
-
-    @contextmanager
-    def _transaction(self, begin: str, patient: bool) -> Iterator[Session]:
-        # The pool rolls back whatever is handed back without a commit.
-        with self.reading() as session:
-            if patient:
-                self._lift_timeout(session)
-            session.driver.execute(begin)
-            yield session
-            session.driver.commit()
+    def _idle_session(self) -> Session | None:
+        try:
+            while not (session := self._idle.pop()).is_open():
+                session.close()
+        except IndexError:
+            return None
+        return session
 
     def pages(
         self, query: sa.Select[Any], after: int | str, size: int = 0, **values: Any
@@ -186,11 +230,8 @@ class Database(ABC):
             after = rows[-1][0]
 
     def close(self) -> None:
-        self.engine.dispose()
-
-    @abstractmethod
-    def writing(self, patient: bool = False) -> AbstractContextManager[Session]:
-        """A transaction. Writers take turns, across processes."""
+        while session := self._idle_session():
+            session.close()
 
     @abstractmethod
     def is_shared(self) -> bool:
@@ -201,11 +242,15 @@ class Database(ABC):
 
     @abstractmethod
     def for_exposures(self) -> "Database":
-        """The same tables, with their own turns and cheaper commits."""
+        """The same tables, with their own write lock and cheaper commits."""
 
     @abstractmethod
     def prepare(self) -> None:
         """Makes lasting settings, once the database is known not to be a newer release's."""
+
+    @abstractmethod
+    def checkpoint(self) -> None:
+        """Moves the write-ahead log into the database, so that no commit has to."""
 
     @abstractmethod
     def scrub(self) -> None:
@@ -220,7 +265,7 @@ class Database(ABC):
         """Bytes on disk."""
 
     @abstractmethod
-    def _lift_timeout(self, session: Session) -> None: ...
+    def _connect(self) -> Session: ...
 
     @abstractmethod
     def _explain(self, error: BaseException) -> ThawlineError: ...

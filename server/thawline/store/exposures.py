@@ -81,6 +81,10 @@ class Exposures:
             )
         return found[-1][0] if len(found) == limit else last_id, list(map(to_exposure, found))
 
+    def last_id(self) -> int:
+        with self.database.reading() as session:
+            return int(session.value(_LAST_ID))
+
     def move(self, moves: Sequence[tuple[str, str | None]]) -> None:
         """Gives each user's exposures to another, or erases them."""
         with self.database.writing() as session:

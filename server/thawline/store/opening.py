@@ -1,5 +1,6 @@
 """From a URL to a database with today's tables."""
 
+import re
 import threading
 from importlib import resources
 from pathlib import Path
@@ -14,9 +15,14 @@ from thawline_migrations import VERSION_TABLE
 _MIGRATIONS = Path(str(resources.files("thawline_migrations")))
 _REVISION = sa.select(sa.table(VERSION_TABLE, sa.column("version_num")))
 _ALEMBIC = threading.Lock()  # it keeps its state in module globals
+_HOST = r"(?:\[[^\]@]+\]|[^@/?:,]+)(?::\d+)?"
+_SEVERAL_HOSTS = re.compile(rf"(postgres[\w+]*://(?:[^@]*@)?)({_HOST}(?:,{_HOST})+)([/?][^@]*|)")
 
 
 def connect(address: str, timeout: float) -> Database:
+    hosts = ""
+    if several := _SEVERAL_HOSTS.fullmatch(address):
+        address, hosts = several[1] + several[3], several[2]
     try:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
@@ -29,7 +35,7 @@ def connect(address: str, timeout: float) -> Database:
             raise InvalidInput("storage.url: write an @ in the password as %40")
         from thawline.store.postgresql import Postgresql  # psycopg is slow to import
 
-        return Postgresql(url, timeout)
+        return Postgresql(url, hosts, timeout)
     raise InvalidInput("storage.url must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME")
 
 
@@ -38,7 +44,7 @@ def migrate(database: Database) -> None:
         current = _is_current(session, database.name)
     database.prepare()
     if not current:
-        with database.writing(patient=True) as session:
+        with database.writing(no_timeout=True) as session:
             if not _is_current(session, database.name):
                 _upgrade(session)
 
@@ -67,6 +73,6 @@ def _upgrade(session: Session) -> None:
     config = Config(attributes={"connection": session.connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     if not session.connection.in_transaction():
-        session.connection.begin()  # or Alembic would commit, ending this writer's turn early
+        session.connection.begin()  # or Alembic would commit, releasing the write lock early
     with _ALEMBIC:
         command.upgrade(config, "head")

@@ -3,32 +3,77 @@
 import errno
 import fcntl
 import json
-import math
 import os
 import shutil
 import sqlite3
 import time
-import weakref
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
 from thawline.domain.errors import ThawlineError, Unavailable
-from thawline.store.database import POOL, Database, DiskFull, Row, Session
+from thawline.store.database import (
+    ENGINE_OPTIONS,
+    Database,
+    DiskFull,
+    Mode,
+    Row,
+    Session,
+    last_columns,
+)
 
 _POLL = 0.0005
 _ROWS_A_STATEMENT = 256
-_PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
+_TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
 
 
 class SqliteSession(Session):
     dialect = SQLiteDialect(paramstyle="named")
+
+    def __init__(self, connection: sa.Connection, database: "Sqlite") -> None:
+        super().__init__(connection)
+        self._database = database
+        self._writing = False
+
+    @cached_property
+    def _locks(self) -> tuple[BinaryIO, BinaryIO]:
+        return self._database.lock_file("queue"), self._database.lock_file("write")
+
+    def lock(self, timeout: float) -> None:
+        """SQLite's own lock lets a busy writer starve others. Here, the holder of the queue lock
+        writes next. Checkpoints need this lock too: before 3.51.3, one that runs beside a write
+        can corrupt the database."""
+        (queue, write), deadline = self._locks, time.monotonic() + timeout
+        self._writing = _flock(queue, deadline) and _flock(write, deadline)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        if not self._writing:
+            raise Unavailable(f"another process has held {self._database.name} for too long")
+
+    def unlock(self) -> None:
+        if self._writing:
+            fcntl.flock(self._locks[1], fcntl.LOCK_UN)
+            self._writing = False
+
+    def begin(self, mode: Mode, timeout: float) -> None:
+        if mode == "write":
+            self.lock(timeout)
+        self.driver.execute("BEGIN IMMEDIATE" if mode == "write" else "BEGIN")
+
+    def commit(self) -> None:
+        self.driver.execute("COMMIT")
+        self.unlock()
+
+    def close(self) -> None:
+        super().close()
+        for file in vars(self).get("_locks", ()):
+            file.close()
 
     def _streaming_cursor(self) -> Any:
         return self.driver.cursor()
@@ -36,51 +81,50 @@ class SqliteSession(Session):
     def _list(self, values: Collection[Any]) -> str:
         return json.dumps(list(values), ensure_ascii=False)
 
-    def _insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        # Many rows a statement, since each statement hands the GIL over and must wait to get it
+    def _insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        # Many rows a statement, since each statement releases the GIL and must wait to get it
         # back. Sizes are powers of two, so that few statements need preparing.
-        # A failure undoes the whole transaction, and `OR FAIL` spares a copy of each page that
-        # SQLite would make so as to undo the statement alone.
-        start = f"INSERT OR FAIL INTO {table} ({','.join(columns)})"
-        marks, first = "?" * len(columns), 0
+        first = 0
         while first < len(rows):
             size = min(1 << (len(rows) - first).bit_length() - 1, _ROWS_A_STATEMENT)
-            values = ",".join([f"({','.join(marks)})"] * size)
             cells = list(chain.from_iterable(rows[first : first + size]))
-            self.driver.execute(f"{start} VALUES {values}", cells)
+            self.driver.execute(_insert_statement(table, len(rows[0]), size), cells)
             first += size
 
 
+@lru_cache
+def _insert_statement(table: sa.Table, width: int, rows: int) -> str:
+    # A failure undoes the whole transaction, and `OR FAIL` spares a copy of each page that SQLite
+    # would make so as to undo the statement alone.
+    values = ",".join([f"({','.join('?' * width)})"] * rows)
+    return f"INSERT OR FAIL INTO {last_columns(table, width)} VALUES {values}"
+
+
 class Sqlite(Database):
-    _session = SqliteSession
     _driver_error = sqlite3.Error
-    _begin_snapshot = "BEGIN"
 
     def __init__(self, path: Path, timeout: float, durable: bool = True) -> None:
+        super().__init__(str(path), timeout)
         self.path = path
-        self.name = str(path)
-        self._timeout = timeout
         self._durable = durable
         self._locks = path.with_name(f"{path.name}-locks")
         try:
             self._locks.mkdir(parents=True, exist_ok=True)
-            self._presence = os.open(self._locks / "open", os.O_RDONLY | os.O_CREAT, 0o666)
         except OSError as error:
             raise self._explain(error) from None
-        self._leave = weakref.finalize(self, os.close, self._presence)
+        self._presence = self.lock_file("open")
         fcntl.flock(self._presence, fcntl.LOCK_SH)
-        self._found_shared = False
         url = sa.URL.create("sqlite", database=self.name)
-        self.engine = sa.create_engine(url, creator=self._open, pool_timeout=timeout, **POOL)
+        self.engine = sa.create_engine(url, creator=self._open, **ENGINE_OPTIONS)
 
     def is_shared(self) -> bool:
-        self._found_shared = not _try_lock(self._presence)
+        shared = not _flock(self._presence, deadline=0)
         fcntl.flock(self._presence, fcntl.LOCK_SH)
-        return self._found_shared
+        return shared
 
     def close(self) -> None:
         super().close()
-        self._leave()
+        self._presence.close()
 
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, self._timeout, check_same_thread=False)
@@ -89,73 +133,61 @@ class Sqlite(Database):
             PRAGMA secure_delete = ON;
             PRAGMA cache_size = -49152;
             PRAGMA cache_spill = 30000;  -- a bulk commit then writes each page once
+            PRAGMA wal_autocheckpoint = 60000;  -- a server's supervisor checkpoints far sooner
             PRAGMA journal_size_limit = {320 << 20};
         """)
         return connection
 
-    @contextmanager
-    def writing(self, patient: bool = False) -> Iterator[Session]:
-        with self._turn(patient), self._transaction("BEGIN IMMEDIATE", patient) as session:
-            before = session.driver.total_changes
-            yield session
-            # Bulk commits rewrite much the same index pages, so a few of them share a
-            # checkpoint. Among small ones, which callers wait for, checkpoints come early.
-            pages = min(500 + 30 * (session.driver.total_changes - before), 60_000)
-            if self._found_shared:  # or a live write would wait for an import's long checkpoint
-                pages = 500
-            session.driver.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
+    def _connect(self) -> SqliteSession:
+        return SqliteSession(self.engine.connect(), self)
 
     @contextmanager
-    def _turn(self, patient: bool = False) -> Iterator[None]:
-        """SQLite's own lock lets a busy writer starve others. Here, whoever has got through
-        the queue lock writes next. Checkpoints, which run in commits, take turns too."""
-        deadline = time.monotonic() + (math.inf if patient else self._timeout)
-        with ExitStack() as turn:
-            with self._lock("queue", deadline) as queued:
-                if not (queued and turn.enter_context(self._lock("write", deadline))):
-                    raise Unavailable(f"another process has held {self.name} for too long")
-            yield
+    def _locked(self) -> Iterator[sqlite3.Connection]:
+        """The write lock, without a transaction."""
+        with self.reading() as session:
+            assert isinstance(session, SqliteSession)
+            session.lock(self._timeout)
+            yield session.driver
+            session.unlock()
 
     @contextmanager
     def lease(self, name: str) -> Iterator[bool]:
-        with self._lock(f"lease-{quote(name, safe='')}", deadline=0) as held:
-            yield held
+        with self.lock_file(f"lease-{quote(name, safe='')}") as file:
+            yield _flock(file, deadline=0)
 
-    @contextmanager
-    def _lock(self, name: str, deadline: float) -> Iterator[bool]:
-        try:
-            file = os.open(f"{self._locks}/{name}", os.O_RDONLY | os.O_CREAT, 0o666)
+    def lock_file(self, name: str) -> BinaryIO:
+        try:  # read-only, since it may be another account's
+            return os.fdopen(os.open(self._locks / name, os.O_RDONLY | os.O_CREAT, 0o666), "rb", 0)
         except OSError as error:
             raise self._explain(error) from None
-        try:
-            while not (held := _try_lock(file)) and time.monotonic() < deadline:
-                time.sleep(_POLL)
-            yield held
-        finally:
-            os.close(file)
 
     def for_exposures(self) -> "Sqlite":
         return Sqlite(self.path.with_stem(f"{self.path.stem}-exposures"), self._timeout, False)
 
     def prepare(self) -> None:
         with self.reading() as session:
-            if session.driver.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
-                with self._turn():
-                    session.driver.execute("PRAGMA journal_mode = WAL").fetchall()
+            ((mode,),) = session.driver.execute("PRAGMA journal_mode")
+        if mode != "wal":
+            with self._locked() as driver:
+                driver.execute("PRAGMA journal_mode = WAL").fetchall()
+
+    def checkpoint(self) -> None:
+        with self._locked() as driver:
+            driver.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def scrub(self) -> None:
         # A long reader, such as a backup, makes this give up. Housekeeping repeats it.
-        with self._turn(), self.reading() as session:
-            session.connection.detach()  # so that the short timeout goes with it
-            session.driver.execute("PRAGMA busy_timeout = 500")
-            session.driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        with self._locked() as driver:
+            driver.execute("PRAGMA busy_timeout = 500")
+            driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            driver.execute(f"PRAGMA busy_timeout = {round(self._timeout * 1000)}")
 
     def rewrite(self) -> None:
         # `secure_delete` misses the copies that rows leave behind when pages are rebalanced.
         if shutil.disk_usage(self.path).free < 2 * self.size():
             raise Unavailable(f"rewriting {self.name} needs twice its size in free disk space")
-        with self._turn(), self.reading() as session:
-            session.driver.execute("VACUUM")
+        with self._locked() as driver:
+            driver.execute("VACUUM")
 
     def back_up(self, file: Path) -> None:
         """A compact copy of one moment, while writers go on."""
@@ -172,9 +204,6 @@ class Sqlite(Database):
             file.stat().st_size for file in (self.path, Path(f"{self.path}-wal")) if file.exists()
         )
 
-    def _lift_timeout(self, session: Session) -> None:
-        """Statements have no timeout here."""
-
     def _explain(self, error: BaseException) -> ThawlineError:
         code = getattr(error, "sqlite_errorname", "")
         if (
@@ -182,7 +211,7 @@ class Sqlite(Database):
             or getattr(error, "errno", 0) == errno.ENOSPC
         ):
             return DiskFull(self.name)
-        kind = Unavailable if code.startswith(_PASSING) else ThawlineError
+        kind = Unavailable if code.startswith(_TRANSIENT) else ThawlineError
         return kind(f"cannot use the database {self.name}: {error}")
 
 
@@ -190,9 +219,12 @@ def sqlite_url(file: Path) -> str:
     return sa.URL.create("sqlite", database=str(file)).render_as_string()
 
 
-def _try_lock(file: int) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _flock(file: BinaryIO, deadline: float) -> bool:
+    while True:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_POLL)

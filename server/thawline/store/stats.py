@@ -38,9 +38,9 @@ class Stats(NamedTuple):
 
 def gather_stats(main: Database, side: Database) -> Stats:
     size = main.size()
-    with side.snapshot(patient=True) as session:
+    with side.snapshot(no_timeout=True) as session:
         served = _count(session, exposures)
-    with main.snapshot(patient=True) as session:
+    with main.snapshot(no_timeout=True) as session:
         types, kinds = session.rows(_TYPES), session.rows(_ITEMS)
         return Stats(
             database=main.name,

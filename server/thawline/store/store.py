@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Engine, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
 from thawline.config.storage import StorageSettings
 from thawline.domain import clock
@@ -25,6 +25,9 @@ from thawline.store.sqlite import Sqlite, sqlite_url
 from thawline.store.stats import Stats, gather_stats
 from thawline.store.writing.commit import Commit
 from thawline.store.writing.users import set_units
+
+_CHECKPOINT_POSITIONS = 250
+_CHECKPOINT_EXPOSURES = 2_000
 
 _DATABASE_ID = select(log.c.database_id)
 _NEWEST = select(log.c.newest_event_time)
@@ -48,6 +51,7 @@ class Store:
         self.database = database
         self.exposures = Exposures(database, side, settings)
         self._rewrite_gap = settings.rewrite_interval
+        self._checkpointed = {database: 0, side: 0}
         self._take_identity()
 
     @classmethod
@@ -72,11 +76,6 @@ class Store:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    @property
-    def engine(self) -> Engine:
-        """For reads; it commits each statement. Writes go through `database.writing()`."""
-        return self.database.engine
 
     def write(self, writes: Sequence[Write]) -> list[Outcome]:
         """Applies the writes in order, in one durable commit."""
@@ -164,7 +163,7 @@ class Store:
             return session.column(_STORED_IDS, ids=event_ids)
 
     def count_events(self, after: int = 0) -> int:
-        with self.database.snapshot(patient=True) as session:
+        with self.database.snapshot(no_timeout=True) as session:
             return int(session.value(_COUNT_EVENTS, after=after))
 
     def newest_event_time(self) -> int:
@@ -215,6 +214,16 @@ class Store:
     def put_setting(self, name: str, value: Any) -> None:
         with self.database.writing() as session:
             values.put(session, name, value)
+
+    def checkpoint(self) -> None:
+        """For one process to call often. It acts once a few megabytes have been written."""
+        for database, rows_written, every in (
+            (self.database, self.head(), _CHECKPOINT_POSITIONS),
+            (self.exposures.database, self.exposures.last_id(), _CHECKPOINT_EXPOSURES),
+        ):
+            if rows_written - self._checkpointed[database] >= every:
+                database.checkpoint()
+                self._checkpointed[database] = rows_written
 
     def prune(self, now: int) -> None:
         """Housekeeping, for one process at a time to call every few minutes."""
