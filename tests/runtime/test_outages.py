@@ -1,13 +1,14 @@
 """A worker whose model store or database does not answer."""
 
 from support.probes import Tally
+from support.s3 import silent_s3
 from support.servers import eventually, stock, worker
 from support.sites import BY_HAND, Site, check_ids
 from thawline import config
 from thawline.domain.errors import Unavailable
 from thawline.service import loader
 from thawline.service.config_file import ConfigFile
-from thawline.store.shelves import LocalShelf
+from thawline.store.model_backends import LocalBackend
 
 
 def refuse(*_):
@@ -19,14 +20,14 @@ def test_serving_starts_and_goes_on_without_the_model_store(tmp_path, monkeypatc
     with worker(site.url, BY_HAND) as client:
         stock(client)
     version = site.publish()
-    monkeypatch.setattr(LocalShelf, "names", refuse)
+    monkeypatch.setattr(LocalBackend, "names", refuse)
     with worker(site.url, BY_HAND) as client:
         check_ids(client.recommend("u1"))
         assert (client.status().model_version, client.status().problems) == ("", ["no answer"])
         monkeypatch.undo()
         eventually(lambda: client.status().model_version == version)
         assert not client.status().problems
-        monkeypatch.setattr(LocalShelf, "names", refuse)
+        monkeypatch.setattr(LocalBackend, "names", refuse)
         eventually(lambda: client.status().problems)
         assert client.recommend("u1").items[0].source == "default"
         monkeypatch.undo()
@@ -34,6 +35,18 @@ def test_serving_starts_and_goes_on_without_the_model_store(tmp_path, monkeypatc
         # A model that is retired, unlike one that is lost, must stop serving.
         client.service.models.retire_before(10**9)
         eventually(lambda: not client.status().model_version)
+
+
+def test_a_silent_s3_endpoint_holds_a_start_only_for_the_timeout(sqlite_url):
+    with (
+        silent_s3() as url,
+        worker(sqlite_url, BY_HAND + f'[storage]\nmodels = "{url}"\ntimeout = 1') as client,
+    ):
+        stock(client)
+        check_ids(client.recommend("u1"))
+        assert client.status().problems == [
+            "cannot use the model store models: it did not answer in time"
+        ]
 
 
 def test_exposures_wait_for_the_database(sqlite_url):

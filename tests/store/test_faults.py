@@ -3,9 +3,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import psycopg
 import pytest
 
-from support.stores import click, open_store, record
+from support.databases import PostgresqlServer, free_port, pgbouncer
+from support.servers import eventually
+from support.stores import click, exposure, open_store, record
 from thawline.domain.errors import Unavailable
 
 
@@ -99,6 +102,64 @@ def test_a_restart_between_calls_goes_unnoticed(postgresql, postgresql_url):
         postgresql.stop()
         postgresql.start()
         assert record(store, click("1")).accepted == 1
+
+
+def test_a_read_that_times_out_leaves_no_statement_behind(postgresql_url):
+    with open_store(postgresql_url, timeout=0.3) as store, psycopg.connect(postgresql_url) as other:
+        other.execute("LOCK TABLE log")
+        with pytest.raises(Unavailable):
+            store.head()
+        eventually(
+            lambda: not other.execute("SELECT 1 FROM pg_locks WHERE NOT granted").rowcount, 20
+        )
+
+
+def test_pgbouncer_in_transaction_mode_works_and_nothing_leaks(postgresql, postgresql_url):
+    with (
+        pgbouncer(postgresql, postgresql_url) as url,
+        open_store(url) as one,
+        open_store(url) as other,
+        psycopg.connect(url, autocommit=True, prepare_threshold=None) as bystander,
+    ):
+        for n, store in enumerate([one, other] * 10):
+            assert (
+                record(store, click(f"{n} a", item=str(n)), click(f"{n} b", time=-n)).accepted == 2
+            )
+            store.exposures.append([exposure(experiment="x", variant="A")], "w")
+            with store.lease("training") as held, one.lease("training") as twice:
+                assert (held, twice) == (True, False)
+                holding = "SELECT 1 FROM pg_stat_activity WHERE state ~ 'idle'"
+                assert not bystander.execute(f"{holding} AND backend_xmin IS NOT NULL").rowcount
+            changed = "SELECT name FROM pg_settings WHERE setting != reset_val"
+            assert not bystander.execute(f"{changed} AND name ~ 'timeout|commit'").fetchall()
+        assert (other.stats().events, other.stats().exposures) == (40, 20)
+
+
+def test_of_several_hosts_the_one_that_is_up_and_writable_is_used(postgresql, postgresql_url):
+    with PostgresqlServer() as replica:
+        name = postgresql_url.rpartition("/")[2]
+        with psycopg.connect(replica.url("postgres"), autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {name}")
+            admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        hosts = ",".join(f"127.0.0.1:{n}" for n in (free_port(), replica.port, postgresql.port))
+        with open_store(f"postgresql://thawline:a,b@{hosts}/{name}?sslmode=disable") as store:
+            assert store.database.name == f"postgresql://thawline:***@{hosts}/{name}"
+            record(store, click("1"))
+            store.exposures.append([exposure()], "w")
+    with open_store(postgresql_url) as store:
+        assert (store.stats().events, store.stats().exposures) == (1, 1)
+
+
+def test_checkpoints_are_left_to_the_caller_of_checkpoint(sqlite_url):
+    with open_store(sqlite_url) as store:
+        before = store.database.path.stat().st_size
+        for n in range(30):
+            record(
+                store, *(click(f"{n} {i}", str(i), context={"a": "x" * 999}) for i in range(100))
+            )
+        assert store.database.path.stat().st_size == before
+        store.checkpoint()
+        assert store.database.path.stat().st_size > 3_000_000
 
 
 def test_a_full_sqlite_database_says_so_and_recovers(sqlite_url):

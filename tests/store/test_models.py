@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from support.s3 import s3_bucket
 from support.stores import click, open_store, record
 from thawline.config.storage import StorageSettings
-from thawline.domain.errors import NotFound, Unavailable
+from thawline.domain.errors import NotFound, ThawlineError, Unavailable
 from thawline.store import ModelStore, Part, PartInfo, UnusableModel, load_part, save_part
 
 
@@ -191,3 +192,13 @@ def test_a_model_newer_than_the_backup_is_refused_after_the_log_regrows(store, l
         assert models.load_snapshot(older) == {}
         with pytest.raises(UnusableModel, match="newer than the backup"):
             models.load(newer)
+
+
+@pytest.mark.parametrize(
+    ("url", "package", "advice"),
+    [("gs://b", "gcsfs", "install gcsfs"), ("s3a://b", "s3fs", r"\[s3\]")],
+)
+def test_a_url_whose_package_is_missing_names_it(sqlite_url, monkeypatch, url, package, advice):
+    monkeypatch.setitem(sys.modules, package, None)
+    with open_store(sqlite_url) as store, pytest.raises(ThawlineError, match=advice):
+        ModelStore(StorageSettings(models=url), store)

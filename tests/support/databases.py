@@ -128,6 +128,39 @@ class PostgresqlServer:
         return (self._folder / "log").read_text()
 
 
+@contextmanager
+def pgbouncer(server, url):
+    """Gives the URL of the same database through PgBouncer in transaction mode."""
+    program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    require(program, "PgBouncer is not installed")
+    port, config = free_port(), server._folder / "pgbouncer.ini"
+    config.write_text(f"""
+[databases]
+* = host=127.0.0.1 port={server.port} user=thawline
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+server_round_robin = 1
+""")
+    pooled = url.replace(f":{server.port}/", f":{port}/")
+
+    def is_up():
+        with suppress(psycopg.OperationalError), psycopg.connect(pooled):
+            return True
+
+    with subprocess.Popen([program, "--quiet", config], **server._account) as process:
+        try:
+            while not is_up():
+                assert process.poll() is None
+                time.sleep(0.05)
+            yield pooled
+        finally:
+            process.kill()
+
+
 def _children(parent):
     listed = subprocess.run(["pgrep", "-P", str(parent)], capture_output=True, check=False)
     return map(int, listed.stdout.split())

@@ -27,21 +27,13 @@ def s3_bucket(folder):
             name: probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
             for name in _PORTS
         }
-    variables = {
-        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{ports['s3.port']}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "no_proxy": "127.0.0.1",
-    }
     command = [
         *("weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-volume.max=50"),
         *("-s3.port.iceberg=0", *(f"-{name}={port}" for name, port in ports.items())),
     ]
     with (
-        patch.dict(os.environ, variables),
+        patch.dict(os.environ, _variables(ports["s3.port"])),
         (folder / "log").open("wb") as log,
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
     ):
@@ -52,6 +44,31 @@ def s3_bucket(folder):
         finally:
             server.kill()
             s3fs.S3FileSystem.clear_instance_cache()
+
+
+@contextmanager
+def silent_s3():
+    """Gives the URL of a bucket whose server takes connections and never answers."""
+    s3fs = pytest.importorskip("s3fs")
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        patch.dict(os.environ, _variables(server.getsockname()[1])),
+    ):
+        try:
+            yield "s3://models"
+        finally:
+            s3fs.S3FileSystem.clear_instance_cache()
+
+
+def _variables(port):
+    return {
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": "127.0.0.1",
+    }
 
 
 def _wait_for(port, server, log):

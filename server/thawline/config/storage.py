@@ -20,7 +20,7 @@ class StorageSettings(Settings):
     """The folder or fsspec URL (s3://BUCKET/PREFIX) of trained models. By default `models`
     beside a SQLite file, else .thawline/models."""
     timeout: float = Field(default=10.0, gt=0, le=3600)
-    """Seconds to wait for a connection, a lock or a statement."""
+    """Seconds to wait for a connection, a lock, a statement or a listing of models."""
     exposure_retention: Duration = 14 * DAY
     """How long served lists are kept."""
     max_exposures: int = Field(default=2_000_000, gt=0)

@@ -53,6 +53,7 @@ class Upkeep(threading.Thread):
             running.kill()
 
     def _tick(self) -> None:
+        self._store.checkpoint()
         if self._trainer and (status := self._trainer.exitcode) is not None:
             if status:
                 log.error("the trainer ended with exit status %s; the last model serves", status)

@@ -9,7 +9,7 @@ from thawline_migrations import VERSION_TABLE
 
 
 def copy_log(source: Database, target: Database) -> None:
-    with source.snapshot(no_timeout=True) as old, target.writing(patient=True) as new:
+    with source.snapshot(no_timeout=True) as old, target.writing(no_timeout=True) as new:
         if new.value(reading.HEAD):
             raise InvalidInput(f"{target.name} is not empty")
         # Reflected, since the layers above have tables of their own.

@@ -12,8 +12,8 @@ from thawline.config.storage import StorageSettings
 from thawline.domain import clock
 from thawline.domain.errors import NotFound
 from thawline.domain.model import Part
+from thawline.store.model_backends import MANIFEST, LocalBackend, ModelBackend, RemoteBackend
 from thawline.store.parts import UnusableModel, load_part, part_folder, save_part, scratch_folder
-from thawline.store.shelves import MANIFEST, LocalShelf, RemoteShelf, Shelf
 from thawline.store.sqlite import Sqlite
 from thawline.store.store import Store
 from thawline.store.versions import PartInfo, Version
@@ -30,14 +30,14 @@ class ModelStore:
 
     def __init__(self, settings: StorageSettings, store: Store) -> None:
         self._store = store
-        self.location, self._shelf = _open_shelf(settings.models, store)
-        self.is_remote = isinstance(self._shelf, RemoteShelf)
+        self.location, self._backend = _open_backend(settings, store)
+        self.is_remote = isinstance(self._backend, RemoteBackend)
         self._known: dict[int, Version] = {}
         self._damaged: dict[str, str] = {}
 
     def staging(self) -> AbstractContextManager[Path]:
         """A folder to save parts in and then publish. What is left of it is removed."""
-        return scratch_folder(self._shelf.scratch)
+        return scratch_folder(self._backend.scratch)
 
     def publish(
         self, staging: Path, parts: Mapping[str, PartInfo], report: Any = None, live: bool = True
@@ -46,9 +46,9 @@ class ModelStore:
         number = max([self._store.get_setting(_LAST_NUMBER, 0), *self._numbers()]) + 1
         self._store.put_setting(_LAST_NUMBER, number)
         version = self._stamp(staging, number, parts, report, live)
-        self._shelf.put(staging, _folder(number))
+        self._backend.put(staging, _folder(number))
         if live:  # or it would keep users who are erased later
-            self._shelf.remove(self._snapshots(None))
+            self._backend.remove(self._snapshots(None))
         return version
 
     def versions(self) -> list[Version]:
@@ -58,7 +58,7 @@ class ModelStore:
             with suppress(FileNotFoundError, UnusableModel):
                 known[number] = self._known.get(number) or self._read(_folder(number))
         if self._known.keys() - known.keys():
-            self._shelf.sweep()  # another host removed one, and our cached copy must go too
+            self._backend.sweep()  # another host removed one, and our cached copy must go too
         self._known = known
         return list(known.values())
 
@@ -130,7 +130,7 @@ class ModelStore:
     def retire_before(self, position: int) -> list[int]:
         """Removes every version with a part from before `position`, even the current one."""
         if position > self._store.get_setting(_RETIRED_BEFORE, 0):
-            self._shelf.remove(self._snapshots(None))
+            self._backend.remove(self._snapshots(None))
             self._store.put_setting(_RETIRED_BEFORE, position)
         return self._remove(
             [version for version in self._own() if version.oldest_position < position]
@@ -145,15 +145,15 @@ class ModelStore:
             infos = {name: PartInfo(part.position, part.digest) for name, part in parts.items()}
             stamp = self._stamp(staging, 0, infos, report=None, live=False)
             newest = f"{stamp.time:020}-{stamp.token}"
-            self._shelf.put(staging, f"{under}/{newest}")
-        for name in self._shelf.names(under):
+            self._backend.put(staging, f"{under}/{newest}")
+        for name in self._backend.names(under):
             if name < newest:
-                self._shelf.remove(f"{under}/{name}")
+                self._backend.remove(f"{under}/{name}")
 
     def load_snapshot(self, version: Version | int | None) -> dict[str, Part]:
         """Empty if there is none that fits, since the log can stand in for it."""
         under = self._snapshots(version)
-        for name in sorted(self._shelf.names(under), reverse=True):
+        for name in sorted(self._backend.names(under), reverse=True):
             with suppress(FileNotFoundError, UnusableModel):
                 return self._load(f"{under}/{name}", self._read(f"{under}/{name}"))
         return {}
@@ -162,10 +162,10 @@ class ModelStore:
         if version not in other.versions():
             with other.staging() as staging:
                 shutil.copytree(self._fetch(_folder(version), version), staging, dirs_exist_ok=True)
-                other._shelf.put(staging, _folder(version))
+                other._backend.put(staging, _folder(version))
 
     def _numbers(self) -> list[int]:
-        return sorted(int(name) for name in self._shelf.names("versions") if name.isdecimal())
+        return sorted(int(name) for name in self._backend.names("versions") if name.isdecimal())
 
     def _own(self) -> list[Version]:
         """Another database may share the folder, and its versions are not ours to remove."""
@@ -176,7 +176,7 @@ class ModelStore:
         return f"snapshots/{self._store.database_id}/{token}"
 
     def _read(self, folder: str) -> Version:
-        return Version.parse(self._shelf.manifest(folder), f"{self.location}/{folder}/{MANIFEST}")
+        return Version.parse(self._backend.manifest(folder), f"{self.location}/{folder}/{MANIFEST}")
 
     def _stamp(
         self, staging: Path, number: int, parts: Mapping[str, PartInfo], report: Any, live: bool
@@ -200,7 +200,7 @@ class ModelStore:
         if problem := self.problem(version):
             raise UnusableModel(problem)
         try:
-            return self._shelf.fetch(folder, version.token)
+            return self._backend.fetch(folder, version.token)
         except FileNotFoundError:
             raise UnusableModel("it has been removed") from None
 
@@ -214,15 +214,15 @@ class ModelStore:
         # Uploads that were cut off, and folders whose manifest is damaged.
         broken = {n for n in self._numbers() if n < max(readable, default=0)} - readable
         for number in (*numbers, *broken):
-            self._shelf.remove(_folder(number))
+            self._backend.remove(_folder(number))
         if self.pinned() in numbers:
             self.unpin()
         # This also catches snapshots that a worker saved after their version had gone.
         snapshots = f"snapshots/{self._store.database_id}"
-        tokens = set(self._shelf.names(snapshots))
+        tokens = set(self._backend.names(snapshots))
         for token in tokens - {"untrained", *(version.token for version in self.versions())}:
-            self._shelf.remove(f"{snapshots}/{token}")
-        self._shelf.sweep()
+            self._backend.remove(f"{snapshots}/{token}")
+        self._backend.sweep()
         return numbers
 
 
@@ -230,11 +230,12 @@ def _folder(version: Version | int) -> str:
     return f"versions/{version.number if isinstance(version, Version) else version:06}"
 
 
-def _open_shelf(location: str | None, store: Store) -> tuple[str, Shelf]:
+def _open_backend(settings: StorageSettings, store: Store) -> tuple[str, ModelBackend]:
+    location = settings.models
     home = store.database.path.parent if isinstance(store.database, Sqlite) else Path(".thawline")
     if location and "://" in location.removeprefix("file://"):
         cache = home / "model-cache" / hashlib.sha256(location.encode()).hexdigest()[:16]
-        return location, RemoteShelf(location, cache.resolve())
+        return location, RemoteBackend(location, cache.resolve(), settings.timeout)
     folder = Path(location.removeprefix("file://")) if location else home / "models"
     folder = folder.expanduser().resolve()
-    return str(folder), LocalShelf(folder)
+    return str(folder), LocalBackend(folder)

@@ -15,7 +15,7 @@ MANIFEST = "manifest.json"
 _ABANDONED = 2 * 24 * 3600
 
 
-class Shelf(Protocol):
+class ModelBackend(Protocol):
     """Names are relative paths. A folder appears whole or not at all, and never changes."""
 
     scratch: Path
@@ -37,7 +37,7 @@ class Shelf(Protocol):
         """Clears away what is left on this host by killed processes and removed folders."""
 
 
-class LocalShelf:
+class LocalBackend:
     def __init__(self, root: Path) -> None:
         self._root = root
         self.scratch = root / "staging"
@@ -61,8 +61,8 @@ class LocalShelf:
 
     def remove(self, name: str) -> None:
         # Unlinking is safe under a process that has the files mapped.
-        with scratch_folder(self.scratch) as bin_, suppress(FileNotFoundError):
-            (self._root / name).rename(bin_ / "removed")
+        with scratch_folder(self.scratch) as trash, suppress(FileNotFoundError):
+            (self._root / name).rename(trash / "removed")
 
     def sweep(self) -> None:
         for folder in self.scratch.glob("*"):
@@ -71,38 +71,42 @@ class LocalShelf:
                     shutil.rmtree(folder)
 
 
-class RemoteShelf:
+class RemoteBackend:
     """An object store cannot rename, so the manifest goes up last and is removed first."""
 
-    def __init__(self, url: str, cache: Path) -> None:
-        try:
-            import fsspec
+    def __init__(self, url: str, cache: Path, timeout: float) -> None:
+        import fsspec  # slow to import
 
+        try:
             self._files, root = fsspec.url_to_fs(url, use_listings_cache=False)
-        except ImportError:
-            raise MissingExtra("a model store at a URL", "s3") from None
+        except ImportError as error:
+            if url.startswith(("s3://", "s3a://")):
+                raise MissingExtra("a model store on S3", "s3") from None
+            raise InvalidInput(f"storage.models: {error}") from None  # it names the package
         except ValueError as error:
             raise InvalidInput(f"storage.models: {error}") from None
         self._root = root.rstrip("/")
-        self._cache = LocalShelf(cache)
+        # Clients retry a silent server for minutes. Transfers, of any size, follow a listing.
+        self._deadline = {"timeout": timeout} if self._files.async_impl else {}
+        self._cache = LocalBackend(cache)
         self.scratch = self._cache.scratch
 
     def names(self, under: str) -> list[str]:
-        with suppress(FileNotFoundError), self._reaching():
+        with suppress(FileNotFoundError), self._explaining_errors():
             # By their files, since some servers go on listing a folder once it is empty.
             folder = f"{self._root}/{under}/"
-            files = self._files.find(folder)
+            files = self._files.find(folder, **self._deadline)
             return sorted({file.removeprefix(folder).partition("/")[0] for file in files})
         return []
 
     def manifest(self, name: str) -> bytes:
-        with self._reaching():
-            return bytes(self._files.cat_file(f"{self._root}/{name}/{MANIFEST}"))
+        with self._explaining_errors():
+            return bytes(self._files.cat_file(f"{self._root}/{name}/{MANIFEST}", **self._deadline))
 
     def put(self, folder: Path, name: str) -> None:
         files = [file for file in folder.rglob("*") if file.is_file()]
         try:
-            with self._reaching():
+            with self._explaining_errors():
                 for file in sorted(files, key=lambda file: file.name == MANIFEST):
                     self._files.put_file(
                         str(file), f"{self._root}/{name}/{file.relative_to(folder)}"
@@ -118,7 +122,7 @@ class RemoteShelf:
         if not folder.exists():
             self.sweep()
             with scratch_folder(self.scratch) as draft:
-                with self._reaching():
+                with self._explaining_errors():
                     self._files.get(f"{self._root}/{name}/", f"{draft}/", recursive=True)
                 try:
                     self._cache.put(draft, cached)
@@ -129,7 +133,7 @@ class RemoteShelf:
 
     def remove(self, name: str) -> None:
         for path in (f"{self._root}/{name}/{MANIFEST}", f"{self._root}/{name}"):
-            with suppress(FileNotFoundError), self._reaching():
+            with suppress(FileNotFoundError), self._explaining_errors():
                 self._files.rm(path, recursive=True)
 
     def sweep(self) -> None:
@@ -141,10 +145,11 @@ class RemoteShelf:
                 self._cache.remove(f"copies/{copy}")
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
             raise
         except Exception as error:  # each fsspec backend raises its own kinds
-            raise Unavailable(f"cannot use the model store {self._root}: {error}") from None
+            cause = "it did not answer in time" if isinstance(error, TimeoutError) else error
+            raise Unavailable(f"cannot use the model store {self._root}: {cause}") from None
