@@ -1,13 +1,20 @@
 """A worker whose model store or database does not answer."""
 
+import asyncio
+import threading
+
+import pytest
+
 from support.probes import Tally
 from support.s3 import silent_s3
 from support.servers import eventually, stock, worker
 from support.sites import BY_HAND, Site, check_ids
+from support.stores import exposure, open_store
 from thawline import config
 from thawline.domain.errors import Unavailable
 from thawline.service import loader
 from thawline.service.config_file import ConfigFile
+from thawline.service.exposures import ExposureLog
 from thawline.store.model_backends import LocalBackend
 
 
@@ -58,6 +65,30 @@ def test_exposures_wait_for_the_database(sqlite_url):
         del exposures.append
         (kept,) = eventually(lambda: exposures.recent(0, 0, "", 10)[1])
         assert kept.request_id == request_id
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_a_write_of_exposures_that_hangs_and_fails_stores_each_once(database_url, commits):
+    async def check():
+        log, append, given_up = ExposureLog(store), store.exposures.append, threading.Event()
+
+        def hang(*arguments):
+            given_up.wait()
+            refuse(commits and append(*arguments))
+
+        store.exposures.append = hang
+        log.add(exposure(request_id="first"))
+        with pytest.raises(TimeoutError):  # as a merge does, which flushes within its deadline
+            await asyncio.wait_for(log.flush(), 0.05)
+        given_up.set()
+        del store.exposures.append
+        log.add(exposure(request_id="second"))
+        await log.flush()
+
+    with open_store(database_url) as store:
+        asyncio.run(check())
+        stored = store.exposures.recent(0, 0, "", 10)[1]
+    assert [each.request_id for each in stored] == ["first", "second"]
 
 
 def test_a_load_that_hangs_names_its_plugin(sqlite_url, monkeypatch, caplog):

@@ -27,6 +27,8 @@ def commit(store: Store, write: Bulk) -> Iterator[tuple[int, Outcome]]:
         part = replace(write, **{name: records[first : first + size]})
         started = time.monotonic()
         (outcome,) = store.write([part])
+        if is_shared:  # or a live write would wait for one long checkpoint
+            store.checkpoint()
         yield first, outcome
         if is_shared and isinstance(part, UpsertItems):
             seconds = _indexing_seconds(part) * outcome.accepted / len(part.items)

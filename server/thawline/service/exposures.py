@@ -1,4 +1,4 @@
-"""Served lists are written behind the response, and shared between workers."""
+"""Served lists are written after the response, and shared between workers."""
 
 import asyncio
 import os
@@ -32,7 +32,7 @@ class ExposureLog:
         self._store = store
         self._writer = secrets.token_hex(4)
         self._buffer: deque[Exposure] = deque(maxlen=_BUFFER)
-        self._thread = ThreadPoolExecutor(1, "exposures", _stand_back)
+        self._thread = ThreadPoolExecutor(1, "exposures", _lower_priority)
         self._flushing = asyncio.Lock()
         self._read_through = 0
         self._uncounted = _by_strategy()
@@ -40,16 +40,23 @@ class ExposureLog:
         self.add = self._buffer.append
 
     async def flush(self) -> None:
+        # Shielded, or a write that fails after its caller has timed out would be lost.
+        await asyncio.shield(self._flush())
+
+    async def _flush(self) -> None:
         async with self._flushing:
             served = list(self._buffer)
             self._buffer.clear()
-            _count(served)
+            _count_metrics(served)
             for exposure in served:
                 self._uncounted[exposure.strategy].append(exposure.items)
+            retry = bool(self._unwritten)
             served, self._unwritten = [*self._unwritten, *served], deque(maxlen=_BUFFER)
             try:
                 if served:
-                    await self._behind(self._store.exposures.append, served, self._writer)
+                    await self._in_background(
+                        self._store.exposures.append, served, self._writer, retry
+                    )
             except Unavailable:
                 self._unwritten += served
                 raise
@@ -57,7 +64,7 @@ class ExposureLog:
     async def take_counts(self, engine: Engine) -> list[Served]:
         lists, self._uncounted = self._uncounted, _by_strategy()
         if any(getattr(each.plugin, "counts_served", False) for each in engine.plugins.values()):
-            return await self._behind(_served_counts, lists, clock.now())
+            return await self._in_background(_served_counts, lists, clock.now())
         return []
 
     async def share(self, engine: Engine) -> None:
@@ -69,11 +76,13 @@ class ExposureLog:
         for exposure in theirs:
             engine.recently_shown.add(exposure)
 
-    def _behind(self, call: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
+    def _in_background(
+        self, call: Callable[..., _Result], *arguments: Any
+    ) -> asyncio.Future[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)
 
 
-def _stand_back() -> None:
+def _lower_priority() -> None:
     """No list waits for this thread, so it takes the gaps between requests."""
     if sys.platform == "linux":  # elsewhere, this would be the whole process's priority
         os.nice(_NICENESS)
@@ -96,7 +105,7 @@ def _served_counts(lists: Mapping[str, Sequence[Ints]], now: int) -> list[Served
     return counts
 
 
-def _count(served: Sequence[Exposure]) -> None:
+def _count_metrics(served: Sequence[Exposure]) -> None:
     kinds = Counter((each.placement, each.route, each.strategy, each.degraded) for each in served)
     for (*labels, degraded), lists in kinds.items():
         metrics.LISTS.labels(*labels, str(degraded).lower()).inc(lists)

@@ -23,6 +23,9 @@ _RECENT = (
     .order_by(_ID)
     .limit(bindparam("limit"))
 )
+_WRITTEN = select(exposures.c.request_id).where(
+    exposures.c.time >= bindparam("since"), exposures.c.writer == bindparam("writer")
+)
 _TRIM = exposures.delete().where(bindparam("through") >= _ID)
 _EXPIRE = exposures.delete().where(
     _ID.in_(select(_ID).where(exposures.c.time < bindparam("before")).limit(PAGE))
@@ -52,12 +55,17 @@ class Exposures:
                 session.run(log.delete())
                 session.insert(log, [(database_id, 0, 0, 0, 0, 0, 0)])
 
-    def append(self, served: Sequence[Exposure], writer: str) -> None:
+    def append(self, served: Sequence[Exposure], writer: str, retry: bool = False) -> None:
+        """`retry` skips those that are stored, since a commit that timed out may have succeeded."""
         if not served:
             return
         self._enrol([exposure for exposure in served if exposure.experiment and exposure.user_id])
         with self.database.writing() as session:
-            # Looked up during our turn: a merge or erasure that we miss waits to fix these rows.
+            if retry:
+                since = min(each.time for each in served)
+                stored = set(session.column(_WRITTEN, writer=writer, since=since))
+                served = [each for each in served if each.request_id not in stored]
+            # Read under the write lock: a merge or erasure that we miss waits to fix these rows.
             with self._main.snapshot() as main:
                 served = _as_of_now(main, served)
             session.insert(exposures, [_to_row(writer, exposure) for exposure in served])
@@ -96,7 +104,7 @@ class Exposures:
 
     def expire(self, now: int) -> None:
         before = now - self._settings.exposure_retention
-        while True:  # in pages, so that serving gets its turns
+        while True:  # in pages, so that workers can write in between
             with self.database.writing() as session:
                 if session.run(_EXPIRE, before=before).rowcount < PAGE:
                     return
@@ -104,7 +112,7 @@ class Exposures:
     def _enrol(self, counted: Sequence[Exposure]) -> None:
         if not counted:
             return
-        with self._main.reading() as session:  # most are enrolled, and need no turn at the log
+        with self._main.reading() as session:  # most are enrolled, and need no write lock
             if not _new_enrolments(session, counted):
                 return
         with self._main.writing() as session:
