@@ -1,5 +1,6 @@
 """Where training runs, and for how long."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
+
+log = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 20
 _FEWEST_STEPS = 40  # taken even if the time is up: fewer leave no model at all
@@ -20,7 +23,7 @@ class Hardware(NamedTuple):
     @classmethod
     def best(cls) -> "Hardware":
         """bfloat16 only where it is native: emulated, it is slower than float32."""
-        if torch.cuda.is_available():
+        if torch.cuda.is_available() and _gpu_works():
             device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             device, native = "cpu", torch.cpu.get_capabilities().get("avx512_bf16", False)
@@ -30,8 +33,19 @@ class Hardware(NamedTuple):
         return torch.from_numpy(array).to(self.device)
 
 
+def _gpu_works() -> bool:
+    """A GPU counts as available even if this build of torch has no kernels for it."""
+    try:
+        ones = torch.ones(8, 8, device="cuda")
+        (ones @ ones).sum().item()  # CUDA reports errors only when a result is read
+    except RuntimeError as error:
+        log.warning("training on the CPU, because torch cannot use the GPU: %s", error)
+        return False
+    return True
+
+
 def schedule(steps: float, deadline: float, catalogue_size: int) -> Iterator[float]:
-    """Each step's pace, which falls to zero after `steps`, or in time to index the items."""
+    """Each step's learning rate factor. It is zero after `steps`, or in time to index the items."""
     started, step, progress = time.monotonic(), 0, 0.0
     finishing = _FINISHING_SECONDS + _INDEXING_SECONDS_PER_ITEM * catalogue_size
     seconds = max(deadline - started - finishing, (deadline - started) / 2, 1e-9)
