@@ -6,9 +6,11 @@ import runpy
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
+from google.protobuf.json_format import MessageToDict
 
 from support.optional import require
 from support.servers import NO_TRAINING, server_process
@@ -59,6 +61,11 @@ def test_the_guide_in_node(server, tmp_path):
     script = f"npm install --silent && node recommend.js {ROOT / 'protos'} {server.address}"
     items, stored = shell(script, folder).splitlines()
     assert (len(items.split()), stored) == (5, "1 event stored")
+    lamp = server.client.get_item("node-lamp")
+    sent = {"price": 19.5, "in_stock": False, "brand": "Acme", "tags": ["desk", "led"]}
+    assert MessageToDict(lamp.attributes) == sent
+    assert lamp.publish_time.ToJsonString() == "2025-03-01T12:00:00.250Z"
+    assert round((lamp.expire_time.seconds - time.time()) / 86_400) == 7
 
 
 def test_the_first_plugin(tmp_path, monkeypatch):

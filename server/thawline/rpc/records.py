@@ -1,16 +1,22 @@
 """EventService, CatalogService and UserService."""
 
 import secrets
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from thawline.domain import clock
+from thawline.domain import clock, limits, validation
+from thawline.domain.errors import InvalidInput
 from thawline.domain.records import CLICK, EMPTY, Event, ItemPatch, UserPatch
 from thawline.rpc.values import mapping, time_of, timestamp
-from thawline.service import Service
+from thawline.service import Service, metrics
 from thawline.v1 import catalog_pb2 as catalog
 from thawline.v1 import event_pb2 as event
 from thawline.v1 import user_pb2 as user
+
+_Message = TypeVar("_Message")
+_Record = TypeVar("_Record")
 
 
 class Records:
@@ -21,19 +27,28 @@ class Records:
     async def record_events(
         self, message: event.RecordEventsRequest, deadline: float
     ) -> event.RecordEventsResponse:
-        now = clock.now()
-        events = [_event(each, now) for each in message.events]
+        validation.check_size("events", message.events, limits.BATCH_SIZE)
+        now, events, indices, rejected = clock.now(), [], [], []
+        for index, each in enumerate(message.events):
+            try:
+                events.append(_event(each, now))
+                indices.append(index)
+            except InvalidInput as error:
+                rejected.append((index, str(error)))
+                metrics.EVENTS.labels("rejected").inc()
         outcome = await self._writer.record_events(events, deadline)
+        if outcome.rejected:
+            rejected = sorted(rejected + [(indices[at], why) for at, why in outcome.rejected])
         return event.RecordEventsResponse(
             accepted=outcome.accepted,
             duplicates=outcome.duplicates,
-            rejected=[event.Rejection(index=at, reason=reason) for at, reason in outcome.rejected],
+            rejected=[event.Rejection(index=at, reason=reason) for at, reason in rejected],
         )
 
     async def upsert_items(
         self, message: catalog.UpsertItemsRequest, deadline: float
     ) -> catalog.UpsertItemsResponse:
-        await self._writer.upsert_items([_item(each) for each in message.items], deadline)
+        await self._writer.upsert_items(_convert("items", message.items, _item), deadline)
         return catalog.UpsertItemsResponse()
 
     async def get_item(self, message: catalog.GetItemRequest, deadline: float) -> catalog.Item:
@@ -60,7 +75,7 @@ class Records:
     async def upsert_users(
         self, message: user.UpsertUsersRequest, deadline: float
     ) -> user.UpsertUsersResponse:
-        await self._writer.upsert_users([_user(each) for each in message.users], deadline)
+        await self._writer.upsert_users(_convert("users", message.users, _user), deadline)
         return user.UpsertUsersResponse()
 
     async def get_user(self, message: user.GetUserRequest, deadline: float) -> user.User:
@@ -95,6 +110,19 @@ class Records:
     ) -> user.DeleteUserResponse:
         await self._writer.delete_user(message.user_id, deadline)
         return user.DeleteUserResponse()
+
+
+def _convert(
+    field: str, messages: Sequence[_Message], convert: Callable[[_Message], _Record]
+) -> list[_Record]:
+    validation.check_size(field, messages, limits.BATCH_SIZE)  # first, as converting takes time
+    records = []
+    for index, message in enumerate(messages):
+        try:
+            records.append(convert(message))
+        except InvalidInput as error:
+            raise InvalidInput(f"{field}[{index}]: {error}") from None
+    return records
 
 
 def _event(message: event.Event, now: int) -> Event:

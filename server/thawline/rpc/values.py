@@ -6,12 +6,20 @@ from google.protobuf.struct_pb2 import Struct, Value
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from thawline.domain.clock import SECOND
+from thawline.domain.errors import InvalidInput, quoted
+
+_ZERO_SECONDS = (0, -62_135_596_800)  # protobuf's zero, and that of Go and .NET
 
 
 def time_of(message: Any, field: str) -> int | None:
     if not message.HasField(field):
         return None
     time: Timestamp = getattr(message, field)
+    if time.seconds in _ZERO_SECONDS and not time.nanos:
+        raise InvalidInput(
+            f"{field} is a zero timestamp: leave it out, or give its `seconds` "
+            "(Node's proto-loader sends a Date as zero)"
+        )
     return time.seconds * SECOND + time.nanos // 1000
 
 
@@ -23,14 +31,16 @@ def timestamp(micros: int | None) -> Timestamp | None:
 
 def mapping(struct: Struct) -> dict[str, Any]:
     # json_format would refuse NaN itself, without naming the key as validation does.
-    return {key: _plain(value) for key, value in struct.fields.items()}
+    return {key: _plain(key, value) for key, value in struct.fields.items()}
 
 
-def _plain(value: Value) -> Any:
+def _plain(key: str, value: Value) -> Any:
     match value.WhichOneof("kind"):
-        case None | "null_value":
+        case None:  # taken for null, it would erase the stored value
+            raise InvalidInput(f"{quoted(key)} has an empty Value: set one such as its numberValue")
+        case "null_value":
             return None
         case "list_value":
-            return [_plain(entry) for entry in value.list_value.values]
+            return [_plain(key, entry) for entry in value.list_value.values]
         case kind:
             return getattr(value, kind)
