@@ -4,8 +4,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Stubs refuse a runtime older than their generator, so an old one lets the client fit anywhere.
 PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
 GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
+KERNEL_TESTS := tests/pipeline tests/plugins
 
-.PHONY: demo test test-slow test-scenarios test-faults test-llm lint stubs docs
+.PHONY: demo test test-slow test-scenarios test-faults test-llm test-bounds test-lowest lint stubs docs
 
 demo: .venv/.runtime
 	$(BIN)/thawline demo
@@ -24,6 +25,14 @@ test-faults: .venv/.dev
 
 test-llm: .venv/.dev
 	$(BIN)/pytest -m slow tests/plugins/test_llm_real.py
+
+# The tests that drive Numba's kernels in-process, where a bad index then raises.
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS)
+
+# The quick tests, with each lower bound in pyproject.toml installed exactly.
+test-lowest: .tools/lowest/.installed
+	NUMBA_CACHE_DIR=$(CURDIR)/.tools/lowest/kernels .tools/lowest/bin/pytest
 
 lint: .venv/.dev .tools/.protoc
 	$(BIN)/ruff check .
@@ -54,4 +63,13 @@ $(BIN)/pip:
 .tools/.protoc:
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet grpcio-tools==1.71.0
+	touch $@
+
+.tools/lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '"[^"]*>=[^"]*"' \
+	  | sed 's/"//g; s/\[.*\]//; s/>=/==/' > $(@D)/pins.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/pins.txt --only-binary :all: \
+	  --editable '.[als,encoders,s3,tune,testing]' \
+	  httpx hypothesis ir-measures playwright pytest-asyncio tea-tasting
 	touch $@
