@@ -5,10 +5,11 @@ COPY . /source
 # Set this to PyTorch's index of CPU builds to leave out gigabytes of CUDA.
 ARG PIP_EXTRA_INDEX_URL
 RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[s3]' \
-    && useradd --create-home --home-dir /data thawline \
+    && useradd --uid 1000 --user-group --create-home --home-dir /data thawline \
     && install --directory --owner thawline /data/.thawline /data/.thawline/models
 
-USER thawline
+# A number, because Kubernetes cannot check a name for runAsNonRoot.
+USER 1000:1000
 WORKDIR /data
 # The installed package is read-only to this user, so compiled kernels are kept with the state.
 ENV NUMBA_CACHE_DIR=/data/.thawline/kernels

@@ -11,6 +11,7 @@ over about three seconds. That is always safe, because events get their ids befo
 """
 
 import json
+import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -48,7 +49,17 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),  # a connection each, so clients spread over workers
     ("grpc.max_receive_message_length", 64 << 20),
+    # Without pings, a connection that a firewall or a lost host has silently dropped stays in use.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
+_LOOPBACK = re.compile(
+    r"(dns:/*|ipv[46]:)?(([\w.-]+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?",
+    re.IGNORECASE,
+)
 
 
 class ListOptions(TypedDict, total=False):
@@ -199,10 +210,12 @@ class _Connection:
         self.timeout = timeout
         self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else None
         self._methods: dict[str, Any] = {}
+        # To `http_proxy`, a loopback address would mean its own machine.
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", not _LOOPBACK.fullmatch(address))]
         self.channel = (
-            self._grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
+            self._grpc.secure_channel(address, credentials, options)
             if credentials
-            else self._grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+            else self._grpc.insecure_channel(address, options)
         )
 
     def _send(self, call: _Call[Any]) -> Any:

@@ -7,13 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+import grpc
 import pytest
 
 from support.databases import free_port
 from support.optional import require
 from support.servers import eventually, stock, thawline
-from support.sites import BY_HAND, LIGHT, TESTS, Site, attempt, check_ids, meanwhile, tally
-from thawline.client import Client, Event, Item
+from support.sites import (
+    BY_HAND,
+    LIGHT,
+    TESTS,
+    Site,
+    attempt,
+    check_ids,
+    meanwhile,
+    placement,
+    tally,
+)
+from thawline.client import Client, Event, Item, RecommendRequest
 
 
 @contextmanager
@@ -86,10 +97,27 @@ def nginx(folder, sites):
     with subprocess.Popen([*command, "-g", "daemon off; pid nginx.pid;"]) as process:
         try:
             with Client(address, timeout=60) as client:
+                client.address = address
                 eventually(lambda: attempt(client.status))
                 yield client
         finally:
             process.terminate()
+
+
+@pytest.mark.slow
+def test_nginx_carries_900_calls_at_once(tmp_path):
+    with (
+        Site(tmp_path / "site", None, BY_HAND + placement("together", "probes:Barrier")) as site,
+        nginx(tmp_path, [site, site]) as client,
+        grpc.insecure_channel(client.address) as channel,  # without the client's retries
+    ):
+        stock(client)
+        send = channel.unary_unary(
+            "/thawline.v1.RecommendationService/Recommend", RecommendRequest.SerializeToString
+        )
+        request = RecommendRequest(placement="together", context={"calls": "900"})
+        calls = [send.future(request, timeout=120) for _ in range(900)]
+        assert Counter(call.code().name for call in calls) == {"OK": 900}
 
 
 @pytest.mark.slow

@@ -52,8 +52,9 @@ def test_calls_beyond_those_in_progress_are_refused(sqlite_url, tmp_path, calls,
 
 async def test_calls_that_queue_for_the_cpu_are_refused_and_none_is_cancelled(sqlite_url):
     """3,500 is more than gRPC would queue by itself."""
-    with worker(sqlite_url, BY_HAND + "[server]\nmax_calls = 50") as client:
+    with worker(sqlite_url, BY_HAND + "[server]\nmax_calls = 50\nmax_connection_age = 1") as client:
         slow_down(client)
+        time.sleep(1.5)  # the worker's connection to itself must be renewable too
         async with grpc.aio.insecure_channel(client.address) as channel:
             send, request = bare(channel), RecommendRequest(placement="obedient")
             calls = [send(request) for _ in range(3_500)]

@@ -132,7 +132,14 @@ def test_the_console_needs_an_admin_key_and_metrics_any(site):
     ],
 )
 def test_the_host_must_be_ours(site, host, status):
-    assert fetch(site, "/metrics", host=host).status == status
+    assert fetch(site, host=host).status == status
+
+
+def test_a_scraper_with_a_key_may_use_any_name(site):
+    statuses = [
+        fetch(site, "/metrics", key, host="replica-1:8080").status for key in ("", *KEYS.values())
+    ]
+    assert statuses == [401, 200, 200, 200]
 
 
 def test_other_sites_may_only_link_here(site):

@@ -12,6 +12,7 @@ from support.sites import BY_HAND, Site, check_ids
 from support.stores import exposure, open_store
 from thawline import config
 from thawline.domain.errors import Unavailable
+from thawline.domain.shared_state import SharedBytes
 from thawline.service import loader
 from thawline.service.config_file import ConfigFile
 from thawline.service.exposures import ExposureLog
@@ -105,8 +106,7 @@ def test_a_load_that_hangs_names_its_plugin(sqlite_url, monkeypatch, caplog):
 
 
 def test_an_edit_is_judged_again_although_another_worker_has_accepted_it(tmp_path):
-    path, accepted, running = tmp_path / "edited", tmp_path / "accepted", config.parse("")
-    accepted.touch()
+    path, accepted, running = tmp_path / "edited", SharedBytes(b"", 100), config.parse("")
     quick, hindered = ConfigFile(path, accepted), ConfigFile(path, accepted)
     path.write_text("[training]\nkeep = 2")
     for file in (quick, hindered):

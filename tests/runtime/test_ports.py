@@ -1,4 +1,5 @@
 import socket
+from contextlib import nullcontext
 
 import pytest
 
@@ -15,12 +16,23 @@ def taken():
 
 def test_the_default_http_port_gives_way_and_says_where_to(taken, caplog):
     settings = ServerSettings.model_construct({"port"}, port=0, http_port=taken)
-    holder, http = ports.claim(settings)
-    with holder, http:
+    with ports.claim(settings) as (_, _, http):
         assert f"{taken} is taken" in caplog.text
         assert f"on port {http.getsockname()[1]}" in caplog.text
 
 
 def test_a_chosen_http_port_does_not(taken):
-    with pytest.raises(ThawlineError, match=f"port {taken}.*--http-port"):
-        ports.claim(ServerSettings(port=0, http_port=taken))
+    claim = ports.claim(ServerSettings(port=0, http_port=taken))
+    with pytest.raises(ThawlineError, match=f"port {taken}.*--http-port"), claim:
+        pass
+
+
+@pytest.mark.parametrize(("platform", "held"), [("linux", True), ("darwin", False)])
+def test_the_grpc_port_is_held_only_where_that_takes_no_connections(monkeypatch, platform, held):
+    monkeypatch.setattr(ports.sys, "platform", platform)
+    with (
+        ports.claim(ServerSettings(port=0, http_port=0)) as (host, port, _),
+        socket.socket() as other,
+        pytest.raises(OSError) if held else nullcontext(),
+    ):
+        other.bind((host, port))

@@ -5,7 +5,8 @@ import os
 import signal
 import threading
 import time
-from urllib.request import urlopen
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -56,6 +57,11 @@ def test_metrics_are_summed_over_workers(server):
         client.similar_items("i1")
     with urlopen(f"{server.console}/metrics") as page:
         assert b'thawline_call_seconds_count{method="SimilarItems"} 2.0' in page.read()
+
+
+def test_without_keys_metrics_need_a_known_host(server):
+    with pytest.raises(HTTPError, match="400"):
+        urlopen(Request(f"{server.console}/metrics", headers={"Host": "rebound.test"}))
 
 
 def test_served_counts_reach_another_worker(server):

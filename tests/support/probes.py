@@ -86,3 +86,16 @@ class Patient(Strategy):
             await asyncio.sleep(0.02)
         every = np.arange(len(self.catalogue))
         return query.top(every, -every)
+
+
+class Barrier(Strategy):
+    """Answers once `calls` calls are in progress at the same time."""
+
+    timeout = 600
+    barrier = None
+
+    async def recommend(self, query):
+        self.barrier = self.barrier or asyncio.Barrier(int(query.context["calls"]))
+        await self.barrier.wait()
+        every = np.arange(len(self.catalogue))
+        return query.top(every, -every)

@@ -23,6 +23,9 @@ class ServerSettings(Settings):
     """Calls that a worker has in progress, or queued, before it answers RESOURCE_EXHAUSTED."""
     frozen_after: float = Field(20.0, ge=1)
     """Seconds without a heartbeat after which a worker is replaced."""
+    max_connection_age: float = Field(300.0, ge=1, le=1_000_000)
+    """Seconds after which a client is asked to reconnect, so that new replicas and workers get
+    their share. Its calls in progress finish first."""
     open: bool = False
     """Listen beyond loopback with no credentials, so that anyone who connects has full access."""
     http_names: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ class Admin:
         self._service = service
 
     async def get_status(self, _: pb.GetStatusRequest, deadline: float) -> pb.GetStatusResponse:
-        tailer, board = self._service.reloader.tailer, self._service.board
+        tailer, shared = self._service.reloader.tailer, self._service.shared
         engine = tailer.engine
         return pb.GetStatusResponse(
             model_version=engine.model,
@@ -26,11 +26,11 @@ class Admin:
             database_reachable=not tailer.cut_off,
             problems=self._service.problems,
             process_id=os.getpid(),
-            training=bool(board.training.value or board.training_wanted.value),
+            training=bool(shared.training.value or shared.training_wanted.value),
         )
 
     async def train(self, _: pb.TrainRequest, deadline: float) -> pb.TrainResponse:
-        self._service.board.training_wanted.value = True
+        self._service.shared.training_wanted.value = True
         return pb.TrainResponse()
 
     async def list_models(self, _: pb.ListModelsRequest, deadline: float) -> pb.ListModelsResponse:

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -36,13 +35,11 @@ class AdmissionControl:
         )
 
     @asynccontextmanager
-    async def started(self, server: grpc.aio.Server) -> AsyncIterator[None]:
+    async def started(self, server: grpc.aio.Server, address: str) -> AsyncIterator[None]:
         """Starts the server, with a connection to it that nobody else can have."""
-        with tempfile.TemporaryDirectory() as folder:
-            server.add_insecure_port(address := f"unix:{folder}/s")
-            await server.start()
-            channel = grpc.aio.insecure_channel(address, _NEVER_CLOSE)
-            await channel.channel_ready()
+        await server.start()
+        channel = grpc.aio.insecure_channel(address, _NEVER_CLOSE)
+        await channel.channel_ready()
         watching = asyncio.create_task(self._watch(channel))
         try:
             yield

@@ -12,6 +12,7 @@ from thawline.domain.keys import Keys
 from thawline.rpc.admin import Admin
 from thawline.rpc.admission import AdmissionControl
 from thawline.rpc.handlers import Handlers
+from thawline.rpc.private_socket import private_address
 from thawline.rpc.recommendations import Recommendations
 from thawline.rpc.records import Records
 from thawline.service import Service
@@ -25,6 +26,9 @@ _OPTIONS = [
     ("grpc.so_reuseport", 1),
     ("grpc.server.max_pending_requests", _QUEUE),
     ("grpc.server.max_pending_requests_hard_limit", _QUEUE),
+    # Allow clients' keepalive pings. By default gRPC hangs up on more than one in five minutes.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 ]
 
 _SERVICERS = {
@@ -39,7 +43,9 @@ _SERVICERS = {
 @asynccontextmanager
 async def listening(service: Service, settings: ServerSettings) -> AsyncIterator[int]:
     """Serves, and gives the port. On the way out, health turns off and calls drain."""
-    server, admission = grpc.aio.server(options=_OPTIONS), AdmissionControl(settings.max_calls)
+    age = "grpc.max_connection_age_ms", round(settings.max_connection_age * 1000)
+    server = grpc.aio.server(options=[*_OPTIONS, age])
+    admission = AdmissionControl(settings.max_calls)
     handlers, names = Handlers(Keys(), admission), []
     for module, servicer in _SERVICERS.items():
         (descriptor,) = module.DESCRIPTOR.services_by_name.values()
@@ -57,7 +63,8 @@ async def listening(service: Service, settings: ServerSettings) -> AsyncIterator
     port = _bind(server, settings)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
-        await stack.enter_async_context(admission.started(server))
+        address = stack.enter_context(private_address(server))
+        await stack.enter_async_context(admission.started(server, address))
         stack.push_async_callback(checks.enter_graceful_shutdown)
         yield port
 

@@ -2,7 +2,9 @@
 
 import logging
 import socket
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from thawline.config.server import ServerSettings
@@ -11,20 +13,21 @@ from thawline.domain.errors import InvalidInput, ThawlineError
 log = logging.getLogger(__name__)
 
 
-def claim(settings: ServerSettings) -> tuple[socket.socket, socket.socket]:
-    """A socket that holds the gRPC port for the workers to share, and the HTTP listener."""
+@contextmanager
+def claim(settings: ServerSettings) -> Iterator[tuple[str, int, socket.socket]]:
+    """Gives the address and the gRPC port for the workers to share, and the HTTP listener."""
     family, address = resolve(settings.host)
     # Workers share the port through SO_REUSEPORT, and so would a second server. Its probe,
     # which lacks that option, is what fails.
     with _listen(family, address, settings.port, "--port") as probe:
         port = probe.getsockname()[1]
-    with ExitStack() as on_failure:
-        holder = on_failure.enter_context(socket.socket(family))
+    with socket.socket(family) as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        holder.bind((address, port))
-        http = _listen_for_http(family, address, settings)
-        on_failure.pop_all()
-    return holder, http
+        holder.bind((address, port))  # reserves the port while no worker listens
+        with _listen_for_http(family, address, settings) as http:
+            if sys.platform != "linux":
+                holder.close()  # on macOS it would get IPv4 connections meant for gRPC's socket
+            yield address, port, http
 
 
 def resolve(host: str) -> tuple[socket.AddressFamily, Any]:
@@ -38,7 +41,7 @@ def resolve(host: str) -> tuple[socket.AddressFamily, Any]:
 def _listen_for_http(
     family: socket.AddressFamily, address: str, settings: ServerSettings
 ) -> socket.socket:
-    """A port that was asked for must be had. The default gives way, as to a second server."""
+    """A port that the user chose is required. The default falls back to a free one."""
     try:
         return _listen(family, address, settings.http_port, "--http-port")
     except ThawlineError:

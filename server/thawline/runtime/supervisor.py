@@ -2,26 +2,25 @@
 
 import logging
 import os
+import resource
 import signal
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from prometheus_client.multiprocess import mark_process_dead
-
 from thawline.config.server import ServerSettings
-from thawline.domain.board import Board
 from thawline.domain.errors import ThawlineError
+from thawline.domain.shared_state import SharedBytes, SharedWorkerState
 from thawline.runtime import access, ports
 from thawline.runtime.launch import Launch
+from thawline.runtime.metrics_folder import MetricsFolder
 from thawline.runtime.processes import SPAWN
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.2
-_LAST_WORDS = 2.0
+_STACK_DUMP_SECONDS = 2.0
 _STOP_SECONDS = 20.0
 _RESTART_PAUSE = 1.0
 
@@ -33,7 +32,7 @@ class Worker:
         self._start()
 
     def _start(self) -> None:
-        self._launch.board.heartbeats[self._number] = 0
+        self._launch.shared.heartbeats[self._number] = 0
         self._reports, report = SPAWN.Pipe(duplex=False)
         self._process = SPAWN.Process(
             target=self._launch.run, args=(self._number, report), name=f"worker-{self._number}"
@@ -50,23 +49,23 @@ class Worker:
         except EOFError:
             return "a worker ended as it started; its log is above"
 
-    def tend(self) -> None:
+    def replace_if_failed(self, metrics: MetricsFolder) -> None:
         process, now = self._process, time.monotonic()
         assert process.pid
-        beat = self._launch.board.heartbeats[self._number]
+        beat = self._launch.shared.heartbeats[self._number]
         # Counted in ticks, so that a pause of the whole server is not held against a worker.
         self._silence = self._silence + _TICK if beat and beat == self._beat else 0.0
         self._beat = beat
         if process.is_alive() and self._silence > self._launch.settings.frozen_after:
             log.error("%s has frozen for %.0f s; its stacks follow", process.name, self._silence)
             os.kill(process.pid, signal.SIGUSR1)
-            process.join(_LAST_WORDS)
+            process.join(_STACK_DUMP_SECONDS)
             process.kill()
             process.join()
         if not process.is_alive() and now - self._started > _RESTART_PAUSE:
             cause = f"exit status {process.exitcode}" if beat else self.failure()
             log.error("replacing %s: %s", process.name, cause)
-            mark_process_dead(process.pid)  # type: ignore[no-untyped-call]
+            metrics.forget(process.pid)
             self._start()
 
     def ask_to_stop(self) -> None:
@@ -80,42 +79,52 @@ class Worker:
 def serve(
     config_path: Path, settings: ServerSettings, ready: Callable[[ServerSettings], None]
 ) -> None:
-    """Runs until SIGTERM or Ctrl-C. `ready` hears the settings with the ports that were taken."""
+    """Runs until SIGTERM or Ctrl-C. `ready` gets the settings with the actual ports."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _launched(config_path, settings) as launch, ExitStack() as stack:
+        with _launched(config_path, settings) as (launch, metrics), ExitStack() as stack:
             workers = [Worker(launch, number) for number in range(settings.workers)]
             stack.callback(_stop, workers)
-            from thawline.runtime.upkeep import Upkeep  # slow, so while the workers start
+            from thawline.runtime.maintenance import Maintenance  # slow, so while the workers start
 
             for worker in workers:
                 if failure := worker.failure():
                     raise ThawlineError(failure)
-            upkeep = Upkeep(launch.accepted_config, launch.board)
-            upkeep.start()
-            stack.callback(upkeep.stop)
+            maintenance = Maintenance(launch.accepted_config, launch.shared)
+            maintenance.start()
+            stack.callback(maintenance.stop)
             ready(launch.settings)
             while True:
                 time.sleep(_TICK)
+                metrics.check()
                 for worker in workers:
-                    worker.tend()
+                    worker.replace_if_failed(metrics)
     except KeyboardInterrupt:
         log.info("stopped")
 
 
 @contextmanager
-def _launched(config_path: Path, settings: ServerSettings) -> Iterator[Launch]:
+def _launched(
+    config_path: Path, settings: ServerSettings
+) -> Iterator[tuple[Launch, MetricsFolder]]:
     access.check(settings)
-    holder, http = ports.claim(settings)
-    with holder, http, tempfile.TemporaryDirectory(prefix="thawline-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        accepted = Path(folder, "accepted.toml")
-        accepted.write_bytes(config_path.read_bytes() if config_path.exists() else b"")
-        host, port, *_ = holder.getsockname()
+    _raise_open_file_limit()
+    with ports.claim(settings) as (host, port, http), ExitStack() as stack:
+        metrics = MetricsFolder()
+        stack.callback(metrics.remove)
+        config = SharedBytes(config_path.read_bytes() if config_path.exists() else b"", 2**20)
         taken = {"host": host, "port": port, "http_port": http.getsockname()[1]}
         taken["http_names"] = (*settings.http_names, settings.host)
         settings = settings.model_copy(update=taken)
-        yield Launch(settings, config_path, accepted, Board(settings.workers), http)
+        shared = SharedWorkerState(settings.workers)
+        yield Launch(settings, config_path, config, metrics.path, shared, http), metrics
+
+
+def _raise_open_file_limit() -> None:
+    """nginx opens a connection for each call in progress, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS may refuse less than its hard limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
 def _stop(workers: list[Worker]) -> None:

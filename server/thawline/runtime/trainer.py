@@ -2,9 +2,9 @@
 
 import logging
 import os
-from pathlib import Path
 
 from thawline import config as configs
+from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
 from thawline.runtime import processes
@@ -14,20 +14,19 @@ log = logging.getLogger(__name__)
 _NICENESS = 10
 
 
-def run(config_path: Path, asked: bool) -> None:
+def run(config_text: bytes, asked: bool) -> None:
     os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
-    processes.begin(config_path)
+    processes.initialise(config := configs.decode(config_text))
     try:
-        _train(config_path, asked)
+        _train(config, asked)
     except Exception as error:
         log.error("training failed: %s", error, exc_info=not isinstance(error, ThawlineError))
 
 
-def _train(config_path: Path, asked: bool) -> None:
+def _train(config: Config, asked: bool) -> None:
     from thawline.store import ModelStore, Store
     from thawline.training import schedule, trainer
 
-    config = configs.load(config_path)
     with Store.open(config.storage) as store:
         models = ModelStore(config.storage, store)
         # Asked again, since another replica may have got there while this process started.

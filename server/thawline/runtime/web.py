@@ -72,7 +72,10 @@ class _Guard:
         return self._refusal(request) or await proceed(request)
 
     def _refusal(self, request: Request) -> Response | None:
-        if not self._is_ours(request.headers.get("host", "")):
+        is_metrics = request.scope["path"] == "/metrics"
+        # Scrapers use service names. A page that rebinds a name has no key, so a key is enough.
+        any_host = is_metrics and self._keys.required
+        if not (any_host or self._is_ours(request.headers.get("host", ""))):
             return PlainTextResponse("unknown Host; list it in server.http_names", 400)
         if _is_cross_site(request):
             return PlainTextResponse("cross-site requests are refused", 403)
@@ -80,7 +83,7 @@ class _Guard:
         if held is Scope.NONE:
             challenge = {"WWW-Authenticate": 'Basic realm="Thawline"'}
             return PlainTextResponse("give an API key as the password", 401, challenge)
-        if held < Scope.ADMIN and request.scope["path"] != "/metrics":
+        if held < Scope.ADMIN and not is_metrics:
             return PlainTextResponse("the console needs an admin key", 403)
         return None
 

@@ -11,6 +11,7 @@ import uvloop
 
 from thawline.rpc.server import listening
 from thawline.runtime.launch import Launch
+from thawline.runtime.metrics_folder import MetricsWriter
 from thawline.service import Service
 from thawline.service.config_file import ConfigFile
 
@@ -18,15 +19,17 @@ _CATCH_UP = 5.0
 _HEARTBEAT = 0.25
 
 
-def work(launch: Launch, worker: int, ready: Callable[[], None]) -> None:
+def work(launch: Launch, worker: int, metrics: MetricsWriter, ready: Callable[[], None]) -> None:
     gc.freeze()  # what has been imported stays, so collections need not walk it
-    uvloop.run(_serve(launch, worker, ready))
+    uvloop.run(_serve(launch, worker, metrics, ready))
 
 
-async def _serve(launch: Launch, worker: int, ready: Callable[[], None]) -> None:
+async def _serve(
+    launch: Launch, worker: int, metrics: MetricsWriter, ready: Callable[[], None]
+) -> None:
     file = ConfigFile(launch.config_path, launch.accepted_config)
     service = Service(
-        file.accepted(), board=launch.board, worker=worker, file=file, catch_up=_CATCH_UP
+        file.accepted(), shared=launch.shared, worker=worker, file=file, catch_up=_CATCH_UP
     )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service)
@@ -42,5 +45,6 @@ async def _serve(launch: Launch, worker: int, ready: Callable[[], None]) -> None
         gc.set_threshold(2_000, 2, 10_000)
         ready()
         while not stopping.is_set():
-            launch.board.heartbeats[worker] = time.monotonic()
+            launch.shared.heartbeats[worker] = time.monotonic()
+            metrics.follow()
             await asyncio.sleep(_HEARTBEAT)

@@ -5,28 +5,31 @@ from pathlib import Path
 from thawline import config as configs
 from thawline.config import Config
 from thawline.domain.errors import InvalidInput
+from thawline.domain.shared_state import SharedBytes
 
 
 class ConfigFile:
-    def __init__(self, path: Path, accepted: Path) -> None:
-        """`accepted` is a copy of the last good version, for new workers and the trainer."""
+    def __init__(self, path: Path, accepted: SharedBytes) -> None:
+        """`accepted` holds the last good version, for new workers and the trainer."""
         self._path = path
         self._accepted = accepted
-        self._seen = accepted.read_bytes()
-        self._judged: bytes | None = self._seen
+        self._seen = accepted.read()
+        self._checked: bytes | None = self._seen
 
     def accepted(self) -> Config:
-        return configs.load(self._accepted)
+        return configs.decode(self._accepted.read())
 
     def edit(self, running: Config) -> Config | None:
-        """The file's config if it has changed, and then stood still since the last look."""
+        """The file's config if it has changed, and then stayed the same for one poll."""
         try:
             before, self._seen = self._seen, self._path.read_bytes()
         except OSError:  # an editor may be replacing it
             return None
-        if self._seen != before or self._seen == self._judged:
+        if self._seen != before or self._seen == self._checked:
             return None
-        self._judged = self._seen
+        self._checked = self._seen
+        if len(self._seen) > self._accepted.capacity:
+            raise InvalidInput("a config that has grown this much needs a restart")
         edited = configs.decode(self._seen)
         for table in ("storage", "server"):
             for key, value in getattr(edited, table):
@@ -35,10 +38,9 @@ class ConfigFile:
         return edited
 
     def accept(self, worker: int) -> None:
-        draft = self._accepted.with_suffix(f".{worker}")
-        draft.write_bytes(self._seen)
-        draft.replace(self._accepted)
+        if worker == 0:  # the only writer
+            self._accepted.write(self._seen)
 
     def look_again(self) -> None:
-        """The edit could not be judged, through no fault of its own."""
-        self._judged = None
+        """An outage kept the edit from being checked, so offer it again."""
+        self._checked = None

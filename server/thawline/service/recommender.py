@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from thawline.domain import clock
 from thawline.domain.batcher import Batcher
-from thawline.domain.board import Board
 from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, quoted
 from thawline.domain.log import Exposure, Item
+from thawline.domain.shared_state import SharedWorkerState
 from thawline.domain.validation import check_id
 from thawline.pipeline import Answer, Request, RequestContext, recommend
 from thawline.pipeline.recommend import rank
@@ -30,9 +30,11 @@ Served = tuple[Answer, Exposure]
 
 
 class Recommender:
-    def __init__(self, reloader: EngineReloader, board: Board, exposures: ExposureLog) -> None:
+    def __init__(
+        self, reloader: EngineReloader, shared: SharedWorkerState, exposures: ExposureLog
+    ) -> None:
         self._reloader = reloader
-        self._acknowledged = board.acknowledged
+        self._acknowledged = shared.acknowledged
         self._exposures = exposures
         self._batcher = Batcher(_answer_together, capacity=_BATCH_COST, linger=_LINGER_TURNS)
         self._request_ids = map(f"{secrets.token_hex(6)}{{:08x}}".format, itertools.count())

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, suppress
 from typing import Self
 
 from thawline.config import Config
-from thawline.domain.board import Board
 from thawline.domain.errors import ThawlineError
+from thawline.domain.shared_state import SharedWorkerState
 from thawline.pipeline import Engine
 from thawline.service import metrics
 from thawline.service.config_file import ConfigFile
@@ -31,7 +31,7 @@ class Service:
         self,
         config: Config,
         *,
-        board: Board | None = None,
+        shared: SharedWorkerState | None = None,
         worker: int = 0,
         file: ConfigFile | None = None,
         catch_up: float = math.inf,
@@ -39,17 +39,17 @@ class Service:
         """It serves after `catch_up` seconds of learning from the log, and learns the rest then."""
         self.store = Store.open(config.storage)
         self.models = ModelStore(config.storage, self.store)
-        self.board = board or Board()
+        self.shared = shared or SharedWorkerState()
         # Threads of their own, so that requests never queue behind a report or a model load.
         self._threads = ThreadPoolExecutor(5, "store")
         self._exposures = ExposureLog(self.store)
         self.reloader = EngineReloader(Loader(self.store, self.models, self._threads), file, worker)
-        self.recommender = Recommender(self.reloader, self.board, self._exposures)
+        self.recommender = Recommender(self.reloader, self.shared, self._exposures)
         self.writer = Writer(
             self.store,
             self._threads,
             self.reloader,
-            acknowledge=lambda position: self.board.acknowledged.__setitem__(worker, position),
+            acknowledge=lambda position: self.shared.acknowledged.__setitem__(worker, position),
             before_merge=self.flush,
             touched=self.recommender.prefetch,
         )

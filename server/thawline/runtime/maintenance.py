@@ -4,14 +4,13 @@ import logging
 import threading
 import time
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 
 from thawline import config as configs
 from thawline import experiments
 from thawline.config import Config
 from thawline.domain import clock
-from thawline.domain.board import Board
 from thawline.domain.errors import ThawlineError
+from thawline.domain.shared_state import SharedBytes, SharedWorkerState
 from thawline.runtime import trainer
 from thawline.runtime.processes import SPAWN
 from thawline.store import ModelStore, Store
@@ -21,18 +20,18 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.5
 _ASK_SCHEDULE_EVERY = 3.0
-_TIDY_EVERY = 60.0
+_PRUNE_EVERY = 60.0
 
 
-class Upkeep(threading.Thread):
-    def __init__(self, config_path: Path, board: Board) -> None:
-        super().__init__(name="upkeep", daemon=True)
-        self._config_path = config_path
-        self._board = board
+class Maintenance(threading.Thread):
+    def __init__(self, config: SharedBytes, shared: SharedWorkerState) -> None:
+        super().__init__(name="maintenance", daemon=True)
+        self._config = config
+        self._shared = shared
         self._trainer: BaseProcess | None = None
         self._stopping, self._starting = threading.Event(), threading.Lock()
-        self._asked = self._tidied = time.monotonic()
-        storage = configs.load(config_path).storage
+        self._asked = self._pruned = time.monotonic()
+        storage = configs.decode(config.read()).storage
         self._store = Store.open(storage)
         self._models = ModelStore(storage, self._store)
 
@@ -57,30 +56,32 @@ class Upkeep(threading.Thread):
         if self._trainer and (status := self._trainer.exitcode) is not None:
             if status:
                 log.error("the trainer ended with exit status %s; the last model serves", status)
-            self._trainer, self._board.training.value = None, False
-        asked = bool(self._board.training_wanted.value)
+            self._trainer, self._shared.training.value = None, False
+        asked = bool(self._shared.training_wanted.value)
         if not self._trainer and (asked or self._is_due()):
             self._train(asked)
-        if time.monotonic() - self._tidied >= _TIDY_EVERY:
-            self._tidied = time.monotonic()
-            self._tidy(configs.load(self._config_path))
+        if time.monotonic() - self._pruned >= _PRUNE_EVERY:
+            self._pruned = time.monotonic()
+            self._prune(configs.decode(self._config.read()))
 
     def _is_due(self) -> bool:
         if time.monotonic() - self._asked < _ASK_SCHEDULE_EVERY:
             return False
         self._asked = time.monotonic()
-        config = configs.load(self._config_path)
+        config = configs.decode(self._config.read())
         return bool(schedule.due(config, self._store, self._models, clock.now()))
 
     def _train(self, asked: bool) -> None:
-        process = SPAWN.Process(target=trainer.run, args=(self._config_path, asked), name="trainer")
+        process = SPAWN.Process(
+            target=trainer.run, args=(self._config.read(), asked), name="trainer"
+        )
         with self._starting:
             if not self._stopping.is_set():
                 process.start()
                 self._trainer = process
-        self._board.training.value, self._board.training_wanted.value = True, False
+        self._shared.training.value, self._shared.training_wanted.value = True, False
 
-    def _tidy(self, config: Config) -> None:
+    def _prune(self, config: Config) -> None:
         with self._store.lease("upkeep") as held:
             if held:
                 experiments.roll_up(config, self._store, clock.now())  # before exposures expire
