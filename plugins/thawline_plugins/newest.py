@@ -1,24 +1,22 @@
 """The most recently published items."""
 
+from itertools import islice
+
 import numpy as np
 from pydantic import Field
 
-from thawline.plugin import (
-    HOUR,
-    Changes,
-    Floats,
-    Ints,
-    Options,
-    Query,
-    Ranking,
-    Strategy,
-)
+from thawline.plugin import DAY, HOUR, Changes, Floats, Ints, Options, Query, Ranking, Strategy
 
 _POOL = 4_096
+_NEW_FOR = 7 * DAY
 
 
 class NewestOptions(Options):
-    reason: str = Field("New", description="The reason given for every item.")
+    reason: str | None = Field(
+        None,
+        description='The reason given for every item. Unset, it is "New" for a week after a '
+        '`publish_time`, and "Recently added" for a week after an item without one was added.',
+    )
 
 
 class Newest(Strategy):
@@ -30,44 +28,74 @@ class Newest(Strategy):
 
     def setup(self) -> None:
         self._pool = np.zeros(0, np.int64)
-        """The newest items, newest first."""
-        self._floor = -np.inf
-        """No item outside the pool was published after this."""
+        """The scheduled items and the newest published ones, newest first."""
+        self._keys = np.zeros(0, np.int64)
+        """Their negated publish times, which ascend."""
+        self._floor = np.inf
+        """No live item outside the pool was published after this."""
         self._changed: set[int] = set()
-        self._sort(np.arange(len(self.catalogue)))
+        self._now = 0
+        """The time of the latest request. Until the first, there is no pool."""
 
     def update(self, changes: Changes) -> None:
-        self._changed.update(changes.items)
+        if self._now:
+            self._changed.update(changes.items)
         if len(self._changed) > _POOL:
-            self._merge()
+            self._merge(self._now)
 
     def recommend(self, query: Query) -> Ranking:
-        if self._changed:
-            self._merge()
         if query.candidates is not None:
             return self._top(query, query.candidates[::-1])
-        ranking = self._top(query, self._pool[: 2 * query.limit])
-        return ranking if len(ranking) == query.limit else self._top(query, self._pool)
+        self._now = query.now
+        if self._changed or self._floor > query.now:
+            self._merge(query.now)
+        published = self._pool[self._keys.searchsorted(-query.now) :]
+        ranking = self._top(query, published[: 2 * query.limit])
+        return ranking if len(ranking) == query.limit else self._top(query, published)
 
     def score(self, query: Query, items: Ints) -> Floats:
         """1 for an item published just now, and 1/2 an hour later."""
         return HOUR / np.maximum(query.now + HOUR - self.catalogue.publish_times[items], HOUR)
 
     def _top(self, query: Query, items: Ints) -> Ranking:
-        return query.top(items, self.score(query, items), self.options.reason)
+        now, stated = query.now, self.options.reason
+        reason = (lambda item: self._reason(item, now)) if stated is None else stated
+        return query.top(items, self.score(query, items), reason)
 
-    def _merge(self) -> None:
-        changed = np.array(list(self._changed))
+    def _reason(self, number: int, now: int) -> str:
+        item = self.catalogue[number]
+        if item.bare or now - item.shown_from > _NEW_FOR:
+            return ""
+        return "Recently added" if item.publish_time is None else "New"
+
+    def _merge(self, now: int) -> None:
+        changed = np.array(list(self._changed), np.int64)
         self._changed.clear()
-        self._sort(np.concatenate((changed, self._pool[~np.isin(self._pool, changed)])))
-        if len(self._pool) < min(_POOL // 2, len(self.catalogue)):
-            # Most of the pool was dated back, below items that had been left out.
-            self._floor = -np.inf
-            self._sort(np.arange(len(self.catalogue)))
-
-    def _sort(self, items: Ints) -> None:
+        live = np.array([self._is_live(item, now) for item in changed.tolist()], np.bool_)
+        items = self._newest_first(np.append(changed[live], np.setdiff1d(self._pool, changed)))
         times = self.catalogue.publish_times[items]
-        order = np.lexsort((-items, -times))
-        if len(order) > _POOL:
-            self._floor = max(self._floor, times[order[_POOL]])
-        self._pool = items[order[: min(np.count_nonzero(times >= self._floor), _POOL)]]
+        scheduled, known = np.count_nonzero(times > now), np.count_nonzero(times >= self._floor)
+        if self._floor > -np.inf and known - scheduled < _POOL // 2:
+            # Most of the pool has gone, or was dated back below items that had been left out.
+            items, self._floor = self._live_items(now), -np.inf
+            times = self.catalogue.publish_times[items]
+            scheduled, known = np.count_nonzero(times > now), len(items)
+        size = min(known, scheduled + _POOL)
+        if size < len(items):
+            self._floor = max(self._floor, times[size])
+        self._pool, self._keys = items[:size], -times[:size]
+
+    def _live_items(self, now: int) -> Ints:
+        """All that are scheduled, and one published item more than the pool holds."""
+        items = self._newest_first(np.arange(len(self.catalogue)))
+        scheduled = np.count_nonzero(self.catalogue.publish_times > now)
+        live = (item for item in items[scheduled:] if self._is_live(item, now))
+        return np.append(items[:scheduled], np.fromiter(islice(live, _POOL + 1), np.int64))
+
+    def _is_live(self, number: int, now: int) -> bool:
+        item = self.catalogue[number]
+        expired = item.expire_time is not None and item.expire_time <= now
+        return not (item.hidden or item.deleted or expired)
+
+    def _newest_first(self, items: Ints) -> Ints:
+        return items[np.lexsort((-items, -self.catalogue.publish_times[items]))]

@@ -45,3 +45,25 @@ def test_stays_exact_when_the_catalogue_outgrows_the_pool(box, monkeypatch):
         times[item] = box.now - int(rng.integers(DAY)) - (step > 200) * DAY
         box.item(item, publish_time=times[item])
         assert box.recommend(count=5).item_ids == sorted(times, key=times.get)[::-1][:5]
+
+
+@pytest.mark.parametrize("unpublished", [{"publish_time": 30_000 * DAY}, {"hidden": True}])
+def test_items_that_cannot_show_take_no_room_in_the_pool(box, monkeypatch, unpublished):
+    monkeypatch.setattr(newest, "_POOL", 16)
+    box.item("story", publish_time=box.now - HOUR)
+    box.item("archive", publish_time=box.now - DAY)
+    for number in range(40):
+        box.item(f"later-{number}", **unpublished)
+    for _ in range(2):
+        answer = box.recommend()
+        assert (answer.item_ids, answer.sources) == (["story", "archive"], ["newest"] * 2)
+        box.restart()
+
+
+def test_only_what_is_known_to_be_new_is_called_new(box):
+    box.item("film of 1945, with a date", publish_time=-9_000 * DAY)
+    box.item("film of 1945, without one")
+    box.item("story", publish_time=box.now - HOUR)
+    assert box.recommend().reasons == ["Recently added", "New", ""]
+    box.now += 8 * DAY
+    assert box.recommend().reasons == ["", "", ""]
