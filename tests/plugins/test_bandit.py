@@ -160,10 +160,39 @@ def test_one_user_repeating_counts_once():
         assert "old-20" not in box.recommend().item_ids
 
 
+@pytest.mark.parametrize("fit", [False, True])
+@pytest.mark.parametrize("site_sends_ids", [False, True])
+@pytest.mark.parametrize(
+    "events",
+    [
+        [("old-12", "click")],
+        [("old-12", "dislike")] + [("old-12", "click")] * 50,
+        [("old-12", "like"), ("old-12", "dislike")] * 25,
+        [("old-12", "like"), ("old-12", "unlike")] * 25,
+        [("old-12", "purchase"), ("old-12", "return")] * 25,
+        [(f"old-{number}", "click") for number in range(12, 30)] * 5,
+        [("old-9", "impression")] * 300,
+    ],
+)
+def test_one_user_brings_no_item_into_others_lists(events, site_sends_ids, fit):
+    with sandbox("share = 0") as box:
+        for number in range(10):
+            crowd(box, f"old-{number}", 3, request_id="a list" * site_sends_ids)
+        views = {f"old-{number}": 50 for number in range(10)}
+        serve(box, views)
+        before = set(box.recommend().item_ids)
+        for item, kind in events:
+            box.event("bot", item, kind, request_id="a list")
+        if fit:
+            box.fit()  # which forgets what a sandbox served
+            serve(box, views)
+        assert set(box.recommend().item_ids) == before
+
+
 def arms_with(rates, views=2_000, time=DAY):
     arms, items = Arms(DAY), np.arange(len(rates))
     clicks = items.repeat((np.array(rates) * views).astype(int))
-    arms.add(CREDITED, clicks, np.full(len(clicks), time))
+    arms.add(CREDITED, [(f"user-{n}", item, time) for n, item in enumerate(clicks)])
     arms.add_served(Served("bandit", time, items, [views] * len(items)))
     return arms
 
@@ -185,7 +214,7 @@ def test_evidence_fades():
 
 def test_fresh_evidence_overrules_a_long_record():
     arms = arms_with([0.1, 0.02], views=20_000)
-    arms.add(CREDITED, [1] * 40, [DAY + 20 * HOUR] * 40)
+    arms.add(CREDITED, [(f"user-{n}", 1, DAY + 20 * HOUR) for n in range(40)])
     arms.add_served(Served("bandit", DAY + 20 * HOUR, [0, 1], [2_000, 2_000]))
     shapes, rates = arms.beliefs(np.arange(2), np.ones(2))
     assert shapes[0] / rates[0] < shapes[1] / rates[1]
@@ -193,7 +222,7 @@ def test_fresh_evidence_overrules_a_long_record():
 
 def test_a_click_before_its_view_counts():
     arms = arms_with([0.02] * 10)
-    arms.add(CREDITED, [10], [DAY])
+    arms.add(CREDITED, [("ann", 10, DAY), ("bob", 10, DAY)])
     shapes, rates = arms.beliefs(np.arange(12), np.ones(12))
     assert shapes[10] / rates[10] > shapes[11] / rates[11]
 

@@ -56,31 +56,28 @@ class Bandit(Strategy):
     inline = True
     needs_sources = True
     counts_served = True
+    state_version = 1
 
     def setup(self) -> None:
         self._half_life = float(self.options.half_life_hours * HOUR)
         self._arms = Arms(self._half_life)
-        # Numba loads the kernels now, not during the first request.
-        items, values, ranks = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1))
-        self._arms.add(CLICKS, items, items)
-        self._arms.beliefs(items, hints(items, values, ranks, 1, self._half_life))
-        holds(items, 0)
-        merits(values, values, ranks, 1, 1, 1.0)
-        put_best_first(contenders(items, items, items > 0), values, values, values, items, 1)
 
     def fit(self, data: TrainingData) -> State:
         times = data.events.times
         forgotten = times.max(initial=0) - _HALF_LIVES_KEPT * self._half_life
         events = data.events.take(slice(times.searchsorted(forgotten), None))
         shown = events.take(events.of_type(IMPRESSION))
-        clicks = events.take(events.weights > 0)
-        clicks = clicks.take(first_choices(clicks))
+        interactions = events.take(events.actions > 0)
+        clicks = interactions.take(first_choices(interactions) & (interactions.weights > 0))
         for kind, each in (
             (IMPRESSIONS, shown),
             (CLICKS, clicks),
             (CREDITED, clicks.take(clicks.credited)),
         ):
-            self._arms.add(kind, each.items, each.times)
+            user_ids = (each.user_ids[user] for user in each.users.tolist())
+            self._arms.add(
+                kind, zip(user_ids, each.items.tolist(), each.times.tolist(), strict=True)
+            )
         for served in data.served:
             self._arms.add_served(served)
         return self.snapshot()
@@ -92,16 +89,16 @@ class Bandit(Strategy):
         return self._arms.snapshot()
 
     def update(self, changes: Changes) -> None:
-        found: dict[int, list[tuple[int, int]]] = {CLICKS: [], CREDITED: [], IMPRESSIONS: []}
+        found: dict[int, list[tuple[str, int, int]]] = {CLICKS: [], CREDITED: [], IMPRESSIONS: []}
         for event in changes.events:
             if event.type == IMPRESSION:
-                found[IMPRESSIONS].append((event.item, event.time))
-            elif event.weight > 0 and not holds(event.history.items, event.item):
+                found[IMPRESSIONS].append((event.user_id, event.item, event.time))
+            elif event.weight > 0 and not holds(event.history.seen, event.item):
                 for kind in (CLICKS, CREDITED) if event.request_id else (CLICKS,):
-                    found[kind].append((event.item, event.time))
+                    found[kind].append((event.user_id, event.item, event.time))
         for kind, events in found.items():
             if events:
-                self._arms.add(kind, *zip(*events, strict=True))
+                self._arms.add(kind, events)
         for served in changes.served:
             self._arms.add_served(served)
 
@@ -139,11 +136,11 @@ class Bandit(Strategy):
     ) -> Ranking:
         items, table = beliefs[0], query.table
         if self.options.method == "ucb":
-            luck = np.full(len(items), _UCB_DEVIATIONS)
+            z_scores = np.full(len(items), _UCB_DEVIATIONS)
         else:
-            luck = query.rng.standard_normal(len(items))
+            z_scores = query.rng.standard_normal(len(items))
         kept = ranking.items[: query.count - slots]
-        picks = items[: put_best_first(*beliefs, luck, kept, slots)].tolist()
+        picks = items[: put_best_first(*beliefs, z_scores, kept, slots)].tolist()
         ranked = ranking.items.tolist()
         if added := [item for item in picks if item not in ranked]:
             proposed = table.items.tolist()

@@ -3,12 +3,13 @@
 That is decayed evidence, under a prior drawn from its peers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from thawline.plugin import Floats, Ints, Served, State, compiled, compiled_in_place
 from thawline.plugin.counters import Counters, advance, claim, find
+from thawline_plugins.bandit.senders import Senders
 
 CLICKS, CREDITED, SERVED, IMPRESSIONS = range(4)
 """Kinds of evidence. Credited clicks are those that name the list they came from."""
@@ -29,9 +30,17 @@ _USUAL_SHAPE, _USUAL_ARMS = 2.0, 5.0
 class Arms:
     def __init__(self, half_life: float) -> None:
         self._counters = Counters.empty(1, [half_life / _QUICKER] * _KINDS + [half_life] * _KINDS)
+        self._senders = Senders(_KINDS)
         self._choose_evidence()
 
-    def add(self, kind: int, items: Sequence[int] | Ints, times: Sequence[int] | Ints) -> None:
+    def add(self, kind: int, events: Iterable[tuple[str, int, int]]) -> None:
+        """Count events given as (user id, item, time). A user's repeated impressions count once."""
+        items, times, senders = [], [], self._senders
+        for user_id, item, time in events:
+            if kind != IMPRESSIONS or senders.is_first_view(user_id, item):
+                senders.add(kind, user_id)
+                items.append(item)
+                times.append(time)
         self._add(kind, np.array(items, np.int64), np.array(times, np.int64), np.ones(len(items)))
 
     def add_served(self, served: Served) -> None:
@@ -46,10 +55,11 @@ class Arms:
         return _beliefs(self._counters, self._clicks, self._views, items, hints)
 
     def snapshot(self) -> State:
-        return self._counters.snapshot()
+        return {**self._counters.snapshot(), **self._senders.snapshot()}
 
     def load(self, state: State) -> None:
         self._counters.load(state)
+        self._senders.load(state)
         self._choose_evidence()
 
     def _add(self, kind: int, items: Ints, times: Ints, amounts: Floats) -> None:
@@ -58,8 +68,9 @@ class Arms:
 
     def _choose_evidence(self) -> None:
         totals = self._counters.totals[0, _KINDS:].tolist()
-        credited = totals[CREDITED] > _IN_USE * totals[CLICKS]
-        impressed = totals[IMPRESSIONS] > _IN_USE * totals[SERVED]
+        has_quorum = self._senders.has_quorum
+        credited = has_quorum(CREDITED) and totals[CREDITED] > _IN_USE * totals[CLICKS]
+        impressed = has_quorum(IMPRESSIONS) and totals[IMPRESSIONS] > _IN_USE * totals[SERVED]
         self._clicks = CREDITED if credited else CLICKS
         self._views = IMPRESSIONS if impressed else SERVED
         self.attributed: bool = credited or impressed
@@ -107,7 +118,8 @@ def _evidence(
 ) -> tuple[float, float]:
     # A click may be logged before its view, but a flood of clicks without views proves nothing.
     views = row[view_column] / unit[view_column]
-    clicks = min(row[click_column] / unit[click_column], views + 1)
+    # One click is left out, so that no single user can lift an item.
+    clicks = min(max(row[click_column] / unit[click_column] - 1, 0.0), views + 1)
     return clicks, max(views, clicks)
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from thawline.plugin import Flags, Floats, Ints, compiled, compiled_in_place
 from thawline_plugins.shared.repeats import holds
 
-_HOPE = 1.5
-"""Deviations of benefit of the doubt, without which an unlucky start would bury a good item."""
+_OPTIMISM = 1.5
+"""Standard deviations added to a click rate, or an unlucky start would bury a good item."""
 
 
 @compiled
@@ -42,32 +42,32 @@ def hints(published: Ints, likeness: Floats, ranks: Floats, count: int, half_lif
 def merits(
     shapes: Floats, rates: Floats, ranks: Floats, count: int, limit: int, trust: float
 ) -> Floats:
-    """A geometric mean of each item's standing in the first source and a hopeful click rate."""
+    """A geometric mean of each item's standing in the first source and its optimistic rate."""
     scores = np.empty(len(ranks))
     for row in range(len(ranks)):
-        hope = (shapes[row] + _HOPE * np.sqrt(shapes[row])) / rates[row]
+        bound = (shapes[row] + _OPTIMISM * np.sqrt(shapes[row])) / rates[row]
         standing = count / (count + min(ranks[row, 0], limit))
-        scores[row] = hope * (standing / hope) ** (1 / (1 + trust))
+        scores[row] = bound * (standing / bound) ** (1 / (1 + trust))
     return scores
 
 
 @compiled_in_place
 def put_best_first(
-    items: Ints, shapes: Floats, rates: Floats, luck: Floats, kept: Ints, count: int
+    items: Ints, shapes: Floats, rates: Floats, z_scores: Floats, kept: Ints, count: int
 ) -> int:
-    """Move to the front the items, not `kept`, whose click rates are best at `luck` deviations.
+    """Move to the front the items, not `kept`, whose click rates are best at their `z_scores`.
 
     It says how many it found, which is at most `count`.
     """
     for at, shape in enumerate(shapes):
         # Wilson and Hilferty: the cube root of a Gamma variable is close to normal.
-        draw = shape * (1 - 1 / (9 * shape) + luck[at] / (3 * np.sqrt(shape))) ** 3 / rates[at]
-        luck[at] = -np.inf if holds(kept, items[at]) else draw
+        draw = shape * (1 - 1 / (9 * shape) + z_scores[at] / (3 * np.sqrt(shape))) ** 3 / rates[at]
+        z_scores[at] = -np.inf if holds(kept, items[at]) else draw
     for place in range(count):
         for at in range(place, len(items)):
-            if luck[at] > luck[place]:
+            if z_scores[at] > z_scores[place]:
                 items[place], items[at] = items[at], items[place]
-                luck[place], luck[at] = luck[at], luck[place]
-        if place == len(items) or luck[place] == -np.inf:
+                z_scores[place], z_scores[at] = z_scores[at], z_scores[place]
+        if place == len(items) or z_scores[place] == -np.inf:
             return place
     return count
