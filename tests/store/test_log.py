@@ -127,12 +127,13 @@ def test_a_deleted_item_loses_its_content(store):
 
 
 def test_an_item_keeps_its_number_through_being_bare_deleted_and_revived(store):
-    record(store, click("1", time=50))
+    first = clock.now() - 100
+    record(store, click("1", time=first + 30))
     bare = store.item("a")
-    record(store, click("2", time=20), click("3", time=70))
-    assert store.item("a") == bare._replace(first_event_time=20) and bare.bare
+    record(store, click("2", time=first), click("3", time=first + 50))
+    assert store.item("a") == bare._replace(first_event_time=first) and bare.bare
     upsert(store, ItemPatch("a", "Title"))
-    assert (store.item("a").bare, store.item("a").first_event_time) == (False, 20)
+    assert (store.item("a").bare, store.item("a").first_event_time) == (False, first)
     write(store, DeleteItems(["a", "never seen"]))
     assert record(store, click("4"), click("5", item="never seen")).accepted == 2
     assert [item.deleted for item in store.items()] == [True, True]

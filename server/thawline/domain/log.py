@@ -32,7 +32,7 @@ class Item(NamedTuple):
     added_time: int = 0
     first_event_time: int | None = None
     position: int = 0
-    """Where it last changed. A new `first_event_time` does not count."""
+    """Where it last changed. A new `first_event_time` counts only if its event came late."""
 
     @property
     def shown_from(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from thawline.domain import dating
 from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
 from thawline.domain.records import IMPRESSION
 from thawline.plugin import Events, Flags, Floats, Ints
@@ -38,18 +39,24 @@ class Log:
         """The log as it would be with these events alone. Nothing in it tells of the others."""
         events = self.events.take(rows)
         firsts = np.full(len(self.items), _NO_EVENT)
-        np.minimum.at(firsts, events.items, events.times)
+        end = events.times.max(initial=0)
+        # Where all times are too early to be dates, they are an order, and date items in it.
+        floor = dating.EARLIEST if end >= dating.EARLIEST else 0
+        stored = np.array([item.first_event_time or 0 for item in self.items], np.int64)
+        start = stored[stored > 0].min() if stored.any() else 0
+        plausible = events.times >= np.maximum(stored, max(floor, start))[events.items]
+        np.minimum.at(firsts, events.items[plausible], events.times[plausible])
         # The log does not say when an item was hidden or deleted, so that may lie in the future.
         items = [
             item._replace(
                 first_event_time=None if first == _NO_EVENT else first,
+                added_time=item.added_time if floor else min(item.added_time, dating.EARLIEST - 1),
                 hidden=False,
                 deleted=False,
                 position=0,
             )
             for item, first in zip(self.items, firsts.tolist(), strict=True)
         ]
-        end = events.times.max(initial=0)
         served = [count._replace(position=0) for count in self.served if count.time <= end]
         values, positions = self.values[rows], self.positions[rows]
         return Log(events, values, positions, items, self.profiles, served, len(events))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from thawline.config.content import ContentSettings
+from thawline.domain import dating
 from thawline.domain.log import Item
 from thawline.plugin import Floats, Ints, Likeness, State, Vectors
-from thawline.plugin.arrays import read_only
+from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.state.content import ContentIndex
 from thawline.state.content.growing import with_room
 from thawline.state.filters import Filters
@@ -16,6 +17,9 @@ FROM, UNTIL, BARE, DATED = range(4)
 """Columns of `Catalogue.windows`: when an item may show, and whether it has a publish time."""
 
 NEVER, FOREVER = -(2**63), 2**63 - 1
+
+_MOST_BARE = 0.1
+"""With a larger share of events on bare items, the catalogue is taken to be partial."""
 
 
 class Catalogue:
@@ -28,6 +32,10 @@ class Catalogue:
         self._windows = self.windows = np.empty((0, 4), np.int64)
         self._publish_times = read_only(self.windows[:, FROM])
         self._groups: dict[tuple[str, ...], Ints] = {}
+        self._audience_sizes = NO_ITEMS
+        self._evidence = np.zeros(2, np.int64)
+        self.is_complete = False
+        """Nearly all events are on items that the catalogue describes."""
         self._store(items)
         self.filters = Filters(self.items)
         self.content = ContentIndex(settings, self.items, content)
@@ -76,9 +84,20 @@ class Catalogue:
         self.filters.update(numbers)
         self.content.update(numbers)
 
-    def date_by_event(self, item: int, time: int) -> bool:
-        """Move an undated item's publish time back to an event; says whether it moved."""
+    def set_audience_sizes(self, sizes: Ints) -> None:
+        """Each item's users at the last training. Live counts would differ between workers."""
+        self._audience_sizes, self._evidence[:] = sizes, 0
+        self._count_coverage(np.arange(len(self)), 1)
+
+    def date_by_event(self, item: int, time: int, clock: int) -> bool:
+        """Move an undated item's publish time back to an event; says whether it moved.
+
+        The store judges an event that is far behind `clock`, and sends the item if it moved.
+        """
         if time >= self.windows.item(item, FROM) or self.windows.item(item, DATED):
+            return False
+        added = self.items[item].added_time
+        if time < (clock or added) - dating.LATE or time < dating.EARLIEST <= added:
             return False
         self.windows[item, FROM] = time
         self.items[item] = self.items[item]._replace(first_event_time=time)
@@ -88,6 +107,8 @@ class Catalogue:
     def _store(self, items: Sequence[Item]) -> None:
         if not items:
             return
+        numbers = np.unique([item.number for item in items])
+        self._count_coverage(numbers[numbers < len(self)], -1)
         for item in sorted(items):
             self.items[item.number : item.number + 1] = [item]
             self.ids[item.number : item.number + 1] = [item.item_id]
@@ -96,12 +117,21 @@ class Catalogue:
         self._windows[[item.number for item in items]] = [_window(item) for item in items]
         self.windows = self._windows[: len(self.items)]
         self._publish_times = read_only(self.windows[:, FROM])
+        self._count_coverage(numbers, 1)
+
+    def _count_coverage(self, numbers: Ints, sign: int) -> None:
+        """Add these items to the tally of described and bare ones, or take them out of it."""
+        weights, trained = np.ones(len(numbers), np.int64), numbers < len(self._audience_sizes)
+        weights[trained] += self._audience_sizes[numbers[trained]]
+        bare = self.windows[numbers, BARE] > 0
+        self._evidence += sign * weights[~bare].sum(), sign * weights[bare].sum()
+        self.is_complete = bool(self._evidence[1] <= _MOST_BARE * self._evidence.sum())
 
 
 def _window(item: Item) -> tuple[int, int, bool, bool]:
     until = FOREVER if item.expire_time is None else item.expire_time
-    shut = item.hidden or item.deleted
-    return item.shown_from, NEVER if shut else until, item.bare, item.publish_time is not None
+    shut, bare = item.hidden or item.deleted, item.bare and not item.deleted
+    return item.shown_from, NEVER if shut else until, bare, item.publish_time is not None
 
 
 def _group_keys(items: Sequence[Item], fields: tuple[str, ...]) -> Ints:

@@ -39,7 +39,7 @@ class State:
             signals.append(Signal(*happened, user.profile, user.history))
             if kind != IMPRESSION:
                 touched[user_id] = User(*user[:-1], user.history.add(taken))
-            if self.catalogue.date_by_event(item, time):
+            if self.catalogue.date_by_event(item, time, self.clock):
                 items.add(item)
             self.clock = max(self.clock, time)
         for user_id, user in touched.items():

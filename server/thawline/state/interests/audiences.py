@@ -32,6 +32,12 @@ def fit(users: Ints, items: Ints, size: int) -> Vectors:
     return vectors
 
 
+def sizes(users: Ints, items: Ints, size: int) -> Ints:
+    """Each item's distinct users, among the latest events."""
+    pairs = np.unique(users[-_EVENTS:] * size + items[-_EVENTS:])
+    return np.bincount(pairs % size, minlength=size)
+
+
 def _unit(rows: Vectors | Floats) -> Vectors:
     lengths = np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
     return np.asarray(rows / lengths, np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from thawline.config.interests import InterestSettings
 from thawline.plugin import Catalogue, Events, Floats, History, Ints, State, Vectors
+from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.taste import Shift
 from thawline.state.interests import audiences, patterns
 from thawline.state.interests.detector import (
@@ -39,6 +40,8 @@ class Interests:
         self._catalogue = catalogue
         self._audiences = np.asarray((state or {}).get("audiences", _NO_AUDIENCES)).view()
         self._audiences.flags.writeable = False  # one type for Numba, mapped or not
+        self.audience_sizes: Ints = np.asarray((state or {}).get("audience_sizes", NO_ITEMS))
+        """Each item's number of users at the fit."""
         self._turns: WeakKeyDictionary[History, int] = WeakKeyDictionary()
 
     @staticmethod
@@ -46,14 +49,15 @@ class Interests:
         """The state is free of settings, and holds nothing by user."""
         liked = events.liked
         samples = _samples(liked)
+        sizes = {"audience_sizes": audiences.sizes(liked.users, liked.items, len(catalogue))}
         if len(samples) < _LEAST_SAMPLES:
-            return {}
+            return sizes
         # A served user's newest events are not in the fit, so neither are those learnt from.
         kept = np.ones(len(liked), np.bool_)
         kept[np.concatenate([rows[-SETTLED:] for rows in samples])] = False
         state = {"audiences": audiences.fit(liked.users[kept], liked.items[kept], len(catalogue))}
         views = Interests(InterestSettings(), catalogue, state).views
-        return {**state, **Detector.fit(views, [liked.items[rows] for rows in samples])}
+        return {**sizes, **state, **Detector.fit(views, [liked.items[rows] for rows in samples])}
 
     def update(self, numbers: Sequence[int]) -> None:
         """Note that these items changed."""

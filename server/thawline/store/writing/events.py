@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
+from thawline.domain import dating
 from thawline.domain.clock import MINUTE, SECOND
 from thawline.domain.limits import CLOCK_SKEW
 from thawline.domain.records import Event
@@ -20,7 +21,13 @@ _ITEMS = select(items.c.item_id, items.c.number, items.c.first_event_time).where
 _SET_FIRST_EVENT = (
     items.update()
     .where(items.c.number == bindparam("item"))
-    .values(first_event_time=bindparam("time"))
+    .values(
+        first_event_time=bindparam("time"),
+        position=func.coalesce(bindparam("moved", type_=items.c.position.type), items.c.position),
+    )
+)
+_LATEST_EVENTS = (
+    select(events.c.time, events.c.user_id).order_by(events.c.position.desc()).limit(100)
 )
 
 
@@ -100,16 +107,15 @@ def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> 
 
 def _number_items(commit: Commit, new: Sequence[Event]) -> dict[str, int]:
     """Adds unknown items as bare ones, and keeps `first_event_time` right."""
-    earliest: dict[str, int] = {}
-    for event in new:
-        if event.time <= earliest.get(event.item_id, event.time):
-            earliest[event.item_id] = event.time
+    earliest, newest = _first_times(commit, new)
     numbers, earlier, bare = {}, [], []
     for item_id, number, first in commit.session.rows(_ITEMS, ids=earliest):
         numbers[item_id] = number
         time = earliest.pop(item_id)
-        if first is None or time < first:
-            earlier.append({"item": number, "time": time})
+        if time is not None and (first is None or not dating.EARLIEST <= first <= time):
+            # Workers do not trust a late event on its own, so they must read the item again.
+            moved = commit.next_position() if time < newest - dating.LATE else None
+            earlier.append({"item": number, "time": time, "moved": moved})
     for item_id, time in earliest.items():
         item = commit.new_item(item_id)
         numbers[item_id] = item.number
@@ -117,3 +123,19 @@ def _number_items(commit: Commit, new: Sequence[Event]) -> dict[str, int]:
     commit.session.run_many(_SET_FIRST_EVENT, earlier)
     commit.session.insert(items, [rows.from_item(item) for item in bare])
     return numbers
+
+
+def _first_times(commit: Commit, new: Sequence[Event]) -> tuple[dict[str, int | None], int]:
+    """Each item's earliest plausible time among these events, and the newest time so far."""
+    newest = commit.newest_event_time or commit.now
+    times, floor = [event.time for event in new], newest - dating.LATE
+    if min(times) < floor:
+        witnesses = [(event.time, event.user_id) for event in new]
+        witnesses += [(time, user) for time, user in commit.session.rows(_LATEST_EVENTS)]
+        floor = min(floor, dating.corroborated_from(witnesses, commit.newest_event_time > 0))
+    floor = max(floor, dating.EARLIEST)
+    earliest: dict[str, int | None] = dict.fromkeys([event.item_id for event in new])
+    for event in new:
+        if floor <= event.time <= (earliest[event.item_id] or event.time):
+            earliest[event.item_id] = event.time
+    return earliest, max(newest, *times)
