@@ -28,8 +28,8 @@ class Placement(Settings):
     """Leaves out items published longer ago than this."""
     repeats: bool = False
     """Allows items that the user has interacted with, unless they disliked them."""
-    bare_items: bool = True
-    """Allows items that are known only from events."""
+    bare_items: bool | None = None
+    """Allows items that are known only from events. Unset, only if the catalogue is partial."""
     one_per: tuple[str, ...] = ("title",)
     """A feed has one item for each value of these: `title`, first `category` or an attribute."""
     fatigue: float = Field(1.0, ge=0, le=100)

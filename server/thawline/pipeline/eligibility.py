@@ -56,6 +56,8 @@ class Eligibility:
         if restricted:
             pool = listed = np.unique(catalogue.numbers(request.candidate_ids))
         oldest = now - placement.max_age if placement.max_age else NEVER
+        if (bare := placement.bare_items) is None:
+            bare = restricted or not catalogue.is_complete
         self._rules: kernels.Rules = (
             catalogue.windows,
             mask,
@@ -64,7 +66,7 @@ class Eligibility:
             blocked,
             now,
             oldest,
-            placement.bare_items,
+            bare,
         )
         self._groups = catalogue.groups(placement.one_per)
         self._shown = shown[shown < len(catalogue)] if len(shown) else shown

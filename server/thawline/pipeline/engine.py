@@ -48,6 +48,7 @@ class Engine:
         self.interests = Interests(
             config.interests, self.catalogue, tastes.state if tastes else None
         )
+        self.catalogue.set_audience_sizes(self.interests.audience_sizes)
         self.plugins = {
             name: self._start(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()
