@@ -40,6 +40,7 @@ def placed(strategy, reranker):
         [placements.default]
         routes = [{{ name = "all", use = "{strategy}" }}]
         rerank = ["{reranker}"]
+        bare_items = true
     """
 
 
