@@ -8,8 +8,10 @@ from support.trials import T0, Trial
 from thawline import config, experiments
 from thawline.domain.clock import DAY, SECOND
 from thawline.domain.writes import DeleteUser, MergeUsers
-from thawline.experiments import attribution, registry, tallies
-from thawline.store import outcomes
+from thawline.experiments import registry
+from thawline.experiments.totals import ListCounts
+from thawline.store import schema
+from thawline.store.experiments import credits, totals
 
 A_DAY = DAY // SECOND
 
@@ -48,7 +50,7 @@ def test_a_request_id_holds_after_the_window_and_against_a_slow_clock(trial):
 
 @pytest.mark.parametrize("scan_from", [0, 100])
 def test_without_a_request_id_the_latest_list_in_the_window_counts(trial, monkeypatch, scan_from):
-    monkeypatch.setattr(attribution, "_SCAN_FROM", scan_from)
+    monkeypatch.setattr(credits, "_SCAN_FROM", scan_from)
     trial.serve("ann", "control", at=10)
     trial.serve("ann", "", at=20, items=[1], enrols=False, placement="similar")
     trial.act("ann", 0, at=30)
@@ -146,23 +148,23 @@ def test_a_merge_across_variants_credits_neither_with_the_others_list(trial):
 def test_an_erased_user_leaves_nothing_behind(trial):
     trial.act("visitor", 0, request=trial.serve("visitor", "new"))
     trial.report()
-    assert rows(trial.store, outcomes.list_totals) and rows(trial.store, outcomes.credits)
+    assert rows(trial.store, schema.list_totals) and rows(trial.store, schema.credits)
     trial.store.write([MergeUsers("visitor", "ann"), DeleteUser("ann")])
     assert trial.report().variants[1].users == 0
-    assert rows(trial.store, outcomes.list_totals) == rows(trial.store, outcomes.credits) == []
+    assert rows(trial.store, schema.list_totals) == rows(trial.store, schema.credits) == []
 
 
 def test_an_erasure_during_a_roll_up_is_not_undone(trial, monkeypatch):
     trial.serve("ann", "new")
-    add = tallies._Batch.add
+    add = ListCounts.add
 
     def add_then_erase(batch, lists):
         add(batch, lists)
         trial.store.write([DeleteUser("ann")])
 
-    monkeypatch.setattr(tallies._Batch, "add", add_then_erase)
+    monkeypatch.setattr(ListCounts, "add", add_then_erase)
     trial.report()
-    assert rows(trial.store, outcomes.list_totals) == []
+    assert rows(trial.store, schema.list_totals) == []
 
 
 def test_erasing_the_last_counted_list_neither_repeats_nor_skips_others(trial):
@@ -180,12 +182,14 @@ def test_a_roll_up_ends_though_the_last_list_is_erased_as_it_starts(trial):
     trial.serve("bob", "new")
     trial.store.write([DeleteUser("bob")])
     records = registry.known(trial.config, trial.store)
-    assert [tallies._tally_batch(trial.store, records, last=2) for _ in range(2)] == [True, False]
+    assert [
+        totals._add_batch(trial.store, ListCounts(trial.store, records), last=2) for _ in range(2)
+    ] == [True, False]
 
 
 def test_lists_count_once_however_many_roll_up_at_a_time(trial, monkeypatch):
-    monkeypatch.setattr(tallies, "_STRIDE", 7)
-    monkeypatch.setattr(tallies, "_MOST_USERS", 5)
+    monkeypatch.setattr(totals, "_PAGE", 7)
+    monkeypatch.setattr(totals, "_MOST_USERS", 5)
     trial.append([trial.exposure(f"user {n % 30}", "new", at=n) for n in range(90)])
     with ThreadPoolExecutor(3) as pool:
         reports = list(pool.map(trial.report, [100] * 3))

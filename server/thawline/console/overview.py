@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BigInteger, Integer, bindparam, cast, func, select
 from starlette.requests import Request
 
 from thawline.config import Config
@@ -15,23 +14,9 @@ from thawline.domain.clock import DAY, HOUR, MINUTE
 from thawline.domain.errors import InvalidInput
 from thawline.service import Service, metrics
 from thawline.store import Store
-from thawline.store.database import Row
-from thawline.store.schema import budgets, exposures
 
 SPANS = {"hour": (MINUTE, 60), "day": (30 * MINUTE, 48), "week": (3 * HOUR, 56)}
 """The width of a bar, and the number of bars."""
-
-_E = exposures.c
-_IN_SPAN = _E.time >= bindparam("since"), _E.time < bindparam("until")
-_BAR = (_E.time // bindparam("width", type_=BigInteger)).label("bar")
-_KINDS = _BAR, _E.placement, _E.route, _E.strategy
-_TRAFFIC = (
-    select(*_KINDS, func.count(), func.sum(cast(_E.degraded, Integer)))
-    .where(*_IN_SPAN)
-    .group_by(*_KINDS)
-)
-_LATENCIES = select(_E.latency).where(*_IN_SPAN).order_by(_E.time.desc()).limit(20_000)
-_BUDGETS = select(budgets).where(budgets.c.day >= bindparam("since"))
 
 
 async def page(service: Service, request: Request) -> dict[str, Any]:
@@ -46,12 +31,10 @@ async def page(service: Service, request: Request) -> dict[str, Any]:
 def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, Any]:
     now = clock.now()
     numbers = range(now // width + 1 - bars, now // width + 1)
-    period = {"since": numbers.start * width, "until": numbers.stop * width}
-    with store.exposures.database.snapshot(no_timeout=True) as session:
-        traffic = session.rows(_TRAFFIC, width=width, **period)
-        latencies = 1000 * np.array(session.column(_LATENCIES, **period))
+    traffic, seconds = store.exposures.traffic(numbers.start * width, numbers.stop * width, width)
+    latencies = 1000 * np.array(seconds)
     by_bar: dict[int, Counter[str]] = {number: Counter() for number in numbers}
-    routes: dict[Row, Counter[str]] = defaultdict(Counter)
+    routes: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for number, placement, route, strategy, lists, degraded in traffic:
         by_bar[number][_warmth(config, placement, route)] += lists
         routes[placement, route, strategy].update(lists=lists, degraded=degraded)
@@ -80,9 +63,8 @@ def _warmth(config: Config, placement: str, route: str) -> str:
 def _spent(store: Store, since: int) -> Counter[str]:
     """By the kind of budget, such as tokens, over all plugins."""
     totals: Counter[str] = Counter()
-    with store.database.reading() as session:
-        for name, _, spent in session.rows(_BUDGETS, since=f"{clock.to_datetime(since):%Y-%m-%d}"):
-            totals[name.partition(".")[2]] += round(spent)
+    for name, spent in store.spent_since(f"{clock.to_datetime(since):%Y-%m-%d}"):
+        totals[name.partition(".")[2]] += round(spent)
     return totals
 
 

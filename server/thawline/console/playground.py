@@ -5,7 +5,6 @@ import time
 from typing import Any
 from urllib.parse import urlencode
 
-from sqlalchemy import select
 from starlette.requests import Request as HttpRequest
 
 from thawline.config import Config, Placement
@@ -15,15 +14,12 @@ from thawline.pipeline import Answer, Request
 from thawline.pipeline.context import with_recent
 from thawline.plugin.history import NO_HISTORY
 from thawline.service import Service
-from thawline.store import Store
-from thawline.store.schema import events
 
 _FIELDS = "user", "interests", "filter", "placement", "variant", "why_not"
 _HISTORY_SHOWN = 7
 _INTERESTS_SHOWN = 5
 _USERS_SUGGESTED = 6
 _PATIENCE = 10.0
-_LATEST = select(events.c.user_id).order_by(events.c.position.desc()).limit(500)
 
 
 async def page(service: Service, http: HttpRequest) -> dict[str, Any]:
@@ -41,7 +37,7 @@ async def page(service: Service, http: HttpRequest) -> dict[str, Any]:
         "link": link,
         "placements": list(service.config.placements),
         "variants": _variants(service.config, form["placement"]),
-        "users": await asyncio.to_thread(_active_users, service.store),
+        "users": (await asyncio.to_thread(service.store.latest_user_ids))[:_USERS_SUGGESTED],
     }
     request = Request(
         form["user"],
@@ -97,8 +93,3 @@ def _variants(config: Config, placement: str) -> list[str]:
         if experiment.placement == placement and clock.now() < experiment.period[1]
     ]
     return list(dict.fromkeys(variant.name for each in running for variant in each.variants))
-
-
-def _active_users(store: Store) -> list[str]:
-    with store.database.reading() as session:
-        return list(dict.fromkeys(session.column(_LATEST)))[:_USERS_SUGGESTED]

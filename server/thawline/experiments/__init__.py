@@ -1,4 +1,4 @@
-"""A/B tests: their record, the tallies that outlive exposures, and reports."""
+"""A/B tests: their record, the totals that outlive exposures, and reports."""
 
 from thawline.experiments.registry import names, register
 from thawline.experiments.reporting import report

@@ -4,19 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
-
 from thawline.config import Config
 from thawline.config.experiments import Choices, Experiment
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput
 from thawline.store import Store
-from thawline.store.database import Session
-from thawline.store.outcomes import NEVER, experiments
-from thawline.store.schema import enrolments
-
-_RECORDS = select(experiments).order_by(experiments.c.name)
-_ANYONE = select(enrolments.c.user_id).where(enrolments.c.experiment == bindparam("name")).limit(1)
+from thawline.store.experiments import definitions
+from thawline.store.experiments.definitions import NEVER, Definition
 
 
 class Record(NamedTuple):
@@ -31,31 +25,32 @@ class Record(NamedTuple):
 
 def register(config: Config, store: Store, now: int | None = None) -> None:
     """Record the experiments that are about to be served, or refuse them all."""
-    now = now or clock.now()
-    with store.database.writing() as session:
-        recorded = _recorded(session)
+    time = now or clock.now()
+
+    def changes(stored: list[Definition]) -> list[Definition]:
+        recorded, with_users = _records(stored), {each.name for each in stored if each.has_users}
         for name, new in config.experiments.items():
             old = recorded[name].experiment if name in recorded else new
-            begun = old.period[0] <= now or session.rows(_ANYONE, name=name)
+            begun = old.period[0] <= time or name in with_users
             if begun and (objection := _objection(old, new)):
                 raise InvalidInput(
                     f"experiments.{name}.{objection}. Undo the edit, or start afresh under "
                     "another name"
                 )
-        records = {name: old._replace(stop=min(old.stop, now)) for name, old in recorded.items()}
+        records = {name: old._replace(stop=min(old.stop, time)) for name, old in recorded.items()}
         records |= {name: Record.of(new) for name, new in config.experiments.items()}
-        changed = [
-            (name, record.experiment.model_dump_json(), record.stop)
+        return [
+            Definition(name, record.experiment.model_dump_json(), record.stop)
             for name, record in records.items()
             if record != recorded.get(name)
         ]
-        session.replace(experiments, changed)
+
+    definitions.update(store, changes)
 
 
 def known(config: Config, store: Store) -> dict[str, Record]:
     """The config's experiments, then past ones. An edit that would be refused is ignored."""
-    with store.database.reading() as session:
-        recorded = _recorded(session)
+    recorded = _records(definitions.read(store))
     found = {}
     for name, new in config.experiments.items():
         old = recorded.pop(name, None)
@@ -67,10 +62,9 @@ def names(config: Config, store: Store) -> list[str]:
     return list(known(config, store))
 
 
-def _recorded(session: Session) -> dict[str, Record]:
+def _records(stored: list[Definition]) -> dict[str, Record]:
     return {
-        name: Record(Experiment.model_validate_json(definition), stop)
-        for name, definition, stop in session.rows(_RECORDS)
+        each.name: Record(Experiment.model_validate_json(each.json), each.stop) for each in stored
     }
 
 

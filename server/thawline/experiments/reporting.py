@@ -5,27 +5,21 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sqlalchemy import bindparam, select
 
 from thawline.config import Config
 from thawline.config.experiments import Experiment
 from thawline.domain import clock
 from thawline.domain.errors import NotFound, quoted
 from thawline.experiments import registry
-from thawline.experiments.cohort import Cohort, read_cohort
+from thawline.experiments.cohort import Cohort, cohort_of
 from thawline.experiments.results import METRICS, Estimate, Report, Segment, VariantResult
 from thawline.experiments.rollup import roll_up
 from thawline.experiments.statistics import ALPHA, Sample, compare, split_p_value
-from thawline.experiments.tallies import BUCKETS_PER_DOUBLING
+from thawline.experiments.totals import BUCKETS_PER_DOUBLING
 from thawline.experiments.verdict import decide
 from thawline.pipeline.assignment import thresholds
 from thawline.store import Store
-from thawline.store.database import Row
-from thawline.store.outcomes import list_speeds
-
-_SPEEDS = select(*list_speeds.c["variant", "bucket", "lists", "degraded"]).where(
-    list_speeds.c.experiment == bindparam("name")
-)
+from thawline.store.experiments.outcomes import read_outcomes
 
 
 def report(config: Config, store: Store, name: str, now: int | None = None) -> Report:
@@ -35,11 +29,10 @@ def report(config: Config, store: Store, name: str, now: int | None = None) -> R
         known = ", ".join(records) or "there are none"
         raise NotFound(f"no experiment is named {quoted(name)} ({known})")
     roll_up(config, store, now)
-    experiment, stop = record = records[name]
-    with store.database.snapshot(no_timeout=True) as session:
-        cohort = read_cohort(session, name, record, now)
-        speeds = session.rows(_SPEEDS, name=name)
-    variants = variant_results(experiment, cohort, speeds)
+    experiment, stop = records[name]
+    outcomes = read_outcomes(store, name, experiment, stop)
+    cohort = cohort_of(outcomes, min(now, stop))
+    variants = variant_results(experiment, cohort, outcomes.speeds)
     split = split_p_value([each.users for each in variants], experiment.shares)
     first = int(cohort.enrolled.min()) if len(cohort.enrolled) else None
     return Report(
@@ -58,7 +51,7 @@ def report(config: Config, store: Store, name: str, now: int | None = None) -> R
 
 
 def variant_results(
-    experiment: Experiment, cohort: Cohort, speeds: Sequence[Row] = ()
+    experiment: Experiment, cohort: Cohort, speeds: Sequence[tuple[Any, ...]] = ()
 ) -> list[VariantResult]:
     groups = [cohort.variants == variant.name for variant in experiment.variants]
     estimates = {
@@ -89,7 +82,7 @@ def _estimates(samples: Sequence[Sample], alpha: float) -> list[Estimate]:
     ]
 
 
-def _serving(histogram: Sequence[Row]) -> dict[str, Any]:
+def _serving(histogram: Sequence[tuple[Any, ...]]) -> dict[str, Any]:
     if not histogram:
         return {}
     buckets, lists, degraded = np.array(histogram).T

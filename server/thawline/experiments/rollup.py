@@ -3,8 +3,9 @@
 from thawline.config import Config
 from thawline.experiments import registry
 from thawline.experiments.attribution import credit_events
-from thawline.experiments.tallies import tally_lists
+from thawline.experiments.totals import ListCounts
 from thawline.store import Store
+from thawline.store.experiments.totals import add_new_lists
 
 
 def roll_up(config: Config, store: Store, now: int) -> None:
@@ -12,4 +13,4 @@ def roll_up(config: Config, store: Store, now: int) -> None:
     records = registry.known(config, store)
     credit_events(store, records, config.events, now)
     if records:  # second, so that every credited list is counted
-        tally_lists(store, records)
+        add_new_lists(store, lambda: ListCounts(store, records))

@@ -253,7 +253,7 @@ class Database(ABC):
         """Moves the write-ahead log into the database, so that no commit has to."""
 
     @abstractmethod
-    def scrub(self) -> None:
+    def truncate_wal(self) -> None:
         """Drops the copies of deleted rows that the database keeps."""
 
     @abstractmethod

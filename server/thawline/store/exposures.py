@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import BigInteger, Integer, bindparam, cast, func, select
 
 from thawline.config.storage import StorageSettings
 from thawline.domain.log import Exposure
-from thawline.store import identity
+from thawline.store import identity, rows
 from thawline.store.database import PAGE, Database, Row, Session, among
 from thawline.store.schema import enrolments, exposures, log
 
@@ -25,6 +24,18 @@ _RECENT = (
 )
 _WRITTEN = select(exposures.c.request_id).where(
     exposures.c.time >= bindparam("since"), exposures.c.writer == bindparam("writer")
+)
+_LATEST = select(exposures).order_by(_ID.desc()).limit(bindparam("limit"))
+_IN_PERIOD = exposures.c.time >= bindparam("since"), exposures.c.time < bindparam("until")
+_BUCKET = (exposures.c.time // bindparam("width", type_=BigInteger)).label("bucket")
+_KIND = _BUCKET, *exposures.c["placement", "route", "strategy"]
+_TRAFFIC = (
+    select(*_KIND, func.count(), func.sum(cast(exposures.c.degraded, Integer)))
+    .where(*_IN_PERIOD)
+    .group_by(*_KIND)
+)
+_LATENCIES = (
+    select(exposures.c.latency).where(*_IN_PERIOD).order_by(exposures.c.time.desc()).limit(20_000)
 )
 _TRIM = exposures.delete().where(bindparam("through") >= _ID)
 _EXPIRE = exposures.delete().where(
@@ -68,7 +79,7 @@ class Exposures:
             # Read under the write lock: a merge or erasure that we miss waits to fix these rows.
             with self._main.snapshot() as main:
                 served = _as_of_now(main, served)
-            session.insert(exposures, [_to_row(writer, exposure) for exposure in served])
+            session.insert(exposures, [rows.from_exposure(exposure, writer) for exposure in served])
             session.run(_TRIM, through=session.value(_LAST_ID) - self._settings.max_exposures)
 
     def recent(
@@ -87,7 +98,18 @@ class Exposures:
                 writer=other_than_writer,
                 limit=limit,
             )
-        return found[-1][0] if len(found) == limit else last_id, list(map(to_exposure, found))
+        return found[-1][0] if len(found) == limit else last_id, list(map(rows.to_exposure, found))
+
+    def latest(self, limit: int) -> list[Exposure]:
+        with self.database.reading() as session:
+            return list(map(rows.to_exposure, session.rows(_LATEST, limit=limit)))
+
+    def traffic(self, since: int, until: int, width: int) -> tuple[list[Row], list[float]]:
+        """Rows of (time // width, placement, route, strategy, lists, degraded lists), and the
+        latencies of the period's latest lists."""
+        with self.database.snapshot(no_timeout=True) as session:
+            counts = session.rows(_TRAFFIC, since=since, until=until, width=width)
+            return counts, session.column(_LATENCIES, since=since, until=until)
 
     def last_id(self) -> int:
         with self.database.reading() as session:
@@ -117,15 +139,6 @@ class Exposures:
                 return
         with self._main.writing() as session:
             session.insert(enrolments, _new_enrolments(session, counted))
-
-
-def to_exposure(row: Row) -> Exposure:
-    items = np.frombuffer(row[5], "<i4").astype(np.int64)
-    return Exposure._make((*row[2:5], items, *row[6:10], bool(row[10]), *row[11:]))
-
-
-def _to_row(writer: str, exposure: Exposure) -> Row:
-    return writer, *exposure[:3], exposure.items.astype("<i4").tobytes(), *exposure[4:]
 
 
 def _new_enrolments(session: Session, counted: Sequence[Exposure]) -> list[Row]:

@@ -160,7 +160,7 @@ class Postgresql(Database):
     def checkpoint(self) -> None:
         """The server does this."""
 
-    def scrub(self) -> None:
+    def truncate_wal(self) -> None:
         """Autovacuum does this."""
 
     def rewrite(self) -> None:

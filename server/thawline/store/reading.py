@@ -15,17 +15,17 @@ from thawline.store.event_types import type_is_not
 from thawline.store.schema import events, items, log, notices, served
 
 
-def _stretch(table: Table, columns: int) -> Select[Any]:
+def _in_range(table: Table, columns: int) -> Select[Any]:
     position = table.c.position
     query = select(*list(table.columns)[:columns]).order_by(position)
     return query.where(position > bindparam("after"), position <= bindparam("through"))
 
 
 HEAD = select(log.c.head)
-_EVENTS = _stretch(events, 8)
-_SERVED = _stretch(served, 5)
-_NOTICES = _stretch(notices, 3)
-_ITEMS = _stretch(items, len(items.columns))
+_EVENTS = _in_range(events, 8)
+_SERVED = _in_range(served, 5)
+_NOTICES = _in_range(notices, 3)
+_ITEMS = _in_range(items, len(items.columns))
 _HISTORY = select(events.c.item, events.c.time, events.c.type, events.c.value).where(
     events.c.position <= bindparam("through"), type_is_not(IMPRESSION)
 )
@@ -40,15 +40,15 @@ def entries(session: Session, after: int, items_after: int, limit: int) -> Entri
     logged = rows.to_events(session.rows(_EVENTS, after=after, through=through))
     if after + len(logged) == head and items_after >= after:  # nothing else took a position
         return Entries(head, head, events=logged)
-    told = session.rows(_NOTICES, after=after, through=through)
+    changed = session.rows(_NOTICES, after=after, through=through)
     return Entries(
         position=through,
         head=head,
         items=[rows.to_item(row) for row in session.rows(_ITEMS, after=items_after, through=head)],
         events=logged,
         served=[rows.to_served(row) for row in session.rows(_SERVED, after=after, through=through)],
-        changed_users=[user_id for _, user_id, _ in told],
-        erased_users=[user_id for _, user_id, erased in told if erased],
+        changed_users=[user_id for _, user_id, _ in changed],
+        erased_users=[user_id for _, user_id, erased in changed if erased],
     )
 
 

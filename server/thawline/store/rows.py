@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
+from thawline.domain.log import Exposure, Item, LoggedEvent, Served, StoredUser
 from thawline.domain.records import EMPTY
+from thawline.store import codec
 from thawline.store.database import Row
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
@@ -51,11 +52,19 @@ def to_user(row: Row) -> StoredUser:
 
 
 def from_served(counts: Served, position: int) -> Row:
-    items, views = np.asarray(counts.items, "<i4"), np.asarray(counts.views, "<f8")
-    return position, counts.strategy, counts.time, items.tobytes(), views.tobytes()
+    views = np.asarray(counts.views, "<f8")
+    return position, counts.strategy, counts.time, codec.pack(counts.items), views.tobytes()
 
 
 def to_served(row: Row) -> Served:
     position, strategy, time, items, views = row
-    numbers = np.frombuffer(items, "<i4").tolist()
+    numbers = codec.unpack(items).tolist()
     return Served(strategy, time, numbers, np.frombuffer(views, "<f8").tolist(), position)
+
+
+def from_exposure(exposure: Exposure, writer: str) -> Row:
+    return writer, *exposure[:3], codec.pack(exposure.items), *exposure[4:]
+
+
+def to_exposure(row: Row) -> Exposure:
+    return Exposure._make((*row[2:5], codec.unpack(row[5]), *row[6:10], bool(row[10]), *row[11:]))

@@ -167,3 +167,43 @@ exposures = Table(
     Index("exposures_by_time", "time"),
     sqlite_autoincrement=True,
 )
+
+experiments = Table(
+    "experiments",
+    metadata,
+    _key("name", Id),
+    _required("definition", Text),  # JSON
+    _required("stop", BigInteger),  # its end, or when it left the config
+)
+
+# A merge leaves these rows alone, and readers follow the alias.
+list_totals = Table(
+    "list_totals",
+    metadata,
+    _key("user_id", Id),
+    _key("experiment", Id),
+    _key("variant", Id),
+    _required("lists", BigInteger),
+    _required("slots", BigInteger),
+)
+
+# A histogram of latency, over the lists where the variants differ.
+list_speeds = Table(
+    "list_speeds",
+    metadata,
+    _key("experiment", Id),
+    _key("variant", Id),
+    _key("bucket", Integer),
+    _required("lists", BigInteger),
+    _required("degraded", BigInteger),
+)
+
+# The events that came from an experiment's lists.
+credits = Table(
+    "credits",
+    metadata,
+    _key("position", RowKey),
+    _required("experiment", Id),
+    _required("variant", Id),
+    Column("clicked", Id),  # names the list and item, if the event is a sign of interest
+)

@@ -175,7 +175,7 @@ class Sqlite(Database):
         with self._locked() as driver:
             driver.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def scrub(self) -> None:
+    def truncate_wal(self) -> None:
         # A long reader, such as a backup, makes this give up. Housekeeping repeats it.
         with self._locked() as driver:
             driver.execute("PRAGMA busy_timeout = 500")

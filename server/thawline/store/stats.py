@@ -36,9 +36,9 @@ class Stats(NamedTuple):
     event_types: dict[str, int]
 
 
-def gather_stats(main: Database, side: Database) -> Stats:
+def gather_stats(main: Database, exposure_db: Database) -> Stats:
     size = main.size()
-    with side.snapshot(no_timeout=True) as session:
+    with exposure_db.snapshot(no_timeout=True) as session:
         served = _count(session, exposures)
     with main.snapshot(no_timeout=True) as session:
         types, kinds = session.rows(_TYPES), session.rows(_ITEMS)

@@ -36,6 +36,7 @@ _ITEM = select(items).where(items.c.item_id == bindparam("item_id"))
 _EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
 _STORED_IDS = select(events.c.event_id).where(among(events.c.event_id))
 _COUNT_EVENTS = select(func.count()).where(events.c.position > bindparam("after"))
+_LATEST_USERS = select(events.c.user_id).order_by(events.c.position.desc()).limit(500)
 _FINGERPRINT = select(fingerprints.c.token).where(fingerprints.c.position == bindparam("position"))
 
 
@@ -47,11 +48,13 @@ class Erasure(NamedTuple):
 
 
 class Store:
-    def __init__(self, database: Database, side: Database, settings: StorageSettings) -> None:
+    def __init__(
+        self, database: Database, exposure_db: Database, settings: StorageSettings
+    ) -> None:
         self.database = database
-        self.exposures = Exposures(database, side, settings)
+        self.exposures = Exposures(database, exposure_db, settings)
         self._rewrite_gap = settings.rewrite_interval
-        self._checkpointed = {database: 0, side: 0}
+        self._checkpointed = {database: 0, exposure_db: 0}
         self._take_identity()
 
     @classmethod
@@ -60,10 +63,10 @@ class Store:
             main = opening.connect(settings.database_url, settings.timeout)
             on_failure.callback(main.close)
             opening.migrate(main)
-            side = main.for_exposures()
-            on_failure.callback(side.close)
-            opening.migrate(side)
-            store = cls(main, side, settings)
+            exposure_db = main.for_exposures()
+            on_failure.callback(exposure_db.close)
+            opening.migrate(exposure_db)
+            store = cls(main, exposure_db, settings)
             on_failure.pop_all()
         return store
 
@@ -92,7 +95,7 @@ class Store:
         if commit.moves:
             self.exposures.move(commit.moves)
         if erasures:
-            self._scrub()
+            self._truncate_wal()
         return outcomes, commit
 
     def set_units(self, units: Mapping[str, str]) -> None:
@@ -162,6 +165,11 @@ class Store:
         with self.database.reading() as session:
             return session.column(_STORED_IDS, ids=event_ids)
 
+    def latest_user_ids(self) -> list[str]:
+        """Of the last few hundred events, newest first."""
+        with self.database.reading() as session:
+            return list(dict.fromkeys(session.column(_LATEST_USERS)))
+
     def count_events(self, after: int = 0) -> int:
         with self.database.snapshot(no_timeout=True) as session:
             return int(session.value(_COUNT_EVENTS, after=after))
@@ -203,6 +211,11 @@ class Store:
         with self.database.writing() as session:
             return values.spend(session, name, str(day), amount, limit)
 
+    def spent_since(self, day: str) -> list[tuple[str, float]]:
+        """(name, amount) for each budget and each day from that one on."""
+        with self.database.reading() as session:
+            return values.spent_since(session, day)
+
     def lease(self, name: str) -> AbstractContextManager[bool]:
         """Gives True to one holder across all hosts, and False at once to the others."""
         return self.database.lease(name)
@@ -230,7 +243,7 @@ class Store:
         housekeeping.expire(self.database, now)
         self.exposures.expire(now)
         housekeeping.rewrite_if_due(self.database, self.exposures.database, now, self._rewrite_gap)
-        self._scrub()
+        self._truncate_wal()
 
     def copy_to(self, other: "Store") -> None:
         """Into an empty store, which takes over positions, item numbers and the database id."""
@@ -256,9 +269,9 @@ class Store:
         self.database_id = _identify(self.database)
         self.exposures.belong_to(self.database_id)
 
-    def _scrub(self) -> None:
-        self.database.scrub()
-        self.exposures.database.scrub()
+    def _truncate_wal(self) -> None:
+        self.database.truncate_wal()
+        self.exposures.database.truncate_wal()
 
     def _scan(self, query: Any, after: int | str) -> Iterator[Row]:
         return chain.from_iterable(self.database.pages(query, after, SMALL_PAGE))

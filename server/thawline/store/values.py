@@ -11,6 +11,7 @@ from thawline.store.schema import budgets, settings
 _SETTING = select(settings.c.value).where(settings.c.name == bindparam("name"))
 _BUDGET = budgets.c.name == bindparam("name"), budgets.c.day == bindparam("day")
 _SPENT = select(budgets.c.spent).where(*_BUDGET)
+_SINCE = select(budgets.c.name, budgets.c.spent).where(budgets.c.day >= bindparam("day"))
 _FORGET = budgets.delete().where(*_BUDGET)
 
 
@@ -25,6 +26,10 @@ def put(session: Session, name: str, value: Any) -> None:
 
 def spent(session: Session, name: str, day: str) -> float:
     return session.value(_SPENT, name=name, day=day) or 0.0
+
+
+def spent_since(session: Session, day: str) -> list[tuple[str, float]]:
+    return session.rows(_SINCE, day=day)
 
 
 def spend(session: Session, name: str, day: str, amount: float, limit: float | None) -> bool:

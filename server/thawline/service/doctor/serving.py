@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from sqlalchemy import select
 
 from thawline.config import Placement
 from thawline.domain.errors import quoted
@@ -14,15 +13,9 @@ from thawline.service.doctor.data import Shape
 from thawline.service.doctor.findings import Finding, note, problem, warning
 from thawline.service.service import Service
 from thawline.store import Store
-from thawline.store.schema import exposures
 
 _TRIAL_USERS = 30
 _ENOUGH_LISTS = 50
-_LATEST = (
-    select(*exposures.c["user_id", "interactions", "degraded"])
-    .order_by(exposures.c.id.desc())
-    .limit(5_000)
-)
 
 
 def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
@@ -81,12 +74,11 @@ async def try_requests(service: Service, shape: Shape) -> list[Finding]:
 
 
 def check_served(store: Store) -> Iterator[Finding]:
-    with store.exposures.database.reading() as session:
-        lists = session.rows(_LATEST)
+    lists = store.exposures.latest(5_000)
     if len(lists) < _ENOUGH_LISTS:
         return
-    anonymous = np.mean([not user_id and not count for user_id, count, _ in lists])
-    strangers = [user_id for user_id, count, _ in lists if user_id and not count]
+    anonymous = np.mean([not each.user_id and not each.interactions for each in lists])
+    strangers = [each.user_id for each in lists if each.user_id and not each.interactions]
     latest = f"of the latest {len(lists):,} requests"
     if anonymous > 0.5:
         yield warning(f"{anonymous:.0%} {latest} had neither a user_id nor recent_item_ids.")
@@ -96,7 +88,7 @@ def check_served(store: Store) -> Iterator[Finding]:
             f"such as {quoted(strangers[0])}. Do requests and events spell user ids the same way, "
             "and are clicks being recorded?"
         )
-    if (degraded := np.mean([row[2] for row in lists])) > 0.2:
+    if (degraded := np.mean([each.degraded for each in lists])) > 0.2:
         yield warning(f"{degraded:.0%} {latest} got a fallback. `degraded` in a response says why.")
 
 

@@ -6,11 +6,11 @@ from itertools import groupby
 from thawline.domain import writes as ops
 from thawline.store import rows, schema
 from thawline.store.writing import events, items, users
-from thawline.store.writing.commit import Commit, Tally
+from thawline.store.writing.commit import Commit, WriteCounts
 
 
 def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.Outcome]:
-    tallies: list[Tally] = []
+    results: list[WriteCounts] = []
     # Neighbouring batches of events share their statements.
     for _, neighbours in groupby(writes, type):
         batches = []
@@ -18,17 +18,17 @@ def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.Outcome]:
             if isinstance(write, ops.RecordEvents):
                 batches.append(write)
             else:
-                tallies.append(_apply(commit, write))
+                results.append(_apply(commit, write))
         if batches:
-            tallies += events.record(commit, batches)
+            results += events.record(commit, batches)
     commit.finish()
     return [
-        ops.Outcome(commit.head, tally.accepted, tally.duplicates, tuple(tally.rejected))
-        for tally in tallies
+        ops.Outcome(commit.head, counts.accepted, counts.duplicates, tuple(counts.rejected))
+        for counts in results
     ]
 
 
-def _apply(commit: Commit, write: ops.Write) -> Tally:
+def _apply(commit: Commit, write: ops.Write) -> WriteCounts:
     match write:
         case ops.UpsertItems(patches):
             return items.upsert(commit, patches)
@@ -43,5 +43,5 @@ def _apply(commit: Commit, write: ops.Write) -> Tally:
         case ops.CountServed(counts):
             new = [rows.from_served(served, commit.next_position()) for served in counts]
             commit.session.insert(schema.served, new)
-            return Tally(accepted=len(new))
+            return WriteCounts(accepted=len(new))
     raise TypeError(f"not a write: {type(write).__name__}")

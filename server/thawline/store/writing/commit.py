@@ -17,7 +17,7 @@ _ADVANCE = log.update().values({name: bindparam(name) for name in _COLUMNS})
 
 
 @dataclass(slots=True)
-class Tally:
+class WriteCounts:
     accepted: int = 0
     duplicates: int = 0
     rejected: list[tuple[int, str]] = field(default_factory=list)

@@ -12,7 +12,7 @@ from thawline.domain.writes import RecordEvents
 from thawline.store import identity, rows
 from thawline.store.database import Row, among
 from thawline.store.schema import events, items
-from thawline.store.writing.commit import Commit, Tally
+from thawline.store.writing.commit import Commit, WriteCounts
 
 _STORED = select(events.c.event_id).where(among(events.c.event_id))
 _ITEMS = select(items.c.item_id, items.c.number, items.c.first_event_time).where(
@@ -31,7 +31,7 @@ _LATEST_EVENTS = (
 )
 
 
-def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[Tally]:
+def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]:
     session = commit.session
     sent = [event for batch in batches for event in batch.events]
     stored = set(session.column(_STORED, ids=[event.event_id for event in sent]))
@@ -39,22 +39,22 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[Tally]:
     owners = identity.owners(session, user_ids)
     erased = _erased(commit, batches, owners, commit.erasure_times(user_ids.union(owners.values())))
     new: list[Event] = []
-    tallies = []
+    results = []
     for batch in batches:
-        tally, before = Tally(), len(new)
+        counts, before = WriteCounts(), len(new)
         for index, event in enumerate(batch.events):
             if event.event_id in stored:
-                tally.duplicates += 1
+                counts.duplicates += 1
             elif event.event_id in erased:
-                tally.rejected.append((index, "the user was erased after this event"))
+                counts.rejected.append((index, "the user was erased after this event"))
             else:
                 stored.add(event.event_id)
                 new.append(event)
-        tally.accepted = len(new) - before
-        tallies.append(tally)
+        counts.accepted = len(new) - before
+        results.append(counts)
     if new:
         _append(commit, new, owners)
-    return tallies
+    return results
 
 
 def _erased(

@@ -10,7 +10,7 @@ from thawline.domain.records import ItemPatch
 from thawline.store import rows
 from thawline.store.database import among
 from thawline.store.schema import items
-from thawline.store.writing.commit import Commit, Tally
+from thawline.store.writing.commit import Commit, WriteCounts
 from thawline.store.writing.patches import patched
 
 _ITEMS = select(items).where(among(items.c.item_id))
@@ -22,31 +22,31 @@ _NO_CONTENT = {
 }
 
 
-def upsert(commit: Commit, patches: Sequence[ItemPatch]) -> Tally:
+def upsert(commit: Commit, patches: Sequence[ItemPatch]) -> WriteCounts:
     known = _load(commit, {patch.item_id for patch in patches})
     sizes = {len(patch.embedding) for patch in patches if patch.embedding is not None}
     if commit.embedding_size and sizes - {0, commit.embedding_size}:
         _release_embedding_size(commit)
-    tally, changed = Tally(), {}
+    counts, changed = WriteCounts(), {}
     for index, patch in enumerate(patches):
         old = known.get(patch.item_id)
         try:
             item = patched(_base(commit, patch.item_id, old), patch)._replace(bare=False)
             _check_embedding(commit, item)
         except InvalidInput as error:
-            tally.rejected.append((index, str(error)))
+            counts.rejected.append((index, str(error)))
             continue
         if old is not None and rows.from_item(item) == rows.from_item(old):
-            tally.duplicates += 1
+            counts.duplicates += 1
             continue
         commit.item_count += old is None
         known[item.item_id] = changed[item.item_id] = item._replace(position=commit.next_position())
-        tally.accepted += 1
+        counts.accepted += 1
     commit.session.replace(items, [rows.from_item(item) for item in changed.values()])
-    return tally
+    return counts
 
 
-def delete(commit: Commit, item_ids: Sequence[str]) -> Tally:
+def delete(commit: Commit, item_ids: Sequence[str]) -> WriteCounts:
     """An unknown id is kept as deleted too, or a late event would create it."""
     known = _load(commit, item_ids)
     changed = []
@@ -57,7 +57,7 @@ def delete(commit: Commit, item_ids: Sequence[str]) -> Tally:
                 item._replace(**_NO_CONTENT, deleted=True, position=commit.next_position())
             )
     commit.session.replace(items, [rows.from_item(item) for item in changed])
-    return Tally(len(changed), len(item_ids) - len(changed))
+    return WriteCounts(len(changed), len(item_ids) - len(changed))
 
 
 def _load(commit: Commit, item_ids: Collection[str]) -> dict[str, Item]:

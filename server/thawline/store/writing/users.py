@@ -7,10 +7,11 @@ from sqlalchemy import bindparam, select
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.records import UserPatch
-from thawline.store import identity, outcomes, rows
+from thawline.store import identity, rows
 from thawline.store.database import among
+from thawline.store.experiments import users as experiments
 from thawline.store.schema import aliases, enrolments, events, notices, users
-from thawline.store.writing.commit import Commit, Tally
+from thawline.store.writing.commit import Commit, WriteCounts
 from thawline.store.writing.patches import patched
 
 _ERASED = "was erased, and has had no event since"
@@ -30,34 +31,34 @@ _ERASE = [
 ]
 
 
-def upsert(commit: Commit, patches: Sequence[UserPatch]) -> Tally:
+def upsert(commit: Commit, patches: Sequence[UserPatch]) -> WriteCounts:
     session = commit.session
     owners = identity.owners(session, {patch.user_id for patch in patches})
     user_ids = [owners.get(patch.user_id, patch.user_id) for patch in patches]
     known = identity.profiles(session, set(user_ids))
-    gone = _gone(commit, known)
-    tally, changed = Tally(), {}
+    erased = _still_erased(commit, known)
+    counts, changed = WriteCounts(), {}
     for index, (user_id, patch) in enumerate(zip(user_ids, patches, strict=True)):
         try:
-            if user_id in gone:
+            if user_id in erased:
                 raise InvalidInput(f"the user {_ERASED}")
             user = patched(known[user_id], patch)
         except InvalidInput as error:
-            tally.rejected.append((index, str(error)))
+            counts.rejected.append((index, str(error)))
             continue
         if rows.from_user(user) == rows.from_user(known[user_id]):
-            tally.duplicates += 1
+            counts.duplicates += 1
         else:
             known[user_id] = changed[user_id] = user
-            tally.accepted += 1
+            counts.accepted += 1
     session.replace(users, [rows.from_user(user) for user in changed.values()])
     commit.notify(identity.with_aliases(session, changed))
-    return tally
+    return counts
 
 
 def set_units(commit: Commit, units: Mapping[str, str]) -> None:
     session = commit.session
-    skipped = _gone(commit, units).union(identity.owners(session, units))
+    skipped = _still_erased(commit, units).union(identity.owners(session, units))
     changed = {
         user_id: user._replace(unit=units[user_id])
         for user_id, user in identity.profiles(session, units).items()
@@ -67,22 +68,22 @@ def set_units(commit: Commit, units: Mapping[str, str]) -> None:
     commit.notify(identity.with_aliases(session, changed))
 
 
-def merge(commit: Commit, anonymous_id: str, user_id: str) -> Tally:
+def merge(commit: Commit, anonymous_id: str, user_id: str) -> WriteCounts:
     session = commit.session
     owners = identity.owners(session, [anonymous_id, user_id])
     owner = owners.get(user_id, user_id)
     if owners.get(anonymous_id) == owner:
         commit.moves.append((anonymous_id, owner))  # in case the first try died before this step
-        return Tally(duplicates=1)
+        return WriteCounts(duplicates=1)
     if anonymous_id in owners:
         return _refuse(anonymous_id, "already belongs to another user")
     if anonymous_id == owner:
         return _refuse(anonymous_id, "is the user that it would be merged into")
-    gone = _gone(commit, [anonymous_id, owner])
-    if anonymous_id in gone:
+    erased = _still_erased(commit, [anonymous_id, owner])
+    if anonymous_id in erased:
         return _refuse(anonymous_id, _ERASED)
-    if gone:
-        return Tally(rejected=[(0, f"user_id {quoted(user_id)} {_ERASED}")])
+    if erased:
+        return WriteCounts(rejected=[(0, f"user_id {quoted(user_id)} {_ERASED}")])
     _merge_profiles(commit, anonymous_id, owner)
     session.run(_UNENROL, user=anonymous_id, ids=session.column(_EXPERIMENTS, user=owner))
     for statement in _MOVE:
@@ -90,41 +91,41 @@ def merge(commit: Commit, anonymous_id: str, user_id: str) -> Tally:
     session.insert(aliases, [(anonymous_id, owner)])
     commit.notify(identity.with_aliases(session, [owner]))
     commit.moves.append((anonymous_id, owner))
-    return Tally(accepted=1)
+    return WriteCounts(accepted=1)
 
 
-def erase(commit: Commit, user_id: str) -> Tally:
+def erase(commit: Commit, user_id: str) -> WriteCounts:
     session = commit.session
     owner = identity.owners(session, [user_id]).get(user_id, user_id)
     user_ids = identity.with_aliases(session, [owner])
     commit.erased_events.add(session.column(_EVENT_IDS, user=owner), commit.now)
     commit.erased_users.add(user_ids, commit.now)
-    outcomes.erase(session, user_ids)
+    experiments.erase(session, user_ids)
     for statement in _ERASE:
         session.run(statement, ids=user_ids)
     commit.notify(user_ids, erased=True)
     commit.erasure_position, commit.erasure_time = commit.head, commit.now
     commit.moves += [(erased, None) for erased in user_ids]
-    return Tally(accepted=1)
+    return WriteCounts(accepted=1)
 
 
-def _gone(commit: Commit, user_ids: Collection[str]) -> set[str]:
+def _still_erased(commit: Commit, user_ids: Collection[str]) -> set[str]:
     """Profiles and merges carry no time, so only a new event shows that an erased user is back."""
     erased = commit.erasure_times(user_ids)
     return {user_id for user_id in erased if not commit.session.rows(_ANY_EVENT, user=user_id)}
 
 
-def _refuse(anonymous_id: str, reason: str) -> Tally:
-    return Tally(rejected=[(0, f"anonymous_id {quoted(anonymous_id)} {reason}")])
+def _refuse(anonymous_id: str, reason: str) -> WriteCounts:
+    return WriteCounts(rejected=[(0, f"anonymous_id {quoted(anonymous_id)} {reason}")])
 
 
 def _hands_over_unit(commit: Commit, anonymous_id: str, owner: str) -> bool:
     session, now = commit.session, commit.now
-    if outcomes.is_under_test(session, owner, now):
+    if experiments.is_enrolled(session, owner, now):
         return False
     # A new account always takes it, as the visitor's enrolment may still be in a buffer.
     is_new = not session.rows(_ANY_EVENT, user=owner)
-    return is_new or outcomes.is_under_test(session, anonymous_id, now)
+    return is_new or experiments.is_enrolled(session, anonymous_id, now)
 
 
 def _merge_profiles(commit: Commit, anonymous_id: str, owner: str) -> None:

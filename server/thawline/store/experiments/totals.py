@@ -1,30 +1,24 @@
 """Adds each served list to running totals exactly once, whoever else is doing the same."""
 
 import json
-import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Table, bindparam, func, select
 
-from thawline.experiments.registry import Record
-from thawline.experiments.roster import Roster
-from thawline.store import Store, identity
+from thawline.store import codec, identity
 from thawline.store.database import Row, Session, among
-from thawline.store.outcomes import list_speeds, list_totals
-from thawline.store.schema import exposures, log, settings
-
-BUCKETS_PER_DOUBLING = 16
+from thawline.store.schema import exposures, list_speeds, list_totals, log, settings
+from thawline.store.store import Store
 
 _BOOKMARK = "experiments.lists"
-_STRIDE = 20_000
+_PAGE = 20_000
 _MOST_USERS = 250_000  # in one commit, which holds up the log's writers
-_ITEM_BYTES = 4
 
 _E = exposures.c
-_LAST = select(func.max(_E.id))
 _REQUEST = select(_E.request_id).where(_E.id == bindparam("id"))
 # The `+ 0` makes the database walk the index on time, and not sort every row.
 _NEWEST = select(_E.time).where(_E.id + 0 <= bindparam("id")).order_by(_E.time.desc()).limit(1)
@@ -32,7 +26,7 @@ _FIND = select(_E.id).where(_E.request_id == bindparam("request"))
 _FIRST_AFTER = select(func.min(_E.id)).where(_E.time > bindparam("time"))
 _LISTS = select(
     *_E["user_id", "experiment", "variant", "placement", "time", "latency", "degraded"],
-    func.length(_E["items"]),
+    codec.item_count(_E["items"]),
 ).where(_E.id > bindparam("after"), _E.id <= bindparam("through"), _E.variant != "")
 _SETTING = select(settings.c.value).where(settings.c.name == _BOOKMARK)
 _ERASURE = select(log.c.database_id, log.c.erasure_time)
@@ -49,14 +43,27 @@ class Bookmark(NamedTuple):
     """Of the newest one."""
 
 
-def tally_lists(store: Store, records: Mapping[str, Record]) -> None:
-    with store.exposures.database.reading() as session:
-        last = session.value(_LAST) or 0
-    while _tally_batch(store, records, last):
+class Batch(ABC):
+    """What one commit adds to the totals."""
+
+    def __init__(self) -> None:
+        self.totals: Counts = defaultdict(lambda: [0, 0])
+        """Lists and slots, by (user id, experiment, variant)."""
+        self.speeds: Counts = defaultdict(lambda: [0, 0])
+        """Lists and degraded lists, by (experiment, variant, latency bucket)."""
+
+    @abstractmethod
+    def add(self, lists: list[Row]) -> None:
+        """Each is (user id, experiment, variant, placement, time, latency, degraded, slots)."""
+
+
+def add_new_lists(store: Store, new_batch: Callable[[], Batch]) -> None:
+    last = store.exposures.last_id()
+    while _add_batch(store, new_batch(), last):
         pass
 
 
-def _tally_batch(store: Store, records: Mapping[str, Record], last: int) -> bool:
+def _add_batch(store: Store, batch: Batch, last: int) -> bool:
     """Whether there may be more to do."""
     with store.database.reading() as session:
         saved, ((_, erasure_time),) = session.value(_SETTING), session.rows(_ERASURE)
@@ -64,9 +71,8 @@ def _tally_batch(store: Store, records: Mapping[str, Record], last: int) -> bool
         mark = Bookmark(*json.loads(saved or "[]"))
         if (after := _resume(session, mark, last)) >= last:
             return False
-        batch = _Batch(Roster(store, records))
         while after < last and len(batch.totals) < _MOST_USERS:
-            through = min(after + _STRIDE, last)
+            through = min(after + _PAGE, last)
             batch.add(session.rows(_LISTS, after=after, through=through))
             after = through
         newest = max(mark.time, session.value(_NEWEST, id=after) or -1)
@@ -86,27 +92,6 @@ def _resume(session: Session, mark: Bookmark, last: int) -> int:
     if found := session.value(_FIND, request=mark.request_id):
         return int(found)
     return int(session.value(_FIRST_AFTER, time=mark.time) or last + 1) - 1
-
-
-class _Batch:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
-        self.totals: Counts = defaultdict(lambda: [0, 0])
-        self.speeds: Counts = defaultdict(lambda: [0, 0])
-
-    def add(self, lists: list[Row]) -> None:
-        self._roster.load({row[0] for row in lists if not row[1]})
-        for user_id, name, variant, placement, time, latency, degraded, size in lists:
-            if name:
-                bucket = round(BUCKETS_PER_DOUBLING * math.log2(latency + 1e-9))
-                speed = self.speeds[name, variant, bucket]
-                speed[0] += 1
-                speed[1] += degraded
-            elif not (name := self._roster.experiment(user_id, placement, time)):
-                continue
-            total = self.totals[user_id, name, variant]
-            total[0] += 1
-            total[1] += size // _ITEM_BYTES
 
 
 def _without_erased(session: Session, totals: Counts, since: int) -> Counts:

@@ -1,0 +1,1 @@
+"""The SQL behind experiments. What the figures mean is in `thawline.experiments`."""
