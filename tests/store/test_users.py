@@ -156,6 +156,20 @@ def test_erased_ids_leave_no_trace_in_the_sqlite_files(sqlite_url, tmp_path):
     assert [id_ for id_ in ids if id_.encode() in files] == ids[200:]
 
 
+def test_housekeeping_empties_the_write_ahead_log_that_a_reader_held(sqlite_url):
+    with open_store(sqlite_url) as store:
+        wal = store.database.path.with_suffix(".db-wal")
+        store.prune(clock.now())
+        write(store, UpsertUsers([UserPatch("ann", {"address": "1 Private Road"})]))
+        store.prune(clock.now())
+        with store.database.snapshot() as backup:
+            backup.rows(schema.users.select())
+            write(store, DeleteUser("ann"))
+        assert b"Private Road" in wal.read_bytes()
+        store.prune(clock.now())
+        assert b"Private Road" not in wal.read_bytes() + store.database.path.read_bytes()
+
+
 def test_an_erased_profile_leaves_the_write_ahead_log_at_once(sqlite_url, tmp_path):
     with open_store(sqlite_url) as store:
         write(store, UpsertUsers([UserPatch("ann", {"address": "1 Private Road"})]))

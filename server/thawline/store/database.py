@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
@@ -31,7 +31,6 @@ Mode = Literal["snapshot", "write"]
 
 _MAX_CONNECTIONS = 16
 _MAX_IDLE = 4
-_SCALARS = str, bytes, int, float, type(None)
 
 
 class DiskFull(Unavailable):
@@ -51,22 +50,30 @@ def among(column: sa.ColumnElement[Any], name: str = "ids") -> sa.ColumnElement[
 @compiles(_Among)
 def _compile_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    if options.get("single"):
+    options["lists"].append(element.clauses.clauses[1].key)
+    if options["single"]:
         return f"{column} = {values}"
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each({values}))"
     return f"{column} = ANY({values})"
 
 
+class _Compiled(NamedTuple):
+    sql: str
+    constants: dict[str, Any]
+    lists: list[str]
+    """The names of the parameters of `among`."""
+
+
 @lru_cache(maxsize=512)
-def _compile(
-    statement: sa.ClauseElement, dialect: sa.Dialect, single: bool = False
-) -> tuple[str, dict[str, Any]]:
-    """With `single`, each list of `among` is one plain value, which is cheaper to look up."""
-    compiled = statement.compile(dialect=dialect, compile_kwargs={"single": single})
+def _compile(statement: sa.ClauseElement, dialect: sa.Dialect, single: bool) -> _Compiled:
+    """With `single`, the list of `among` is one plain value, which is cheaper to look up."""
+    lists: list[str] = []
+    compiled = statement.compile(dialect=dialect, compile_kwargs={"single": single, "lists": lists})
     assert isinstance(compiled, SQLCompiler)
     names = compiled.bind_names.items()
-    return str(compiled), {name: bind.effective_value for bind, name in names if not bind.required}
+    constants = {name: bind.effective_value for bind, name in names if not bind.required}
+    return _Compiled(str(compiled), constants, list(dict.fromkeys(lists)))
 
 
 class Session(ABC):
@@ -79,13 +86,13 @@ class Session(ABC):
         self.driver: Any = connection.connection.driver_connection
 
     def run(self, statement: sa.ClauseElement, **values: Any) -> Any:
-        lists = {name: value for name, value in values.items() if not isinstance(value, _SCALARS)}
-        single = True
-        for members in lists.values():
-            single &= len(members) == 1
-        for name, members in lists.items():
-            values[name] = next(iter(members)) if single else self._list(members)
-        sql, constants = _compile(statement, self.dialect, single)
+        sql, constants, lists = _compile(statement, self.dialect, False)
+        if len(lists) == 1 and len(values[lists[0]]) == 1:
+            sql = _compile(statement, self.dialect, True).sql
+            (values[lists[0]],) = values[lists[0]]
+        else:
+            for name in lists:
+                values[name] = self._list(values[name])
         return self.driver.execute(sql, constants | values)
 
     def rows(self, statement: sa.ClauseElement, **values: Any) -> list[Row]:
@@ -102,13 +109,13 @@ class Session(ABC):
     def stream(self, statement: sa.ClauseElement) -> Iterator[list[Row]]:
         """Pages of a result too large to hold. Only inside a transaction."""
         with closing(self._streaming_cursor()) as cursor:
-            cursor.execute(*_compile(statement, self.dialect))
+            cursor.execute(*_compile(statement, self.dialect, False)[:2])
             while page := cursor.fetchmany(SMALL_PAGE):
                 yield page
 
     def run_many(self, statement: sa.ClauseElement, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
-            sql, constants = _compile(statement, self.dialect)
+            sql, constants, _ = _compile(statement, self.dialect, False)
             self.driver.cursor().executemany(sql, [constants | row for row in rows])
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:

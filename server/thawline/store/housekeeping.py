@@ -26,13 +26,15 @@ def expire(database: Database, now: int) -> None:
         session.run(_EXPIRE_SERVED, before=now - SERVED_LIFETIME)
 
 
-def rewrite_if_due(main: Database, exposure_db: Database, now: int, gap: int) -> None:
+def rewrite_if_due(main: Database, exposure_db: Database, now: int, gap: int) -> bool:
     """Due once the last plain copy of an erased id has expired, but only every `gap`."""
     with main.reading() as session:
         needed, last = values.get(session, _REWRITE_NEEDED), values.get(session, _REWRITE_TIME, 0)
-    if needed and now >= last + gap:
+    due = bool(needed) and now >= last + gap
+    if due:
         main.rewrite()
         exposure_db.rewrite()
         with main.writing() as session:
             values.put(session, _REWRITE_NEEDED, False)
             values.put(session, _REWRITE_TIME, now)
+    return due

@@ -55,6 +55,7 @@ class Store:
         self.exposures = Exposures(database, exposure_db, settings)
         self._rewrite_gap = settings.rewrite_interval
         self._checkpointed = {database: 0, exposure_db: 0}
+        self._truncated = 0
         self._take_identity()
 
     @classmethod
@@ -242,8 +243,13 @@ class Store:
         """Housekeeping, for one process at a time to call every few minutes."""
         housekeeping.expire(self.database, now)
         self.exposures.expire(now)
-        housekeeping.rewrite_if_due(self.database, self.exposures.database, now, self._rewrite_gap)
-        self._truncate_wal()
+        databases = self.database, self.exposures.database
+        rewritten = housekeeping.rewrite_if_due(*databases, now, self._rewrite_gap)
+        # Writers wait for this, and commit more slowly until the file has grown again.
+        erased = now < self.last_erasure_position().time + 2 * housekeeping.NOTICE_LIFETIME
+        if rewritten or erased or now >= self._truncated + clock.HOUR:
+            self._truncate_wal()
+            self._truncated = now
 
     def copy_to(self, other: "Store") -> None:
         """Into an empty store, which takes over positions, item numbers and the database id."""
