@@ -1,11 +1,25 @@
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from thawline.plugin import Floats, Ints, Likeness, Options, Query, Ranking, Strategy
+from thawline.plugin import (
+    GOOD_MATCH,
+    Changes,
+    Floats,
+    Ints,
+    Likeness,
+    Matches,
+    Options,
+    Query,
+    Ranking,
+    State,
+    Strategy,
+    TrainingData,
+)
+from thawline_plugins.shared.repeats import first_choices, holds
 
-_TEXTS = 10
 _DEEP = 1_000
 
 
@@ -21,9 +35,11 @@ class ContentOptions(Options):
 
 
 class _Search(NamedTuple):
-    likeness: Likeness
     items: Ints
-    texts: list[str]
+    likeness: Likeness
+    matches: list[Matches]
+    ranked: list[Matches]
+    """The same, with popularity in their strengths."""
 
 
 class Content(Strategy):
@@ -31,59 +47,120 @@ class Content(Strategy):
 
     options: ContentOptions
     inline = True
+    state_version = 1
 
     def setup(self) -> None:
         self._decay = self.options.decay ** np.arange(self.options.history - 1.0, -1, -1)
-        warm = self.catalogue.likeness(np.zeros(0, np.int64), np.ones(1), ["word"])
-        warm.nearest(1)
-        warm.closest(0)
+        self._users = np.zeros(0)
+        """By item: how many users chose it."""
+
+    def fit(self, data: TrainingData) -> State:
+        liked = data.events.liked
+        return {"users": np.bincount(liked.items[first_choices(liked)])}
+
+    def load(self, state: State) -> None:
+        self._users = np.array(state["users"], np.float64)
+
+    def snapshot(self) -> State:
+        return {"users": self._users.copy()}
+
+    def update(self, changes: Changes) -> None:
+        for event in changes.events:
+            if event.weight > 0 and not holds(event.history.items, event.item):
+                self._counts()[event.item] += 1
 
     def recommend(self, query: Query) -> Ranking:
         search = self._search(query)
         if search is None:
             return Ranking.empty()
         if query.candidates is not None:
-            scores = search.likeness.of(query.candidates)
-            ranking = query.top(query.candidates, np.where(scores > 0, scores, np.nan))
+            ranking = self._top(query, query.candidates)
         else:
             wanted = query.limit + 2 * len(search.items)  # the examples find themselves
-            items, scores = search.likeness.nearest(wanted)
-            ranking = query.top(items, scores)
-            if len(ranking) < query.count and len(items) > wanted // 2:
-                ranking = query.top(*search.likeness.nearest(_DEEP))
-        ranking.reason = lambda item: self._reason(search, item)
+            ranking, found = self._nearest(query, search, wanted)
+            if len(ranking.items) < query.count and found > wanted // 2:
+                ranking, _ = self._nearest(query, search, _DEEP)
+        ranking.reason = partial(self._reason, search)
         return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
         search = self._search(query)
-        return search.likeness.of(items) if search else np.full(len(items), np.nan)
+        if search is None:
+            return np.full(len(items), np.nan)
+        scores = search.likeness.of(items)
+        if query.similar:
+            alike = [search.likeness.resembled(item) is not None for item in items.tolist()]
+            return np.where(alike, scores, np.nan)
+        if search.ranked:
+            weight = self.options.interest_weight
+            stated = np.max([each.of(items) for each in search.ranked], axis=0)
+            scores = (np.fmax(scores, 0) + weight * stated) / (bool(len(search.items)) + weight)
+        return scores
+
+    def _nearest(self, query: Query, search: _Search, count: int) -> tuple[Ranking, int]:
+        items, scores = search.likeness.nearest(count)
+        if not (search.ranked or query.similar):
+            return query.top(items, scores), len(items)
+        stated = [query.top(each.items, each.strengths).items for each in search.ranked]
+        return self._top(query, np.unique(np.concatenate([items, *stated]))[::-1]), len(items)
+
+    def _top(self, query: Query, items: Ints) -> Ranking:
+        scores = self.score(query, items)
+        return query.top(items, np.where(scores > 0, scores, np.nan))
 
     def _search(self, query: Query) -> _Search | None:
-        if self.name not in query.memo:
-            items, texts = query.history.items[-self.options.history :], self._stated(query)
-            if not (len(items) or texts):
+        search: _Search | None = query.memo.get(self.name)
+        if search is None:
+            history, matches = query.history, self._matches(query)
+            items = history.items[-self.options.history :]
+            if not (len(items) or matches):
                 return None
-            first = len(query.history.items) - len(items)
-            weights = np.sqrt(query.history.weights[first:])
+            weights = np.sqrt(history.weights[len(history.items) - len(items) :])
             weights *= self._decay[len(self._decay) - len(items) :]
-            if texts:
-                weights = np.append(weights, [self.options.interest_weight] * len(texts))
-            query.memo[self.name] = _Search(
-                self.catalogue.likeness(items, weights, texts), items, texts
-            )
-        search: _Search = query.memo[self.name]
+            ranked = [self._by_popularity(each) for each in matches] if matches else matches
+            search = _Search(items, self.catalogue.likeness(items, weights), matches, ranked)
+            query.memo[self.name] = search
         return search
 
-    def _stated(self, query: Query) -> list[str]:
+    def _matches(self, query: Query) -> list[Matches]:
         texts = list(query.interests)
         for field in self.options.profile_fields:
             value = query.profile.get(field)
             texts += [value] if isinstance(value, str) else value if isinstance(value, list) else []
-        return texts[:_TEXTS]
+        if not texts or query.similar or not self.options.interest_weight:
+            return []
+        return [each for each in self.catalogue.search(texts, query.candidates) if len(each.items)]
+
+    def _by_popularity(self, matches: Matches) -> Matches:
+        """Each phrase's best match scores 1, so that a broad interest cannot drown a narrow one."""
+        popularity = np.log1p(self._counts()[matches.items])
+        good = matches.strengths >= GOOD_MATCH
+        popularity *= np.where(good, 1, 0.02) / (popularity.max(initial=0, where=good) or 10)
+        scores = matches.strengths * (1 + popularity) / 2
+        return matches._replace(strengths=scores / scores.max() if good.any() else scores)
+
+    def _counts(self) -> Floats:
+        if len(self._users) < len(self.catalogue):
+            self._users = np.pad(self._users, (0, len(self.catalogue) * 9 // 8 - len(self._users)))
+        return self._users
 
     def _reason(self, search: _Search, item: int) -> str:
-        example = search.likeness.closest(item)
-        if example >= len(search.items):
-            return f"Matches your interest in {search.texts[example - len(search.items)]}"
+        for each in search.matches:
+            if each.of(np.array([item]))[0] >= GOOD_MATCH:
+                return f"Matches your interest in {each.text}"
+        example = search.likeness.resembled(item)
+        if example is None:
+            return "You may like this"
         liked = self.catalogue[search.items.item(example)]
+        if liked.hidden or liked.deleted:
+            return "Similar to something you chose"
         return f"Similar to {liked.title or liked.item_id}"
+
+
+def match_strengths(query: Query, source: str, items: Ints) -> Floats | None:
+    """How well items match the stated interests, if `source` is a `content` that has answered."""
+    search = query.memo.get(source)
+    if not isinstance(search, _Search):
+        return None
+    strengths = [np.zeros(len(items)), *(each.of(items) for each in search.matches)]
+    return np.asarray(np.max(strengths, axis=0))

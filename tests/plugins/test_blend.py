@@ -90,4 +90,5 @@ def test_stated_interests_count_though_the_log_shows_no_use_for_content():
         return (blend.recommend(query_of(sources, **request)).items[:10] >= 30).sum()
 
     assert on_topic(length=0) == 0
-    assert on_topic(length=0, interests=["x"]) == 5 > on_topic(length=9, interests=["x"])
+    assert on_topic(length=0, interests=["x"]) == 10
+    assert 0 < on_topic(length=99, interests=["x"]) < on_topic(length=3, interests=["x"]) < 10

@@ -75,3 +75,56 @@ def test_it_looks_past_many_ineligible_matches(shop):
         shop.item(f"old-{number}", title="Football", hidden=True)
     answer = shop.recommend(interests=["football"])
     assert topics(answer) == {"sport"} and not answer.degraded
+
+
+def test_among_good_matches_the_popular_ones_come_first(shop):
+    for number in range(70):
+        shop.item(f"knit-{number}", title=f"Knitting {number}")
+    for user, number in enumerate([5, 5, 40, 5, 40]):
+        shop.event(f"fan-{user}", f"knit-{number}")
+    for _ in range(9):
+        shop.event("obsessed", "knit-7")
+    for step in (lambda: None), shop.fit, shop.snapshot, shop.restart:
+        step()
+        answer = shop.recommend(interests=["knitting"], count=3)
+        assert answer.item_ids == ["knit-5", "knit-40", "knit-7"]
+
+
+def test_a_narrow_interest_has_its_place_beside_a_broad_one(shop):
+    shop.item("late", title="Knitting for beginners")
+    assert "late" in shop.recommend(interests=["sports and knitting"]).item_ids
+
+
+def test_a_weak_match_claims_nothing(shop):
+    answer = shop.recommend(interests=["winter sports"])
+    assert topics(answer) == {"sport"} and set(answer.reasons) == {"You may like this"}
+
+
+@pytest.mark.parametrize("state", ["hidden", "deleted"])
+def test_a_withdrawn_title_is_never_quoted(shop, state):
+    shop.event("new", "tech-2")
+    shop.event("new", "food-2")
+    shop.item("food-2", **{state: True})
+    reasons = shop.recommend("new", count=38).reasons
+    assert "Similar to cloud story 2" in reasons and not any("bread" in each for each in reasons)
+
+
+def test_similar_items_are_really_alike(shop):
+    answer = shop.recommend(similar_to="food-2", placement="similar", count=40)
+    own = [
+        item for item, by in zip(answer.item_ids, answer.sources, strict=True) if by == "content"
+    ]
+    assert len(own) == 19 and all(item.startswith("food") for item in own)
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_the_default_routes_follow_interests(trained):
+    with Sandbox("[strategies]\npersonal = { plugin = 'popularity', sources = [] }") as site:
+        populate(site)
+        if trained:
+            site.fit()
+        answer = site.recommend(interests=["sports"])
+        assert answer.reasons[:5] == ["Matches your interest in sports"] * 5
+        assert "sport" not in topics(site.recommend(interests=["no sports"], count=100))
+        trace = site.recommend(interests=["no sports"], why_not=["sport-1"]).trace
+        assert trace.why_not == {"sport-1": "a stated interest rules it out"}

@@ -1,13 +1,15 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
-from thawline.state.content import ContentIndex, matching
+from thawline.plugin import GOOD_MATCH
+from thawline.state.content import ContentIndex
 
 SETTINGS = ContentSettings()
 NONE = np.zeros(0, np.int64)
@@ -151,14 +153,162 @@ def test_wrong_weights_are_refused():
             index.likeness([0], weights, ["text"])
 
 
-def test_a_search_stays_in_bounds_when_items_arrive_as_it_begins(monkeypatch):
+def test_a_search_that_began_before_the_index_grew_stays_within_its_arrays():
     index, items = index_of([{"title": "otter"}] * 3)
-    likeness, search = index.likeness(NONE, [1.0], ["otter"]), matching._candidates.py_func
+    change(index, items, 3, title="otter")
+    likeness = index.likeness([0], [1.0])
+    for number in range(4, 200):
+        change(index, items, number, title=f"otter w{number}")
+    found = ranked(likeness.nearest(500))
+    assert {0, 1, 2, 3} <= set(found) and max(found) < len(likeness._inverted[3])
 
-    def overtaken(wanted, weights, count, scratch, *_):
-        for number in range(3, 40):
-            change(index, items, number, title="otter")
-        return search(wanted, weights, count, scratch, index._terms.buckets, *index._terms.backward)
 
-    monkeypatch.setattr(matching, "_candidates", overtaken)  # uncompiled, it checks its bounds
-    assert {0, 1, 2} <= set(ranked(likeness.nearest(50)))
+def test_no_term_of_a_search_is_dropped():
+    titles = [each["title"] for each in noise(300)]
+    words = [{"title": word} for title in titles for word in title.split()]
+    index, _ = index_of([*({"title": title} for title in titles), *words])
+    for first in range(0, 300, 5):
+        likeness = index.likeness(np.arange(first, first + 5), np.ones(5))
+        assert (likeness.of(np.arange(30) + 300 + 6 * first) > 0.1).all()
+
+
+def test_a_deleted_items_words_are_not_in_the_next_fit():
+    kept, gone = {"title": "drum"}, {"title": "violin", "text": "secret", "deleted": True}
+    state = ContentIndex.fit(SETTINGS, index_of([kept, gone])[1])
+    assert len(state["hashes"]) == 1 and not state["codes"][1].any()
+
+
+CATALOGUE = {
+    "A Serbian Film (2010)": "Horror|Thriller",
+    "Kids (1995)": "Drama",
+    "Up (2009)": "Children|Animation",
+    "Saw (2004)": "Horror",
+    "No Horror (2001)": "Horror",
+    "Amelie (2001)": "Comedy|Romance",
+    "Airplane! (1980)": "Comedy",
+    "No Country for Old Men (2007)": "Crime",
+    "Grumpy Old Men (1993)": "Comedy",
+    "Pride and Prejudice (1995)": "Romance",
+    "Pride (2014)": "Drama",
+    "Star Wars: Episode IV (1977)": "Sci-Fi",
+    "Platoon (1986)": "War",
+    "Animal Farm": "Fiction",
+    "Sapiens": "Non-Fiction",
+    "Routers": "IT",
+    "Sugar-free gum": "",
+    "Brown sugar": "",
+    "教育改革": "",
+    "体育产业": "",
+    "中国经济放缓": "",
+    "美国经济回暖": "",
+    "非洲不动产": "",
+}
+HORROR, COMEDY = "A Serbian Film|Saw|No Horror", "Amelie|Airplane!|Grumpy Old Men"
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["fitted", "unfitted"])
+def catalogue(request):
+    fields = [{"title": t, "categories": tuple(c.split("|"))} for t, c in CATALOGUE.items()]
+    return index_of(fields, request.param)
+
+
+@pytest.mark.parametrize(
+    ("interest", "matched", "refused"),
+    [
+        ("films for kids", "Up", ""),
+        ("movies", "", ""),
+        ("the", "", ""),
+        ("IT", "Routers", ""),
+        ("war", "Platoon", ""),
+        ("Star Wars", "Star Wars: Episode IV", ""),
+        ("romantic comedies", "Amelie", ""),
+        ("animals", "Animal Farm", ""),
+        ("old quantum physics", "", ""),
+        ("no horror", "", HORROR),
+        ("I don’t want to see any horror films", "", HORROR),
+        ("horror isn't my thing", "", HORROR),
+        ("Horror? No thanks", "", HORROR),
+        ("no gory horror", "", HORROR),
+        ("non-horror", "", HORROR),
+        ("anything but horror", "", HORROR),
+        ("nothing but horror", HORROR, ""),
+        ("comedy but nothing scary", COMEDY, HORROR),
+        ("not horror but comedy", COMEDY, HORROR),
+        ("no horror, comedy please", COMEDY, HORROR),
+        ("I hate horror and love comedy", COMEDY, HORROR),
+        ("no horror, crime or comedy", "", f"{HORROR}|No Country for Old Men|{COMEDY}"),
+        ("No Country for Old Men", "No Country for Old Men", ""),
+        ("Pride and Prejudice", "Pride and Prejudice", ""),
+        ("fiction", "Animal Farm", ""),
+        ("non-fiction", "Sapiens", "Animal Farm"),
+        ("sugar free", "Sugar-free gum", ""),
+        ("no sugar", "", "Brown sugar"),
+        ("体育", "体育产业", ""),
+        ("我喜欢体育新闻", "体育产业", ""),
+        ("中国经济", "中国经济放缓", ""),
+        ("教育和体育", "教育改革|体育产业", ""),
+        ("非洲", "非洲不动产", ""),
+        ("不动产", "非洲不动产", ""),
+        ("不喜欢体育，想看教育", "教育改革", "体育产业"),
+        ("对体育不感兴趣", "", "体育产业"),
+    ],
+)
+def test_an_interest_means_what_it_says(catalogue, interest, matched, refused):
+    index, items = catalogue
+
+    def titles(numbers):
+        return {items[number].title.split(" (")[0] for number in numbers}
+
+    good = [
+        n for each in index.search([interest]) for n in each.items[each.strengths >= GOOD_MATCH]
+    ]
+    assert titles(good) == set(matched.split("|")) - {""}
+    assert titles(index.refused([interest])) == set(refused.split("|")) - {""}
+    if not matched:
+        assert search(index, interest) == []
+
+
+def test_a_refusal_covers_an_item_added_since():
+    index, items = index_of([{"title": "horror"}, {"title": "comedy"}])
+    assert index.refused(["no horror"]).tolist() == [0]
+    change(index, items, 2, categories=("Horror",))
+    change(index, items, 0, title="drama")
+    assert index.refused(["no horror"]).tolist() == [2]
+
+
+def test_the_language_gives_the_stemmer_and_the_stop_words():
+    titles = [{"title": "Eine Nachricht"}, {"title": "Für Elise"}]
+    index, _ = index_of(titles, settings=ContentSettings(language="german"))
+    assert search(index, "für die Nachrichten") == [0]
+    with pytest.raises(ValueError, match="german"):
+        ContentSettings(language="de")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "alike"),
+    [
+        (("Toy Story (1995)", "Animation"), ("Toy Story 2 (1999)", "Animation"), True),
+        (("Platoon", "War"), ("Dunkirk", "War"), True),
+        (("The Station Agent (2003)", "Drama"), ("Central Station (1998)", "Drama"), False),
+        (("Magnolia (1999)", "Drama"), ("Iris (1999)", "Drama"), False),
+    ],
+)
+def test_a_broad_category_and_a_chance_word_are_no_resemblance(first, second, alike):
+    pair = [{"title": title, "categories": (genre,)} for title, genre in (first, second)]
+    index, _ = index_of([*pair, *({**each, "categories": ("Drama",)} for each in noise(50))])
+    assert index.likeness([0], [1.0]).resembled(1) == (0 if alike else None)
+
+
+def test_interests_leave_a_bounded_cache(monkeypatch):
+    monkeypatch.setattr("thawline.state.content.search._CACHE_BYTES", 200_000)
+    index, _ = index_of(noise(5))
+    characters = np.random.default_rng(0).integers(0x4E00, 0x9FFF, (300, 2_000))
+    texts = ["".join(map(chr, row)) for row in characters]
+    index.search(["warm"])
+    tracemalloc.start()
+    for text in texts:
+        index.refused([text[1:]])
+        index.search([text[2:]])
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 300_000

@@ -35,6 +35,7 @@ def test_minilm_matches_by_meaning():
     items = titled(TITLES)
     index = ContentIndex(MINILM, items, ContentIndex.fit(MINILM, items))
     assert [best(index, text) for text in ("football", "cooking", "space travel")] == [0, 1, 2]
+    assert best(index, "cooking, but no football") == 1
     items.append(Item(3, "new", "Guitar chords for beginners", position=9))
     index.update([3])
     assert best(index, "guitar") == 3  # by its words, before the encoder has got to it
@@ -56,6 +57,41 @@ def test_a_fit_reuses_vectors_and_leaves_what_it_has_no_time_for(monkeypatch):
     worker = ContentIndex(MINILM, items, hurried)
     worker.backlog.wait(60)
     assert encoded == [2, 2] and best(worker, "space travel") == 2
+
+
+@pytest.mark.parametrize("from_hub", [True, False])
+def test_weights_in_a_data_file_beside_the_model(tmp_path, monkeypatch, from_hub):
+    import huggingface_hub
+    import onnx
+    import tokenizers
+
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir()
+    (snapshot / "onnx").mkdir(parents=True)
+    (blobs / "config.json").write_text("{}")
+    words = tokenizers.models.WordLevel({"?": 0, "red": 1}, "?")
+    tokenizers.Tokenizer(words).save(str(blobs / "tokenizer.json"))
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        lookup (int64[1, n] input_ids) => (float[1, n, 32] out) { out = Gather(table, input_ids) }
+    """)
+    table = np.eye(32, dtype=np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, blobs / "model.onnx", save_as_external_data=True, location="model.onnx_data")
+
+    def download(_, name):
+        """As the hub's cache has it: a link to a blob of another name."""
+        blob = blobs / name.removeprefix("onnx/")
+        (snapshot / name).symlink_to(blob.rename(blobs / f"sha-{len(name)}"))
+        return str(snapshot / name)
+
+    if from_hub:
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    else:
+        for name in "config.json", "tokenizer.json", "onnx/model.onnx", "onnx/model.onnx_data":
+            download("", name)
+    encoder = neural.Encoder("nobody/lookup" if from_hub else str(snapshot), None)
+    assert np.array_equal(encoder.text("red"), table[1])
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import faiss
 import numpy as np
 import pytest
@@ -52,8 +55,25 @@ def test_a_long_tail_of_popularity_is_searched_well_and_only_in_part():
     table[:, :-1] *= 1 + table[:, -1:] / 3
     users = rng.normal(0, 0.8, (200, 33)).astype(np.float32)
     users[:, -1] = 1
-    index = VectorIndex(VectorIndex.build(table, users[:100]))
+    index = VectorIndex(state := VectorIndex.build(table, users[:100]))
     found = [len(best(table, user, 50) & set(index.search(user, 50)[0])) for user in users[100:]]
     assert np.mean(found) >= 0.95 * 50
-    clusters = faiss.extract_index_ivf(index._index)
+    opened = faiss.deserialize_index(state["index_faiss"])
+    clusters = faiss.extract_index_ivf(opened)
     assert clusters.nprobe < clusters.nlist / 4
+
+
+def test_isolated_as_on_macos_the_process_never_loads_faiss():
+    code = """if True:
+        import sys, numpy as np, psutil
+        from thawline.plugin import VectorIndex, ann, vectors
+        ann.ISOLATED, vectors.EXACT_ITEMS = True, 100
+        table = np.random.default_rng(0).normal(size=(2_000, 16)).astype(np.float32)
+        table[7] *= 5
+        index = VectorIndex(VectorIndex.build(table))
+        assert index.search(table[7], 1)[0].tolist() == [7] and "faiss" not in sys.modules
+        assert len(psutil.Process().children()) == 1
+        del index
+        assert not psutil.Process().children()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

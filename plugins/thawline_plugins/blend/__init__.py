@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from thawline.plugin import (
+    GOOD_MATCH,
     Floats,
     Ints,
     Options,
@@ -19,12 +20,13 @@ from thawline.plugin import (
 )
 from thawline_plugins.blend.features import PER_SOURCE, RANK, Reader, width
 from thawline_plugins.blend.network import Network, train
+from thawline_plugins.content import match_strengths
 
 _FEWEST_EXAMPLES = 30
 _RANK_OFFSET = 10
 _STATED_RANK_OFFSET = 3
-_STATED_HALVING = 3
-"""The number of interactions at which stated interests count half as much as the learnt order."""
+_NEWCOMER_WEIGHT, _LEAST_WEIGHT = 20.0, 0.4
+"""Of the matches of stated interests, against the learnt order. It falls with each interaction."""
 _PRIOR_RANK_WEIGHT = 0.3
 
 
@@ -32,7 +34,7 @@ class BlendOptions(Options):
     interest_sources: tuple[str, ...] = Field(
         ("content",),
         description="Sources that answer stated interests. The log holds no requests to learn "
-        "their worth from, so they get a fixed say while a user with interests is new.",
+        "their worth from, so their matches get a fixed weight, which is highest for a new user.",
     )
 
 
@@ -77,17 +79,27 @@ class Blend(Strategy):
         else:
             described = self._reader.describe(query, self.catalogue)
             scores = _chances(self._network.scores(described))
-            if query.interests:
-                scores = self._with_interests(query, scores)
+        if query.interests and len(table.items):
+            return self._with_interests(query, scores)
         return table.credit(query.top(table.items, scores))
 
-    def _with_interests(self, query: Query, scores: Floats) -> Floats:
+    def _with_interests(self, query: Query, scores: Floats) -> Ranking:
+        """Reciprocal rank fusion of the learnt order and the interests' matches."""
         table = query.table
-        stated = table.ranks[:, [name in self.options.interest_sources for name in table.names]]
-        learnt = (-scores).argsort(kind="stable").argsort()
-        say = _STATED_HALVING / (_STATED_HALVING + query.history.count)
-        fused: Floats = say / (_STATED_RANK_OFFSET + stated.min(axis=1, initial=np.inf))
-        return fused + 1 / (_STATED_RANK_OFFSET + learnt)
+        ranks, good = np.full_like(table.ranks, np.inf), np.zeros(len(scores), np.bool_)
+        for column, name in enumerate(table.names):
+            if name in self.options.interest_sources:
+                ranks[:, column] = table.ranks[:, column]
+                if (strengths := match_strengths(query, name, table.items)) is not None:
+                    ranks[strengths == 0, column] = np.inf  # found for the history
+                    good |= strengths >= GOOD_MATCH
+        stated, learnt = ranks.min(axis=1), (-scores).argsort(kind="stable").argsort()
+        weight = max(_NEWCOMER_WEIGHT / (1 + query.history.count) ** 2, _LEAST_WEIGHT)
+        # Good matches gain by their learnt place too, which knows what is trending.
+        fused = weight / (_STATED_RANK_OFFSET + stated)
+        fused += (1 + weight * good) / (_STATED_RANK_OFFSET + learnt)
+        credited = np.where(np.isfinite(stated), ranks.argmin(axis=1), table.finders)
+        return table.credit(query.top(table.items, fused), credited)
 
 
 def _by_rank(weights: Floats) -> Network:

@@ -100,6 +100,7 @@ class RequestContext:
         """Each strategy's answer, so that none is asked twice."""
         self.queries: dict[str, Query] = {}
         """For each strategy that answered, what it was asked."""
+        interests = (*request.interests, *user.interests)
         self.eligibility = Eligibility(
             engine.catalogue,
             self.placement,
@@ -108,6 +109,7 @@ class RequestContext:
             self._shown,
             self.removed,
             self.now,
+            interests,
         )
         settings = engine.config.interests
         since_shift = settings.follow_shifts and engine.interests.since_shift(history)
@@ -116,7 +118,7 @@ class RequestContext:
             user_id=user.user_id,
             history=history.discounted(since_shift, settings.discount) if since_shift else history,
             profile=dict(user.profile) if user.profile else user.profile,  # the cache keeps its own
-            interests=(*request.interests, *user.interests),
+            interests=interests,
             context=request.context,
             count=self.count,
             limit=self.limit,

@@ -1,7 +1,7 @@
 """The one judge of what a request may be shown."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,14 +39,16 @@ class Eligibility:
         shown: Ints,
         removed: Mapping[int, str],
         now: int,
+        interests: Sequence[str] = (),
     ) -> None:
         """`shown` already stand in this feed, and rerankers have `removed` some."""
         self._catalogue, self._placement, self._request = catalogue, placement, request
         self._history, self._removed = history, removed
         blocked = history.disliked if placement.repeats else history.seen
-        if request.exclude_item_ids or len(shown) or removed:
+        self._refused = refused = catalogue.content.refused(interests) if interests else NO_ITEMS
+        if request.exclude_item_ids or len(shown) or removed or len(refused):
             excluded = catalogue.numbers(request.exclude_item_ids)
-            blocked = np.concatenate((blocked, excluded, shown, _numbers([*removed])))
+            blocked = np.concatenate((blocked, excluded, shown, refused, _numbers([*removed])))
             blocked = read_only(np.sort(blocked))
         mask, pool = _NO_FILTER, None
         if placement.filter or request.filter:
@@ -150,6 +152,8 @@ class Eligibility:
             return "the request excludes it"
         if item in self._history.disliked:
             return "the user is against it"
+        if item in self._refused:
+            return "a stated interest rules it out"
         return "an earlier page showed it" if item in self._shown else "the user has seen it"
 
     def _allowed(self, items: Ints) -> Ints:

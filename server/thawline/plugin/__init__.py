@@ -11,7 +11,7 @@ from thawline.domain.log import Item, Served
 from thawline.domain.records import IMPRESSION, Attribute
 from thawline.plugin.arrays import Flags, Floats, Ints, State, Vectors, compiled, compiled_in_place
 from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
-from thawline.plugin.catalogue import Catalogue
+from thawline.plugin.catalogue import GOOD_MATCH, Catalogue, Likeness, Matches
 from thawline.plugin.changes import Changes, Signal
 from thawline.plugin.history import History
 from thawline.plugin.query import Query
@@ -20,11 +20,12 @@ from thawline.plugin.table import Table
 from thawline.plugin.taste import Shift, Taste
 from thawline.plugin.top_k import top_k
 from thawline.plugin.training import Events, Example, TrainingData
-from thawline.plugin.vectors import EXACT_ITEMS, Likeness, VectorIndex
+from thawline.plugin.vectors import EXACT_ITEMS, VectorIndex
 
 __all__ = [
     "DAY",
     "EXACT_ITEMS",
+    "GOOD_MATCH",
     "HOUR",
     "IMPRESSION",
     "MINUTE",
@@ -42,6 +43,7 @@ __all__ = [
     "Item",
     "Label",
     "Likeness",
+    "Matches",
     "MissingExtra",
     "Options",
     "Plugin",

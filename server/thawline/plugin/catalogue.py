@@ -1,11 +1,48 @@
 """The items, as plugins see them."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from thawline.domain.log import Item
 from thawline.plugin.arrays import Floats, Ints, Vectors
-from thawline.plugin.vectors import Likeness
+
+GOOD_MATCH = 0.5
+"""The strength from which an item may be said to match a phrase."""
+
+
+class Matches(NamedTuple):
+    """The items that match one phrase of a stated interest. Do not write to the arrays."""
+
+    text: str
+    items: Ints
+    """Sorted by number. They may be ineligible."""
+    strengths: Floats
+    """Above 0 and up to 1. Under `GOOD_MATCH`, an item has only part of the phrase."""
+
+    def of(self, items: Ints) -> Floats:
+        """The strengths of any items: 0 where one does not match."""
+        if not len(self.items):
+            return np.zeros(len(items))
+        rows = self.items[:-1].searchsorted(items)
+        return np.where(self.items[rows] == items, self.strengths[rows], 0)
+
+
+class Likeness(Protocol):
+    """How much items resemble some examples. 1 is the same content, and 0 nothing in common."""
+
+    def nearest(self, count: int) -> tuple[Ints, Floats]:
+        """Up to `count` of the closest items, in any order. They may be ineligible."""
+
+    def of(self, items: Ints) -> Floats:
+        """NaN for an item without content, and for all if the examples have none."""
+
+    def closest(self, item: int) -> int:
+        """Which example does most for `item`, as an index into the weights."""
+
+    def resembled(self, item: int) -> int | None:
+        """The same, among the example items alike enough for a reason to say so."""
 
 
 class Catalogue(Protocol):
@@ -32,6 +69,12 @@ class Catalogue(Protocol):
         """Compare the catalogue with some items and then some texts, each with its weight.
 
         Unlike a comparison of `vectors`, it matches words exactly and favours rare ones.
+        """
+
+    def search(self, texts: Sequence[str], candidates: Ints | None = None) -> list[Matches]:
+        """The matches of the first ten phrases that stated interests ask for, negations aside.
+
+        A neural encoder also scores `candidates`, or else the items nearest in meaning.
         """
 
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:

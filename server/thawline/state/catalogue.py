@@ -7,7 +7,7 @@ import numpy as np
 from thawline.config.content import ContentSettings
 from thawline.domain import dating
 from thawline.domain.log import Item
-from thawline.plugin import Floats, Ints, Likeness, State, Vectors
+from thawline.plugin import Floats, Ints, Likeness, Matches, State, Vectors
 from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.state.content import ContentIndex
 from thawline.state.content.growing import with_room
@@ -65,6 +65,9 @@ class Catalogue:
 
     def likeness(self, items: Ints, weights: Floats, texts: Sequence[str] = ()) -> Likeness:
         return self.content.likeness(items, weights, texts)
+
+    def search(self, texts: Sequence[str], candidates: Ints | None = None) -> list[Matches]:
+        return self.content.search(texts, candidates)
 
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
         return self.content.nearest(vector, count)

@@ -8,31 +8,34 @@ import hashlib
 import math
 import time
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
 
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
-from thawline.plugin import Flags, Floats, Ints, State, Vectors
-from thawline.plugin.vectors import Likeness
-from thawline.state.content import neural, words
+from thawline.plugin import GOOD_MATCH, Flags, Floats, Ints, Likeness, Matches, State, Vectors
+from thawline.state.content import neural
 from thawline.state.content.backlog import Backlog
 from thawline.state.content.growing import with_room
-from thawline.state.content.likeness import EmbeddingLikeness
+from thawline.state.content.likeness import EmbeddingLikeness, TextLikeness
 from thawline.state.content.matching import WordLikeness
+from thawline.state.content.search import PhraseSearch
 from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
-from thawline.state.content.words import Bags
+from thawline.state.content.words import Analyzer, Bags, labels
 
 _DIMENSIONS = 256
 _CHUNK = 10_000
+_MAX_PHRASES, _PHRASE_TOKENS, _NEAREST = 10, 32, 200
+_COSINES, _STRENGTHS = (0.1, 0.35, 1), (0, GOOD_MATCH, 1)  # of a phrase with an item
 _EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
 
 
 class ContentIndex:
-    state_version: ClassVar[int] = 0
+    state_version: ClassVar[int] = 1
     """As `Plugin.state_version`."""
 
     def __init__(self, settings: ContentSettings, items: list[Item], state: State | None) -> None:
@@ -41,12 +44,14 @@ class ContentIndex:
         self._encoder, self._width = _encoder(settings)
         state = state or self.fit(settings, [])
         self._terms, self._table = TermIndex(state), VectorTable(state)
+        self._analyzer = Analyzer(settings.language)
+        self._search = PhraseSearch(self._terms, self._analyzer, items)
+        self.refused = self._search.refused
         self._stamps: Ints = np.array(state["stamps"])
         self._any_embedded = bool((self._stamps & _EMBEDDED).any())
         self.backlog = Backlog(self._embed)
         self.backlog.add(np.flatnonzero(self._stamps[: len(items)] & _UNENCODED).tolist())
         self._stamps &= ~_UNENCODED
-        self._put([])  # has Numba compile now, and not during the first upsert
         position, size = state["position"], len(self._stamps)
         self.update([i.number for i in items if i.position > position or i.number >= size])
 
@@ -63,7 +68,7 @@ class ContentIndex:
         """
         deadline, (encoder, width) = time.monotonic() + seconds, _encoder(settings)
         stamps = np.array([_stamp(item) for item in items], np.int64)
-        bags = Bags.of(map(words.of_item, items))
+        bags = Bags.of(map(Analyzer(settings.language).of_item, items))
         if encoder is None:
             vectors = _without_encoder(items, bags, width)
         else:
@@ -91,8 +96,8 @@ class ContentIndex:
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         if self._encoder is None:
-            return _bags(tuple(texts)).vectors(self._width)
-        vectors = [_text_vector(text, self._encoder, self._width) for text in texts]
+            return Bags.of(map(self._analyzer.of_text, texts)).vectors(self._width)
+        vectors = [self._search.cached(text[:200], self._text_vector, text) for text in texts]
         return np.array(vectors, np.float32).reshape(len(texts), self._width)
 
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
@@ -102,23 +107,41 @@ class ContentIndex:
         items, weights = np.array(items, np.int64), np.array(weights, np.float64)
         if len(weights) != len(items) + len(texts) or not math.isfinite(sum(weights.tolist())):
             raise ValueError("`weights` needs a finite number for each item and then each text")
-        by_words = WordLikeness(self._terms, items, _bags(tuple(texts)), weights, len(self._items))
+        if texts:
+            by_items = self.likeness(items, weights[: len(items)])
+            return TextLikeness(by_items, [self.search([text]) for text in texts], weights)
+        by_words = WordLikeness(self._terms.arrays, items, weights, len(self._items))
         if not (self._encoder or self._any_embedded):
             return by_words
-        examples = np.zeros((len(weights), self._width), np.float32)
-        examples[: len(items)] = self.vectors(items) * self._embedded(items)[:, None]
-        if self._encoder:
-            examples[len(items) :] = self.encode(texts)
-        examples *= weights[:, None]
+        examples = self.vectors(items) * self._embedded(items)[:, None]
         if not examples.any():
             return by_words
-        return EmbeddingLikeness(by_words, self._table, examples, self._embedded)
+        return EmbeddingLikeness(by_words, self._table, examples, weights, self._embedded)
+
+    def search(self, texts: Sequence[str], candidates: Ints | None = None) -> list[Matches]:
+        found = list(islice(self._search.wanted(texts), _MAX_PHRASES))
+        return [self._by_meaning(each, candidates) for each in found] if self._encoder else found
+
+    def _by_meaning(self, by_words: Matches, candidates: Ints | None) -> Matches:
+        (vector,) = self.encode([by_words.text])
+        near = self.nearest(vector, _NEAREST)[0] if candidates is None else candidates
+        items = np.union1d(by_words.items, near)
+        strengths = by_words.of(items)
+        rows, cosines = items.searchsorted(near), self._table.cosines(near, vector)
+        strengths[rows] = np.fmax(strengths[rows], np.interp(cosines, _COSINES, _STRENGTHS))
+        return Matches(by_words.text, items[strengths > 0], strengths[strengths > 0])
+
+    def _text_vector(self, text: str) -> Vectors:
+        assert self._encoder
+        vector = self._encoder.text(text[:200], _PHRASE_TOKENS) * np.float32(bool(text.strip()))
+        return _folded(vector, self._width)
 
     def _put(self, items: Sequence[Item]) -> None:
         numbers = np.array([item.number for item in items], np.int64)
-        bags = Bags.of(map(words.of_item, items))
+        bags = Bags.of(map(self._analyzer.of_item, items))
         self._any_embedded |= any(item.embedding for item in items)
         self._terms.put(numbers, bags)
+        self._search.version += 1
         if self._encoder:
             self.backlog.add(numbers.tolist())
         else:
@@ -144,7 +167,8 @@ def _encoder(settings: ContentSettings) -> tuple[neural.Encoder | None, int]:
 
 def _stamp(item: Item) -> int:
     """Stands for an item's content, and is 0 for none."""
-    content = item.title, item.text, item.image_uri, *item.categories, "", *words.labels(item)
+    text = item.text[: neural.CHARACTERS]  # no more is read
+    content = item.title, text, item.image_uri, *item.categories, "", *labels(item)
     if item.deleted or not (item.embedding or any(content)):
         return 0
     digest = hashlib.blake2b("\0".join(content).encode() + item.embedding, digest_size=7).digest()
@@ -181,17 +205,7 @@ def _folded(vector: Vectors, width: int) -> Vectors:
     return unit
 
 
-@cache
+@lru_cache(16)  # an entry has at most 64 KB
 def _folding(size: int, width: int) -> tuple[Ints, Floats]:
     signs = np.unpackbits(np.frombuffer(hashlib.shake_128().digest(size), np.uint8))[:size]
     return np.arange(size) % width, np.where((np.arange(size) < width) | (signs > 0), 1.0, -1.0)
-
-
-@lru_cache(1 << 10)
-def _bags(texts: tuple[str, ...]) -> Bags:
-    return Bags.of(map(words.of_text, texts))
-
-
-@lru_cache(1 << 12)
-def _text_vector(text: str, encoder: neural.Encoder, width: int) -> Vectors:
-    return _folded(encoder.text(text[:200]) * np.float32(bool(text.strip())), width)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _SENTENCE, _TEXT, _VISION = "onnx/model.onnx", "onnx/text_model.onnx", "onnx/vision_model.onnx"
 _TOKENS, _CLIP_TOKENS = 128, 77
-_CHARACTERS = 2_000
+CHARACTERS = 2_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF")
 
 
@@ -42,17 +42,18 @@ class Encoder:
         self._tokenizer = Tokenizer.from_file(str(self._file("tokenizer.json")))
         self._tokenizer.enable_truncation(_CLIP_TOKENS if clip else _TOKENS)
         self._tokenizer.no_padding()
-        self._text = _session(self._file(_TEXT if clip else _SENTENCE))
+        self._text = self._session(_TEXT if clip else _SENTENCE)
         self._output = "text_embeds" if clip else self._text.get_outputs()[0].name
         self._folder = image_folder and image_folder.resolve()
         if image_folder:
-            self._vision = _session(self._file(_VISION))
+            self._vision = self._session(_VISION)
             self._pixels = json.loads(self._file("preprocessor_config.json").read_bytes())
         self.dimensions = len(self.text("size"))
 
-    def text(self, text: str) -> Vectors:
+    def text(self, text: str, tokens: int = _TOKENS) -> Vectors:
         # One text at a time wastes nothing on padding, and a CPU gains little from batches.
-        ids = np.array([self._tokenizer.encode(text[:_CHARACTERS]).ids], np.int64)
+        *first, end = self._tokenizer.encode(text[:CHARACTERS]).ids
+        ids = np.array([[*first[: tokens - 1], end]], np.int64)
         known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         inputs = {each.name: known[each.name] for each in self._text.get_inputs()}
         ((vector,),) = self._text.run([self._output], inputs)
@@ -82,12 +83,25 @@ class Encoder:
         batch = pixels.transpose(2, 0, 1)[None].astype(np.float32)
         return _unit(self._vision.run(["image_embeds"], {"pixel_values": batch})[0][0])
 
+    def _session(self, name: str) -> Any:
+        import onnx
+        import onnxruntime
+
+        # A large model keeps its weights in files beside it, such as `model.onnx_data`.
+        tensors = onnx.load(path := self._file(name), load_external_data=False).graph.initializer
+        for file in {e.value for t in tensors for e in t.external_data if e.key == "location"}:
+            self._file(f"onnx/{file}")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # each worker has a core, and no more
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
     def _file(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         try:
             if Path(self._model).is_dir():
-                return Path(self._model, name).resolve(strict=True)
+                Path(self._model, name).stat()
+                return Path(self._model, name)
             # The cached copy comes first, so that a restart needs no network and keeps its space.
             cached = try_to_load_from_cache(self._model, name)
             return Path(cached if isinstance(cached, str) else hf_hub_download(self._model, name))
@@ -112,14 +126,6 @@ def _inside(folder: Path, uri: str) -> Path:
 def _describe(item: Item) -> str:
     parts = (item.title, ", ".join((*item.categories, *labels(item))), item.text)
     return ". ".join(part for part in parts if part)
-
-
-def _session(path: Path) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # each worker has a core, and no more
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _unit(vector: Vectors) -> Vectors:

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors
+from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors, top_k
 from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled, read_only
+from thawline.plugin.vectors import quantise
 from thawline.state.content.growing import with_room
 
 Codes = NDArray[np.int8]
@@ -28,7 +29,8 @@ class VectorTable:
     def build(vectors: Vectors) -> State:
         indexed = np.flatnonzero(vectors.any(axis=1))
         searched = vectors if len(indexed) == len(vectors) else vectors[indexed]
-        return {"codes": _quantise(vectors), "indexed": indexed, **VectorIndex.build(searched)}
+        codes, _ = quantise(vectors, np.int8, axis=1)
+        return {"codes": codes, "indexed": indexed, **VectorIndex.build(searched)}
 
     def put(self, items: Ints, vectors: Vectors) -> None:
         """`items` are distinct. One thread may write while others read."""
@@ -38,7 +40,7 @@ class VectorTable:
         self._overlay, self._owners = with_room(self._overlay, size), with_room(self._owners, size)
         self._owners[self._size : size] = new
         self._rows[new] = np.arange(self._size, size) + 1
-        self._overlay[self._rows[items] - 1] = _quantise(vectors)
+        self._overlay[self._rows[items] - 1] = quantise(vectors, np.int8, axis=1)[0]
         self._size = size
 
     def get(self, items: Ints) -> Vectors:
@@ -58,22 +60,8 @@ class VectorTable:
         if self._size:
             items = np.union1d(items, self._owners[max(self._size - _SCANNED, 0) : self._size])
         scores = self.cosines(items, vector)
-        best = np.argsort(-scores, kind="stable")[:count]
-        best = best[~np.isnan(scores[best])]
+        best = top_k(scores, count)
         return items[best], scores[best]
-
-
-@compiled
-def _quantise(vectors: Vectors) -> Codes:
-    codes = np.zeros(vectors.shape, np.int8)
-    for row in range(len(vectors)):
-        peak = 0.0
-        for column in range(vectors.shape[1]):
-            peak = max(peak, abs(vectors[row, column]))
-        if peak > 0:
-            for column in range(vectors.shape[1]):
-                codes[row, column] = np.rint(vectors[row, column] / peak * 127)
-    return codes
 
 
 @compiled

@@ -1,110 +1,127 @@
-"""An inverted index of items' terms: that of the last fit, mapped, and a log of changes since.
+"""An inverted index of items' terms: the last fit's, mapped, and a log of the changes since.
 
-Items' weights never depend on other items. Rarity counts on the side of the search alone, so
-a new item changes nothing but a few counters.
+IDF is applied to the query alone, so a new item changes nothing but document frequencies.
 """
 
+import numba
 import numpy as np
+from scipy.sparse import csr_array
 
-from thawline.plugin import Ints, State, compiled, compiled_in_place
+from thawline.plugin import Ints, State, Vectors, compiled_in_place
 from thawline.plugin.arrays import read_only
 from thawline.state.content.growing import with_room
-from thawline.state.content.words import Bags, Entries
+from thawline.state.content.words import Bags, Entries, hashed
 
-TERM, WEIGHT, ITEM, EARLIER = range(4)  # an entry of the log; fitted ones stop at the weight
-LATEST, HOLDERS = range(2)  # a bucket of terms
+FREQUENCY, LATEST = range(2)
+
+# Plain tuples, which Numba takes fastest. Kernels hold the GIL, and leave accumulators at zero.
+Forward = tuple[Ints, Entries, Ints, Entries, Entries, Vectors]
+"""Fitted items × terms as CSR starts and entries; changed items' spans in the log; the log; each
+term's document frequency and latest log entry; an accumulator by term."""
+Inverted = tuple[Ints, Entries, Entries, Vectors]
+"""The fitted matrix as CSC; each log entry's item and the previous entry with its term; an
+accumulator by item."""
 
 
 class TermIndex:
     def __init__(self, state: State) -> None:
-        self._fitted = read_only(state["term_starts"]), read_only(state["term_entries"])
-        self._postings = read_only(state["posting_starts"]), read_only(state["postings"])
-        holders = np.diff(self._postings[0])
-        self.buckets = np.stack((np.zeros_like(holders), holders), axis=1).astype(np.int32)
-        self._spans: Ints = np.zeros((0, 2), np.int64)
-        self._log: Entries = np.zeros((1, 4), np.int32)  # row 0 stands for none
+        self._fitted_hashes = np.asarray(state["hashes"])
+        self._new_hashes: dict[int, int] = {}
+        rows, postings = (
+            (read_only(state[f"{name}_starts"]), read_only(state[f"{name}s"]))
+            for name in ("row", "posting")
+        )
+        counts = np.zeros((len(self._fitted_hashes), 2), np.int32)
+        counts[:, FREQUENCY] = np.diff(postings[0])
+        self._log, links = np.zeros((2, 1, 2), np.int32)  # entry 0 stands for none
         self._logged = 1
-        self.scratch = np.zeros(len(self._fitted[0]), np.float32)
-        """By item: room for a search to add up in. It leaves it as it was."""
+        by_term, by_item = (np.zeros(len(each), np.float32) for each in (counts, rows[0]))
+        self.arrays: tuple[Forward, Inverted] = (
+            (*rows, np.zeros((0, 2), np.int64), read_only(self._log), counts, by_term),
+            (*postings, links, by_item),
+        )
 
     @staticmethod
     def build(bags: Bags) -> State:
-        buckets = 1 << min(max(len(bags.entries).bit_length(), 17), 21)
-        starts, postings = _invert(*bags, buckets)
-        return {
-            "term_starts": bags.starts,
-            "term_entries": bags.entries,
-            "posting_starts": starts,
-            "postings": postings,
-        }
+        hashes, terms = np.unique(bags.entries[:, 0], return_inverse=True)
+        shape = len(bags.starts) - 1, len(hashes)
+        rows = csr_array((bags.entries[:, 1], terms, bags.starts), shape)
+        state = {"hashes": hashes}
+        for name, matrix in ("row", rows), ("posting", rows.tocsc()):
+            state[f"{name}_starts"] = matrix.indptr.astype(np.int64)
+            state[f"{name}s"] = np.stack((matrix.indices, matrix.data), axis=1, dtype=np.int32)
+        return state
+
+    def postings(self, term: str) -> Entries:
+        """The items that hold `term`, with their weights."""
+        key = hashed(term)
+        number = self._new_hashes.get(key, self._fitted(np.array([key], np.int32))[0])
+        forward, inverted = self.arrays
+        size = forward[4][number, FREQUENCY] if 0 <= number < len(forward[4]) else 0
+        found = np.empty((size, 2), np.int32)
+        return found[: read_postings(forward, inverted, number, found)] if size else found
 
     def put(self, items: Ints, bags: Bags) -> None:
-        self._spans = with_room(self._spans, items.max(initial=-1) + 1)
-        self.scratch = with_room(self.scratch, len(self._spans))
-        self._log = with_room(self._log, self._logged + len(bags.entries))
-        _append(items, *bags, self._logged, self.buckets, *self.forward)
-        self._logged += len(bags.entries)
+        hashes, new = bags.entries[:, 0], self._new_hashes
+        terms, first = self._fitted(hashes), len(self._fitted_hashes)
+        unknown = terms < 0
+        terms[unknown] = [new.setdefault(key, first + len(new)) for key in hashes[unknown].tolist()]
+        size, width, end = items.max(initial=-1) + 1, first + len(new), self._logged + len(terms)
+        (starts, rows, spans, _, counts, by_term), inverted = self.arrays
+        if size > len(spans) or width > len(counts) or end > len(self._log):
+            # A reader on another thread keeps the old arrays, which must not point past their ends.
+            spans, counts = with_room(spans.copy(), size), with_room(counts.copy(), width)
+            self._log, by_term = with_room(self._log, end), with_room(by_term, len(counts))
+            self.arrays = (
+                (starts, rows, spans, read_only(self._log), counts, by_term),
+                (*inverted[:2], with_room(inverted[2], end), with_room(inverted[3], len(spans))),
+            )
+        self._log[self._logged : end] = np.stack((terms, bags.entries[:, 1]), axis=1)
+        _link(self.arrays[0], self.arrays[1][2], items, bags.starts + self._logged)
+        self._logged = end
 
-    @property
-    def forward(self) -> tuple[Ints, Entries, Ints, Entries]:
-        """From items to terms: fitted starts and entries, then spans of the log and the log."""
-        return *self._fitted, self._spans, self._log
+    def _fitted(self, hashes: Entries) -> Ints:
+        """Term numbers, or -1 for a hash that the fit did not meet."""
+        first, last = (self._fitted_hashes.searchsorted(hashes, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        return np.where(first < last, first, -1)
 
-    @property
-    def backward(self) -> tuple[Ints, Entries, Entries]:
-        """From terms to items: fitted starts and postings, then the log."""
-        return *self._postings, self._log
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def row(forward: Forward, item: int) -> Entries:
+    starts, rows, spans, log = forward[:4]
+    if 0 <= item < len(spans) and spans[item, 0]:
+        return log[spans[item, 0] : spans[item, 1]]
+    return rows[starts[item] : starts[item + 1]] if 0 <= item < len(starts) - 1 else rows[:0]
 
 
 @compiled_in_place
-def span(item: int, starts: Ints, spans: Ints) -> tuple[bool, int, int]:
-    """Whether an item's entries are in the log, and where they start and end."""
-    if 0 <= item < len(spans) and spans[item, 0]:
-        return True, spans[item, 0], spans[item, 1]
-    if 0 <= item < len(starts) - 1:
-        return False, starts[item], starts[item + 1]
-    return False, 0, 0
+def read_postings(forward: Forward, inverted: Inverted, term: int, into: Entries) -> int:
+    """Fill `into` with items and their weights, newest first, and return how many there were."""
+    (_, _, spans, log, counts, _), (starts, postings, links, _) = forward, inverted
+    size, entry = 0, counts[term, LATEST]
+    while entry and size < len(into):
+        into[size, 0], into[size, 1] = links[entry, 0], log[entry, 1]
+        size += entry >= spans[links[entry, 0], 0]  # else the item has changed again
+        entry = links[entry, 1]
+    first, last = (starts[term], starts[term + 1]) if term < len(starts) - 1 else (0, 0)
+    for at in range(last - 1, first - 1, -1):
+        if size == len(into):
+            break
+        item = postings[np.uint64(at), 0]
+        if item >= len(spans) or not spans[np.uint32(item), 0]:
+            into[np.uint64(size), 0], into[np.uint64(size), 1] = item, postings[np.uint64(at), 1]
+            size += 1
+    return size
 
 
-@compiled
-def _invert(starts: Ints, entries: Entries, buckets: int) -> tuple[Ints, Entries]:
-    ends = np.zeros(buckets + 1, np.int64)
-    for term in entries[:, TERM]:
-        ends[term % buckets] += 1
-    for bucket in range(buckets):
-        ends[bucket + 1] += ends[bucket]
-    postings = np.empty((len(entries), 2), np.int32)
-    for item in range(len(starts) - 1):
-        for at in range(starts[item], starts[item + 1]):
-            bucket = entries[at, TERM] % buckets
-            ends[bucket] -= 1  # filled backwards, which puts the newest first
-            postings[ends[bucket], 0], postings[ends[bucket], WEIGHT] = item, entries[at, WEIGHT]
-    return ends, postings
-
-
-@compiled
-def _append(
-    items: Ints,
-    new_starts: Ints,
-    new: Entries,
-    end: int,
-    buckets: Entries,
-    starts: Ints,
-    fitted: Entries,
-    spans: Ints,
-    log: Entries,
-) -> None:
-    for row, item in enumerate(items):
-        logged, first, last = span(item, starts, spans)
-        for at in range(first, last):
-            term = log[at, TERM] if logged else fitted[at, TERM]
-            buckets[term % len(buckets), HOLDERS] -= 1
-        spans[item, 0] = end
-        for at in range(new_starts[row], new_starts[row + 1]):
-            bucket = new[at, TERM] % len(buckets)
-            log[end, TERM], log[end, WEIGHT] = new[at, TERM], new[at, WEIGHT]
-            log[end, ITEM], log[end, EARLIER] = item, buckets[bucket, LATEST]
-            buckets[bucket, LATEST] = end
-            buckets[bucket, HOLDERS] += 1
-            end += 1
-        spans[item, 1] = end
+@compiled_in_place
+def _link(forward: Forward, links: Entries, items: Ints, starts: Ints) -> None:
+    _, _, spans, log, counts, _ = forward
+    for at, item in enumerate(items):
+        for term in row(forward, item)[:, 0]:
+            counts[term, FREQUENCY] -= 1
+        spans[item, 0], spans[item, 1] = starts[at], starts[at + 1]
+        for entry in range(starts[at], starts[at + 1]):
+            term = log[entry, 0]
+            links[entry, 0], links[entry, 1] = item, counts[term, LATEST]
+            counts[term, FREQUENCY], counts[term, LATEST] = counts[term, FREQUENCY] + 1, entry

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.vq import kmeans
 
 from thawline.plugin import Catalogue, Ints, Vectors, compiled
 
@@ -11,7 +12,7 @@ PER_ITEM = 8
 """An item's further categories are ignored."""
 
 _UNREAD, _END = 0, -1
-_CLUSTERS, _SAMPLE, _ROUNDS = 24, 1_000, 8
+_CLUSTERS, _SAMPLE = 24, 1_000
 _NAME_LENGTH = 60
 
 
@@ -68,7 +69,7 @@ class Topics:
 
 
 class Clusters:
-    """Spherical k-means on a sample that depends on the catalogue alone, so workers agree."""
+    """k-means on a sample that depends on the catalogue alone, so workers agree."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
@@ -107,16 +108,9 @@ def _rounded(size: int) -> int:
 
 def _centres(vectors: Vectors) -> Vectors:
     count = min(_CLUSTERS, max(round((len(vectors) / 4) ** 0.5), 2))
-    centres, closeness = [vectors[0]], vectors @ vectors[0]
-    while len(centres) < count and closeness.min() < 0.5:
-        centres.append(vectors[closeness.argmin()])
-        closeness = np.maximum(closeness, vectors @ centres[-1])
-    found = np.array(centres)
-    for _ in range(_ROUNDS):
-        nearest = (vectors @ found.T).argmax(axis=1)
-        found = (nearest == np.unique(nearest)[:, None]).astype(np.float32) @ vectors
-        found /= np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)
-    return found
+    guess = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
+    centres: Vectors = kmeans(vectors, guess, thresh=1e-3)[0]
+    return centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), np.float32(1e-9))
 
 
 @compiled

@@ -1,0 +1,130 @@
+"""Boolean search of the term index, for the phrases of stated interests."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+
+from thawline.domain.log import Item
+from thawline.plugin import Floats, Ints, Matches, Vectors
+from thawline.plugin.arrays import NO_ITEMS
+from thawline.state.content.phrases import Phrase, parse
+from thawline.state.content.terms import TermIndex
+from thawline.state.content.words import (
+    CATEGORY,
+    FIELD_BITS,
+    IN_CATEGORY,
+    TITLE,
+    Analyzer,
+    is_unspaced,
+)
+
+_STRENGTHS = np.array([0, 0.6, 0.8, 1, 1])  # by the worst field that holds one of the words
+_WEAK = 0.3
+_CHARACTERS = 4_000  # read of a request's interests
+_CELLS = 25_000_000  # items × terms, which bounds the work on a large catalogue
+_CACHE_BYTES = 16 << 20
+_Value = TypeVar("_Value", list[Phrase], tuple[Ints, Floats], Ints, Vectors)
+
+
+class PhraseSearch:
+    def __init__(self, terms: TermIndex, analyzer: Analyzer, items: list[Item]) -> None:
+        self._terms, self._analyzer, self._items = terms, analyzer, items
+        self._cache: LRUCache[Any, tuple[Any, int]] = LRUCache(_CACHE_BYTES, lambda pair: pair[1])
+        self._lock = threading.Lock()
+        self.version = 0
+        """Raised after each change of the index, which retires what was cached."""
+
+    def wanted(self, texts: Sequence[str]) -> Iterator[Matches]:
+        for phrase in self._phrases(texts, negated=False):
+            yield Matches(phrase.text, *self.cached((phrase, self.version), self._match, phrase))
+
+    def refused(self, texts: Sequence[str]) -> Ints:
+        phrases = tuple(self._phrases(texts, negated=True))
+        return self.cached((phrases, self.version), self._union, phrases) if phrases else NO_ITEMS
+
+    def cached(self, key: object, make: Callable[[Any], _Value], argument: object) -> _Value:
+        with self._lock:
+            value, size = self._cache.get(key, (None, 0))
+        if value is None:
+            value = make(argument)
+            parts = value if isinstance(value, tuple | list) else [value]
+            size = 500 + 16 * len(repr(key)) + sum(getattr(part, "nbytes", 500) for part in parts)
+            with self._lock:
+                if size <= _CACHE_BYTES:
+                    self._cache[key] = value, size
+        return value
+
+    def _phrases(self, texts: Sequence[str], negated: bool) -> Iterator[Phrase]:
+        characters, cells = _CHARACTERS, _CELLS
+        for text in texts:
+            if (characters := characters - len(text)) < 0:
+                return
+            for phrase in self.cached((text, self.version), self._parse, text):
+                if phrase.negated == negated and cells > 0:
+                    cells -= sum(map(_width, phrase.words)) * max(len(self._items), 50_000)
+                    yield phrase
+
+    def _parse(self, text: str) -> list[Phrase]:
+        return parse(text, self._analyzer, self._is_name)
+
+    def _is_name(self, text: str) -> bool:
+        """Whether it is an item's title, less a subtitle or a year, or one of its categories."""
+        fields = self._fields([word for word in self._analyzer.words(text) if word != "no"][:12])
+        if len(fields) == 1 and (fields == CATEGORY).any():  # "no horror" is never a title
+            return False
+        items = [self._items[n] for n in np.flatnonzero((fields >= TITLE).all(axis=0))[-50:]]
+        return _bare(text) in (_bare(name) for i in items for name in (i.title, *i.categories[:4]))
+
+    def _union(self, phrases: Sequence[Phrase]) -> Ints:
+        refused = np.zeros(size := len(self._items), np.bool_)
+        for phrase in phrases:
+            fields = self._fields(phrase.words)[:, :size]
+            held = fields.min(axis=0) >= (CATEGORY if phrase.category_only else 1)
+            # No item may say that it is "gory horror", but some say "horror".
+            refused |= held if held.any() else fields.max(axis=0) == CATEGORY
+        return np.flatnonzero(refused)
+
+    def _match(self, phrase: Phrase) -> tuple[Ints, Floats]:
+        fields = self._fields(phrase.words)
+        items = np.flatnonzero(fields.max(axis=0) >= (CATEGORY if phrase.category_only else 1))
+        fields = fields[:, items]
+        worst, best, share = fields.min(axis=0), fields.max(axis=0), (fields > 0).mean(axis=0)
+        # Where "war" is a category, Star Wars is a weak match. Where "star wars" is a title,
+        # the category is none.
+        good = worst >= (IN_CATEGORY if (worst == CATEGORY).any() else 1)
+        is_title = ((worst == TITLE) & (best == TITLE)).any()
+        kept = (share > 0.5) | ((best == CATEGORY) & ~is_title)
+        return items[kept], np.where(good, _STRENGTHS[worst], _WEAK * share)[kept]
+
+    def _fields(self, words: Sequence[str]) -> np.ndarray[Any, np.dtype[np.uint8]]:
+        """Words × items: the field that holds the word, or 0.
+
+        In a script without spaces, each character has a row, and is held only as part of a pair.
+        """
+        terms, first = [], 0
+        for word in words:
+            pairs = [*map("".join, pairwise(word[: _width(word)]))] or [word]
+            for at, term in enumerate(pairs if is_unspaced(word) else [self._analyzer.stem(word)]):
+                rows = slice(first + at, first + min(at + 2, _width(word)))
+                terms.append((rows, self._terms.postings(term)))
+            first += _width(word)
+        fields = np.zeros((first, len(self._items)), np.uint8)
+        for rows, postings in terms:
+            items, held = postings[:, 0], (postings[:, 1] & FIELD_BITS).astype(np.uint8)
+            for by_item in fields[rows]:
+                by_item[items] = np.maximum(by_item[items], held)
+        return fields
+
+
+def _width(word: str) -> int:
+    return min(len(word), 12) if is_unspaced(word) else 1
+
+
+def _bare(name: str) -> list[str]:
+    words = re.findall(r"\w+", re.split(r"[(:（：]", name[:100])[0].casefold())
+    return [word for word in words if word not in ("the", "a", "and")]
