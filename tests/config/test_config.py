@@ -8,7 +8,7 @@ from thawline.pipeline import registry
 def test_tables_merge_by_key_and_lists_whole():
     parsed = config.parse('[placements.default]\nfallback = ["newest"]\n[events.weights]\nSave = 4')
     default = parsed.placements["default"]
-    assert (default.fallback, default.rerank) == (("newest",), ("diversity",))
+    assert (default.fallback, default.rerank) == (("newest",), ("fresh_trials", "diversity"))
     assert (parsed.events.weigh("save", None), parsed.events.weigh("dislike", None)) == (4, -1)
 
 
@@ -18,7 +18,14 @@ def test_another_plugin_does_not_inherit_options():
 
 def test_only_what_is_reached_is_in_use():
     parsed = config.parse('[placements.default]\nroutes = [{ name = "all", use = "newest" }]')
-    assert set(parsed.plugins_in_use()) == {"newest", "item_cf", "popular", "content", "diversity"}
+    assert set(parsed.plugins_in_use()) == {
+        "newest",
+        "item_cf",
+        "popular",
+        "content",
+        "diversity",
+        "fresh_trials",
+    }
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ class RequestContext:
         self.removed: dict[int, str] = {}
         """The items that must stay out, each with the reranker that removed it."""
         self.added_by: set[str] = set()
+        self._was_reranked = False
         self.degraded: list[str] = []
         self.has_more = False
         self.seconds = 0.0
@@ -161,7 +162,9 @@ class RequestContext:
         """Take a reranker's answer, less what an earlier one removed."""
         before = self.ranking
         # Comparing the lists takes time, and nobody needs the result for a lone, full one.
-        if len(self.placement.rerank) > 1 or len(after.items) < self.count or self.trace:
+        is_lone = name == self.placement.rerank[-1] and not self._was_reranked
+        self._was_reranked = True
+        if not is_lone or len(after.items) < self.count or self.trace:
             after = after.without(self.removed)
             given, kept = set(before.items.tolist()), set(after.items.tolist())
             self.removed |= dict.fromkeys(given - kept, name)

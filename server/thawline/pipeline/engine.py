@@ -12,6 +12,8 @@ from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.domain.records import EMPTY
 from thawline.pipeline import registry
 from thawline.pipeline.assignment import Assigner
+from thawline.pipeline.dislikes import Dislikes
+from thawline.pipeline.editions import Editions
 from thawline.pipeline.fatigue import RecentlyShown
 from thawline.pipeline.host import LocalHost
 from thawline.pipeline.plugin_runner import PluginRunner
@@ -49,6 +51,8 @@ class Engine:
             config.interests, self.catalogue, tastes.state if tastes else None
         )
         self.catalogue.set_audience_sizes(self.interests.audience_sizes)
+        self.dislikes = Dislikes(self.catalogue, self.interests.topics, config.events.rating_scale)
+        self.editions = Editions(self.catalogue)
         self.plugins = {
             name: self._start(name, parts.get(name), snapshots.get(name), start, host(name))
             for name in config.plugins_in_use()
@@ -105,6 +109,9 @@ class Engine:
     def apply(self, entries: Entries, users: Mapping[str, User]) -> None:
         changes = self.state.apply(entries, users)
         self.interests.update(changes.items)
+        if changes.items:
+            self.editions.update(changes.items)
+            self.dislikes.catalogue_changed()
         for runner in self._learners:
             runner.update(changes, entries.position)
         for user_id in entries.erased_users:

@@ -70,6 +70,14 @@ class PluginRunner:
         thread = self._thread
         return thread is not None and thread.backlog > _BACKLOG and not thread.is_stuck
 
+    def applies(self, query: Query) -> bool:
+        """Whether to call a reranker. If it cannot say at once, it is called."""
+        try:
+            return not self.inline or bool(self.plugin.applies(query))
+        except Exception as error:
+            self.failed(error)
+            return True
+
     def load(self, fitted: Part | None, snapshot: Part | None) -> int:
         """Load the model and snapshot if their options match. Returns their log position, or -1."""
         self.fitted = bool(fitted and fitted.digest == self.digest)

@@ -6,6 +6,7 @@ Nothing that a plugin returns is trusted, and one request's failure leaves the o
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -34,7 +35,11 @@ async def compose(contexts: Sequence[RequestContext]) -> None:
     for group in groups.values():
         started, pending = time.perf_counter(), group
         while pending:
-            await _retrieve(pending)
+            unsettled = pending
+            while unsettled:
+                await _retrieve(unsettled)
+                _renew_editions(unsettled)
+                unsettled = [context for context in unsettled if not _heed_dislikes(context)]
             _demote(pending)
             await _rerank(pending)
             pending = [context for context in pending if context.removed and context.deepen()]
@@ -59,7 +64,7 @@ async def _retrieve(group: Group) -> None:
         if name:
             await rank(pending, name)
         for context in pending:
-            extra = context.rankings[name] if name else _last_resort(context)
+            extra = context.rankings[name] if name else _last_resort(context, context.ranking)
             longer = context.eligibility.clean(context.ranking.then(extra), context.limit)
             if len(longer) > len(context.ranking):
                 context.ranking = longer
@@ -74,8 +79,8 @@ async def _retrieve(group: Group) -> None:
             )
 
 
-def _last_resort(context: RequestContext) -> Ranking:
-    items = context.eligibility.any_besides(context.ranking.items, context.limit)
+def _last_resort(context: RequestContext, taken: Ranking) -> Ranking:
+    items = context.eligibility.any_besides(taken.items, context.limit)
     return Ranking(items, np.zeros(len(items)), source=CATALOGUE)
 
 
@@ -154,6 +159,34 @@ async def _cross_score(
             context.failed(source, error)
 
 
+def _renew_editions(group: Group) -> None:
+    editions = group[0].engine.editions
+    for context in group if "title" in group[0].placement.one_per else ():
+        ranking = editions.renew(context.ranking, context.eligibility.allows, context.now)
+        if ranking is not context.ranking:
+            context.advance("editions", context.eligibility.clean(ranking, len(ranking)))
+
+
+def _heed_dislikes(context: RequestContext) -> bool:
+    """Drop what resembles the user's dislikes. False if it must start again, with more items."""
+    history, whole, count = context.query.history, context.ranking, context.count
+    if not len(history.disliked):
+        return True
+    refused = partial(context.engine.dislikes.refused, history, count=count)
+    if not (items := refused(whole)):
+        return True
+    context.ranking = kept = whole.without(items)
+    if len(kept) < count and len(further := _last_resort(context, whole)):
+        if context.deepen():
+            return False
+        longer = whole.then(further)
+        kept = longer.without(refused(longer))
+    if len(kept) < count:  # nothing else is left, and a dislike is no reason for a short list
+        kept = kept.then(whole).take(slice(count))
+    context.advance("dislikes", kept)
+    return True
+
+
 def _demote(group: Group) -> None:
     """Lower what the user has been shown and has ignored."""
     recently_shown, strength = group[0].engine.recently_shown, group[0].placement.fatigue
@@ -174,10 +207,24 @@ async def _rerank(group: Group) -> None:
         if plugins[name].required:
             grown = [each for each in group if not each.added_by.isdisjoint(names[at + 1 :])]
             await _apply_reranker(grown, plugins[name])
+    for context in group:
+        if context.added_by and len(context.query.history.disliked):
+            _unpin_dislikes(context)
+
+
+def _unpin_dislikes(context: RequestContext) -> None:
+    """A reranker may have added what the user is against. It stays only if nothing else can."""
+    ranking = context.ranking
+    refused = context.engine.dislikes.refused(context.query.history, ranking, context.count)
+    kept = ranking.without(ranking.pinned.keys() & refused)
+    if context.count <= len(kept) < len(ranking):
+        context.advance("dislikes", kept)
 
 
 async def _apply_reranker(group: Group, reranker: PluginRunner) -> None:
-    group = [context for context in group if len(context.ranking.items)]
+    group = [each for each in group if len(each.ranking.items) and reranker.applies(each.query)]
+    if not group:
+        return
     if not reranker.ready:
         for context in group:
             context.degraded.append(f"{reranker.name} is not trained")

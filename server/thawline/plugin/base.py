@@ -166,6 +166,10 @@ class Reranker(Plugin, ABC):
         that is left out stays out: if too few remain, the host asks again with further items.
         """
 
+    def applies(self, query: Query) -> bool:
+        """An `inline` reranker can say no here, which costs far less than an idle `rerank`."""
+        return True
+
     def rerank_many(
         self, queries: Sequence[Query], rankings: Sequence[Ranking]
     ) -> Sequence[Ranking]:

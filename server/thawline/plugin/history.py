@@ -74,7 +74,7 @@ class History:
         if (latest, factor) not in self._discounted:
             history, weights = History(self._rows, self.count, self.seen), self.weights.copy()
             weights[:-latest] *= factor
-            history._signs = self.items, self.times, read_only(weights), self.disliked
+            history._signs = self.items, self.times, read_only(weights), *self._signs[3:]
             self._discounted[latest, factor] = history
         return self._discounted[latest, factor]
 
@@ -103,6 +103,13 @@ class History:
         return self._signs[3]
 
     @cached_property
+    def refusals(self) -> tuple[Ints, Ints, Floats]:
+        """The events behind `disliked`, oldest first, less returns: items, times and ratings."""
+        rows = self._rows[self._signs[4] & (self._rows[:, _ACTION] != 0)]
+        items, times = rows[:, _ITEM].astype(np.int64), rows[:, _TIME].astype(np.int64)
+        return read_only(items), read_only(times), read_only(rows[:, _RATING].copy())
+
+    @cached_property
     def ratings(self) -> dict[int, float]:
         """The latest rating of each rated item, low ones included."""
         items, _, weights, ratings, actions = self._rows.T.copy()
@@ -120,9 +127,9 @@ class History:
         return {}
 
     @cached_property
-    def _signs(self) -> tuple[Ints, Ints, Floats, Ints]:
-        items, times, weights, disliked = _split(self._rows)
-        return read_only(items), read_only(times), read_only(weights), read_only(disliked)
+    def _signs(self) -> tuple[Ints, Ints, Floats, Ints, Flags]:
+        items, times, weights, disliked, against = _split(self._rows)
+        return read_only(items), read_only(times), read_only(weights), read_only(disliked), against
 
 
 NO_HISTORY = History(np.empty((0, _COLUMNS)), 0, read_only(NO_ITEMS))
@@ -177,15 +184,15 @@ def judge(keys: Ints, weights: Floats, ratings: Floats, actions: Floats) -> tupl
 
 
 @compiled
-def _split(rows: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+def _split(rows: Floats) -> tuple[Ints, Ints, Floats, Ints, Flags]:
     items, weights = rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy()
     liked, against = judge(items, weights, rows[:, _RATING].copy(), rows[:, _ACTION].copy())
     times = rows[:, _TIME].astype(np.int64)
     if liked.all():
-        return items, times, weights, np.empty(0, np.int64)
+        return items, times, weights, np.empty(0, np.int64), against
     disliked = items[against]
     disliked = disliked[np.argsort(disliked, kind="mergesort")]
-    return items[liked], times[liked], weights[liked], _united(items[:0], disliked)
+    return items[liked], times[liked], weights[liked], _united(items[:0], disliked), against
 
 
 @compiled

@@ -1,0 +1,37 @@
+import pytest
+
+from thawline.plugin import DAY, HOUR
+from thawline.testing import Sandbox
+
+
+@pytest.fixture
+def box():
+    with Sandbox('placements.default.routes = [{ name = "all", use = "popular" }]') as sandbox:
+        sandbox.item("stale", title="Morning briefing", publish_time=sandbox.now - DAY)
+        sandbox.item("other", title="Other news")
+        for user in range(12):
+            sandbox.event(f"user-{user}", "stale" if user < 8 else "other")
+        assert sandbox.recommend().item_ids == ["stale", "other"]
+        yield sandbox
+
+
+def test_todays_edition_takes_the_place_of_the_stale_one_once_it_is_published(box):
+    box.item("today", title="Morning Briefing", publish_time=box.now + HOUR)
+    assert box.recommend().item_ids == ["stale", "other"]
+    box.now += HOUR
+    for _ in range(2):
+        answer = box.recommend()
+        assert (answer.item_ids, answer.reasons[0]) == (["today", "other"], "New")
+        box.restart()
+
+
+def test_the_stale_one_stays_where_todays_cannot_show_or_was_renamed(box):
+    box.item("today", title="Morning briefing", publish_time=box.now)
+    assert box.recommend(exclude_item_ids=["today"]).item_ids == ["stale", "other"]
+    box.item("today", title="Evening briefing")
+    assert box.recommend().item_ids == ["stale", "other", "today"]
+
+
+def test_an_undated_namesake_is_no_edition(box):
+    box.item("variant", title="Morning briefing")
+    assert box.recommend().item_ids == ["stale", "other"]
