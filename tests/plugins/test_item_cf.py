@@ -5,6 +5,8 @@ from thawline.plugin import DAY, HOUR
 from thawline.testing import Sandbox, StrategyContract
 from thawline_plugins.item_cf import graph
 
+GENERAL = "Chosen by people with similar interests"
+
 
 class TestItemCF(StrategyContract):
     plugin = "item_cf"
@@ -34,7 +36,7 @@ def sandbox(options="", placement=""):
     """)
 
 
-def read(box, items, users=1, **fields):
+def read(box, items, users=3, **fields):
     for _ in range(users):
         user = f"user-{len(box.events)}"
         for item in items.split():
@@ -79,24 +81,25 @@ def test_live_updates_learn_what_a_fit_does(options):
     with sandbox(options) as box:
         for _ in range(180):
             box.event(f"user-{rng.integers(9)}", f"item-{rng.integers(24)}")
-        live = found(box, similar_to="item-3")
+        live = found(box, recent_item_ids=["item-3"])
         box.fit()
-        assert len(live) > 15
-        assert found(box, similar_to="item-3") == pytest.approx(live, rel=0.02)
+        assert len(live) > 10
+        assert found(box, recent_item_ids=["item-3"]) == pytest.approx(live, rel=0.02)
 
 
 def test_one_event_after_a_fit_changes_the_next_answer():
     with sandbox() as box:
         read(box, "old classic")
         box.fit()
-        read(box, "old breaking", users=2)
+        read(box, "old breaking", users=4)
         assert list(found(box, similar_to="old")) == ["breaking", "classic"]
 
 
 def test_a_late_event_is_paired_by_its_time():
     with sandbox() as box:
-        user = read(box, "first last")
-        box.event(user, "middle", time=box.events[0].time + 1)
+        for _ in range(3):
+            user = read(box, "first last", users=1)
+            box.event(user, "middle", time=box.events[-2].time + 1)
         assert list(found(box, similar_to="middle")) == ["last", "first"]
 
 
@@ -125,7 +128,7 @@ def test_the_half_life_is_learnt():
     rng = np.random.default_rng(0)
     with sandbox() as box:
         for visit in range(1_200):
-            read(box, f"front story-{visit // 30}-{rng.integers(2)}")
+            read(box, f"front story-{visit // 30}-{rng.integers(2)}", users=1)
             box.now += HOUR // 4
         box.fit(seconds=60)
         read(box, "front scoop", users=12)
@@ -134,12 +137,66 @@ def test_the_half_life_is_learnt():
         assert next(iter(found(box, similar_to="front"))) == "update"
 
 
-def test_one_user_repeating_makes_one_pair(settle):
+def test_one_user_repeating_makes_no_pair(settle):
     with sandbox() as box:
         read(box, "hit related", users=3)
-        read(box, "hit spam " * 100)
+        read(box, "hit spam " * 100, users=1)
         settle(box)
-        assert list(found(box, similar_to="hit")) == ["related", "spam"]
+        assert list(found(box, recent_item_ids=["hit"])) == ["related"]
+
+
+def test_two_users_make_a_pair_and_three_a_similar_item(settle):
+    with sandbox() as box:
+        read(box, "film sequel", users=3)
+        read(box, "film whim", users=2)
+        settle(box)
+        answer = box.recommend(recent_item_ids=["film"], count=2)
+        assert answer.item_ids == ["sequel", "whim"]
+        assert answer.reasons == ["Because you chose film", GENERAL]
+        assert list(found(box, similar_to="film")) == ["sequel"]
+
+
+def test_one_user_suffices_for_a_rare_source_but_not_for_its_similar_items(settle):
+    with sandbox() as box:
+        read(box, " ".join(f"filler-{number}" for number in range(20)), users=55)
+        read(box, "rare find", users=1)
+        settle(box)
+        assert list(found(box, recent_item_ids=["rare"])) == ["find"]
+        assert found(box, similar_to="rare") == {}
+
+
+@pytest.mark.parametrize("change", [{"deleted": True}, {"hidden": True}, {"publish_time": 2**60}])
+def test_a_reason_never_names_a_withdrawn_item(change):
+    with sandbox() as box:
+        read(box, "secret sequel")
+        box.event("reader", "secret")
+        assert box.recommend("reader", count=1).reasons == ["Because you chose secret"]
+        box.item("secret", **change)
+        assert box.recommend("reader", count=1).reasons == [GENERAL]
+
+
+def test_likeness_of_content_lets_a_weaker_link_give_the_reason(settle):
+    with sandbox() as box:
+        box.item("first", title="Space Saga", categories=("science fiction",))
+        box.item("second", title="Space Saga Returns", categories=("science fiction",))
+        box.item("other", title="Summer Wedding", categories=("romance",))
+        for items in "first", "second", "other":
+            read(box, items, users=12)
+        read(box, "first second", users=4)
+        read(box, "first other")
+        settle(box)
+        answer = box.recommend(recent_item_ids=["first"], count=2)
+        assert answer.reasons == ["Because you chose Space Saga", GENERAL]
+
+
+def test_a_reason_does_not_blame_an_item_for_what_everyone_chooses(settle):
+    with sandbox() as box:
+        read(box, "horror", users=40)
+        read(box, "blockbuster", users=40)
+        read(box, "horror blockbuster")
+        settle(box)
+        answer = box.recommend(recent_item_ids=["horror"], count=1)
+        assert (answer.item_ids, answer.reasons) == (["blockbuster"], [GENERAL])
 
 
 def test_a_dislike_leads_nowhere(settle):
@@ -163,10 +220,10 @@ def test_own_items_return_where_repeats_are_allowed(settle):
 def test_looks_past_excluded_leaders():
     with sandbox() as box:
         for number in range(100):
-            read(box, f"hub item-{number}", users=1 if number < 10 else 2)
+            read(box, f"hub item-{number}", users=3 if number < 10 else 4)
         excluded = [f"item-{number}" for number in range(10, 100)]
         answer = box.recommend(similar_to="hub", exclude_item_ids=excluded)
-        assert answer.reasons == ["Goes with hub"] * 10
+        assert answer.sources == ["item_cf"] * 10
 
 
 def test_an_evicted_row_falls_back_on_the_fit(monkeypatch):
@@ -203,4 +260,4 @@ def test_classic_similarities_match_their_definitions(similarity):
             box.event(str(user), str(item), *kind)
         box.fit()
         assert expected
-        assert found(box, similar_to="0") == pytest.approx(expected, rel=1e-5)
+        assert found(box, recent_item_ids=["0"]) == pytest.approx(expected, rel=1e-5)

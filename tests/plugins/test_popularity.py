@@ -51,7 +51,8 @@ def settle(request):
 
 
 def test_a_stated_half_life_is_exact_in_any_order(settle):
-    events = [("old", 2 * HOUR)] * 6 + [("middle", HOUR)] * 2 + [("new", 0)] * 2
+    # One more of each than is counted, as an item's newest vote is pending.
+    events = [("old", 2 * HOUR)] * 7 + [("middle", HOUR)] * 3 + [("new", 0)] * 3
     for seed in range(3):
         with sandbox("half_life_hours = 1\nnewcomers = false") as box:
             start = box.now
@@ -76,9 +77,10 @@ def test_an_old_export_keeps_its_order_after_a_live_event(settle):
         for item, users in (("second", 20), ("first", 30), ("third", 10)):
             crowd(box, item, users, time=box.now - 9_000 * DAY)
         box.fit()
+        before = top(box, 3)
         crowd(box, "live", 1)
         settle(box)
-        assert [item for item in top(box, 4) if item != "live"] == ["first", "second", "third"]
+        assert top(box, 4) == [*before, "live"]
 
 
 def test_one_user_repeating_counts_once(settle):
@@ -88,6 +90,16 @@ def test_one_user_repeating_counts_once(settle):
             box.event("bot", "pushed", time=box.events[0].time)
         settle(box)
         assert top(box, 2) == ["liked", "pushed"]
+
+
+def test_a_purchase_after_a_click_counts_as_a_purchase(settle):
+    with sandbox() as box:
+        crowd(box, "viewed", 10, time=box.now)
+        for kind in "click", "purchase":
+            for user in range(5):
+                box.event(f"buyer-{user}", "bought", kind, time=box.events[0].time)
+        settle(box)
+        assert top(box, 2) == ["bought", "viewed"]
 
 
 def test_dislikes_and_impressions_count_for_nothing(settle):
@@ -147,7 +159,7 @@ def test_segments_back_off(settle):
 
 def test_by_rate(settle):
     with sandbox('by = "rate"') as box:
-        for item, clicks, views in (("pushed", 30, 300), ("gem", 20, 40), ("fluke", 1, 1)):
+        for item, clicks, views in (("pushed", 30, 300), ("gem", 20, 40), ("fluke", 2, 2)):
             crowd(box, item, views, "impression")
             crowd(box, item, clicks)
         settle(box)

@@ -29,7 +29,7 @@ def walks(users=50, steps=8, user="u{}", item="{}", type="click", value=None):
     start = clock.now() - 30 * DAY
     return [
         Event(
-            f"{number} {step}",
+            f"{user} {number} {step}",
             user.format(number, step),
             item.format((2 * number + step) % 100),
             type,
@@ -95,7 +95,7 @@ async def test_it_notices_requests_for_users_that_events_never_name(site):
 
 
 async def test_a_healthy_site_gets_notes_only_until_its_config_outruns_its_model(site):
-    found = await diagnose(site(ITEMS, walks(), trained=True))
+    found = await diagnose(site(ITEMS, walks() + walks(user="v{}"), trained=True))
     assert "problem" not in found and "warning" not in found, found
     assert "item_cf suits it" in found and "Measured NDCG" in found
     variants = '[{ name = "a" }, { name = "b", use = { cold = "sequential" } }]'

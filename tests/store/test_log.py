@@ -72,6 +72,14 @@ def test_a_history_is_in_time_order_without_impressions_up_to_a_position(store):
     assert store.newest_event_time() == 1_000
 
 
+def test_it_takes_two_users_to_move_the_clock(store):
+    assert store.event_clock() == 0
+    record(store, click("1", "ann", time=3), click("2", "bob", time=9), click("3", "bob", time=8))
+    assert store.event_clock() == 3
+    record(store, click("4", "ann", time=7))
+    assert store.event_clock() == 7
+
+
 def test_reading_in_stretches_misses_nothing_and_items_run_ahead(store):
     counts = Served("bandit", clock.now(), [0], [0.25])
     store.write(

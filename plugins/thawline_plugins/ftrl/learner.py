@@ -49,9 +49,12 @@ def predict(table: Vectors, rates: Rates, slots: Ints) -> float:
 
 
 @compiled
-def learn(table: Vectors, rates: Rates, slots: Ints, clicked: bool) -> None:
+def learn(table: Vectors, rates: Rates, slots: Ints, clicked: bool, shared: bool = True) -> None:
+    """Without `shared`, only the user's own weights change."""
     gradient = 0.5 + 0.5 * math.tanh(predict(table, rates, slots) / 2) - clicked
     for slot in slots:
+        if not shared and slot < len(table) // 2:
+            continue
         squares = table[slot, _N] + gradient * gradient
         sigma = (math.sqrt(squares) - math.sqrt(np.float64(table[slot, _N]))) / rates[0]
         table[slot, _Z] += gradient - sigma * _weight(table, rates, slot)

@@ -21,8 +21,11 @@ from thawline.plugin import (
     Vectors,
 )
 from thawline_plugins.ftrl import keys, learner
+from thawline_plugins.shared.repeats import first_choices, is_first_choice, user_tag
 
 _RECENT = 500
+_MOST_PER_USER = 25
+_FEWEST_CLICKS = 2
 _EVENTS_PER_SECOND = 30_000
 _REASON = "Often chosen by people like you"
 
@@ -46,6 +49,7 @@ class Ftrl(Strategy):
 
     options: FtrlOptions
     inline = True
+    state_version = 1
 
     def setup(self) -> None:
         options = self.options
@@ -55,34 +59,40 @@ class Ftrl(Strategy):
         self._clicks = 0
         self._shown_at = -_RECENT
         """The number of clicks when the latest impression came."""
+        self._examples: Ints = np.full((2, _RECENT), -1)
+        """The user's tag, and the item and kind, of the last events that shared weights learnt."""
+        self._learnt = 0
 
     def fit(self, data: TrainingData) -> State:
         events = data.events.take(slice(-max(int(data.seconds * _EVENTS_PER_SECOND), 1), None))
         columns = events.users, events.items, events.weights, events.contexts
-        rows = zip(
-            *(column.tolist() for column in (*columns, events.of_type(IMPRESSION))), strict=True
-        )
+        shown_rows, first_rows = events.of_type(IMPRESSION), np.zeros(len(events), np.bool_)
+        first_rows[~shown_rows] = first_choices(events.take(~shown_rows))
+        rows = zip(*(column.tolist() for column in (*columns, shown_rows, first_rows)), strict=True)
         last: dict[int, int] = {}
-        for user, item, weight, context, shown in rows:
+        for user, item, weight, context, shown, first in rows:
             user_id = events.user_ids[user]
             known = events.context_values[context], data.profiles.get(user_id, {})
-            self._learn(user_id, last.get(user, -1), *known, item, weight, shown)
+            self._learn(user_id, last.get(user, -1), *known, item, weight, shown, first)
             if weight > 0:
                 last[user] = item
         return self.snapshot()
 
     def load(self, state: State) -> None:
         self._table, self._recent = np.array(state["table"]), np.array(state["recent"])
-        self._clicks, self._shown_at = state["counts"]
+        self._examples = np.array(state["examples"])
+        self._clicks, self._shown_at, self._learnt = state["counts"]
 
     def snapshot(self) -> State:
-        counts = [self._clicks, self._shown_at]
-        return {"table": self._table.copy(), "recent": self._recent.copy(), "counts": counts}
+        arrays = {"table": self._table, "recent": self._recent, "examples": self._examples}
+        counts = [self._clicks, self._shown_at, self._learnt]
+        return {**{name: array.copy() for name, array in arrays.items()}, "counts": counts}
 
     def update(self, changes: Changes) -> None:
         for event in changes.events:
             known = _last(event.history.items), event.context, event.profile
-            self._learn(event.user_id, *known, event.item, event.weight, event.type == IMPRESSION)
+            kind = event.type == IMPRESSION, is_first_choice(event.history, event.item)
+            self._learn(event.user_id, *known, event.item, event.weight, *kind)
         for user_id in changes.erased_users:
             first = learner.first_slot(len(self._table), keys.of_user(user_id))
             self._table[first : first + learner.USER_SLOTS] = 0
@@ -92,7 +102,8 @@ class Ftrl(Strategy):
             table = query.table
         except LookupError:
             items, clicks = np.unique(self._recent[: self._clicks, keys.NUMBER], return_counts=True)
-            return query.top(items, self._scores(query, items, clicks), _REASON)
+            items, clicks = items[clicks >= _FEWEST_CLICKS], clicks[clicks >= _FEWEST_CLICKS]
+            return query.top(items, self._scores(query, items, clicks - 1), _REASON)
         fused = (1 / (table.ranks + 2)).sum(axis=1)
         return table.credit(query.top(table.items, self._scores(query, table.items, fused)))
 
@@ -115,6 +126,7 @@ class Ftrl(Strategy):
         item: int,
         weight: float,
         shown: bool,
+        first: bool,
     ) -> None:
         if not (weight or shown):
             return
@@ -122,15 +134,27 @@ class Ftrl(Strategy):
             keys.of_user(user_id),
             keys.of_request(self.catalogue, last, context, profile),
         )
+        shared = (first or shown) and self._admit(user_tag(user_id), item, shown)
         own = np.array(keys.of_item(self.catalogue, item))
         for row, clicked in (own, weight > 0), *((row, False) for row in self._drawn(item, weight)):
             slots = learner.features(len(self._table), user, request, row)
-            learner.learn(self._table, self._rates, slots, clicked)
+            learner.learn(self._table, self._rates, slots, clicked, shared)
+        if not shared:
+            return
         if shown:
             self._shown_at = self._clicks
         elif weight > 0:
             self._recent[self._clicks % _RECENT] = own
             self._clicks += 1
+
+    def _admit(self, user: int, item: int, shown: bool) -> bool:
+        """Whether an event may teach the shared weights. One user gets a small share of them."""
+        key, own = 2 * item + shown, self._examples[1, self._examples[0] == user]
+        if (own % 2 == shown).sum() >= _MOST_PER_USER or key in own:
+            return False
+        self._examples[:, self._learnt % _RECENT] = user, key
+        self._learnt += 1
+        return True
 
     def _drawn(self, item: int, weight: float) -> list[Ints]:
         """Others' latest clicks stand in for what was shown and not chosen."""

@@ -1,5 +1,6 @@
 """Items that followed the user's own in other people's histories."""
 
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -21,13 +22,15 @@ from thawline.plugin import (
 )
 from thawline_plugins.item_cf import cosine
 from thawline_plugins.item_cf.building import Histories, build
-from thawline_plugins.item_cf.graph import Graph, Rows, Shape, learn
-from thawline_plugins.item_cf.scoring import gather, look_up, new_scratch
+from thawline_plugins.item_cf.graph import Graph, Hyperparameters, Rows, learn, new_pending
+from thawline_plugins.item_cf.scoring import PLAUSIBLE, SPECIFIC, gather, look_up, new_scratch
 from thawline_plugins.item_cf.tuning import tune
-from thawline_plugins.shared.repeats import first_choices
+from thawline_plugins.shared.repeats import SEVERAL_USERS, first_choices, is_first_choice, user_tag
 
 _TUNING_SHARE = 0.7
 _REPEAT_SAMPLE = 1_000_000
+_ALIKE = 0.4
+_CACHED_PAIRS = 1 << 15
 _SPARE = 8
 """Leaders beyond the limit, so that a few ineligible ones cost no second pass."""
 
@@ -45,6 +48,10 @@ class ItemCFOptions(Options):
         "Because you chose {title}", description="The reason; `{title}` is the user's own item."
     )
     similar_reason: str = Field("Goes with {title}", description="The reason in `SimilarItems`.")
+    general_reason: str = Field(
+        "Chosen by people with similar interests",
+        description="The reason where no one item accounts for the choice, or it may not be named.",
+    )
     repeat_reason: str = Field(
         "You chose this before", description="The reason for one of the user's own items."
     )
@@ -55,63 +62,72 @@ class ItemCF(Strategy):
 
     options: ItemCFOptions
     inline = True
+    state_version = 1
 
     def setup(self) -> None:
         hours = self.options.half_life_hours
-        self._shape = Shape(half_life=hours * HOUR) if hours else Shape()
-        self._graph = Graph.of(Rows.empty(), np.zeros(0), 0, self._shape)
-        self._repeat_odds = 0.1
+        self._params = Hyperparameters(half_life=hours * HOUR) if hours else Hyperparameters()
+        self._graph = Graph.empty(np.zeros(0), self._params)
+        self._pending, self._repeat_odds = new_pending(), 0.1
+        self._alike = lru_cache(_CACHED_PAIRS)(self._content_alike)
         self._make_room(1)
-        self._warm_up()
 
     def fit(self, data: TrainingData) -> State:
         liked = data.events.liked
         if self.options.similarity == "ordered":
-            start = _shape_of(data.previous) if data.previous else self._shape
+            start = _params_of(data.previous) if data.previous else self._params
             fixed = {"half_life"} if self.options.half_life_hours else set()
             settled = data.catching_up and data.previous
-            shape = start if settled else tune(liked, start, fixed, _TUNING_SHARE * data.seconds)
-            graph = build(Histories.of(liked), liked.times, shape)
+            params = start if settled else tune(liked, start, fixed, _TUNING_SHARE * data.seconds)
+            graph = build(Histories.of(liked), params)
         else:
             compare = {"cosine": cosine.cosine, "adjusted_cosine": cosine.adjusted_cosine}
-            shape, graph = cosine.PLAIN, compare[self.options.similarity](data.events)
+            params, graph = cosine.PLAIN, compare[self.options.similarity](data.events)
         rows = {name: getattr(graph, name) for name in Rows._fields}
-        return {**rows, **self._state(graph, shape, _repeat_odds(liked))}
+        return {**rows, **self._state(graph, params, _repeat_odds(liked))}
 
     def load(self, state: State) -> None:
-        self._shape, self._repeat_odds = _shape_of(state), state["repeat_odds"]
-        rows = Rows(*(state[name] for name in Rows._fields)) if "starts" in state else Rows.empty()
-        self._graph = Graph.of(rows, np.zeros(0), 0, self._shape).resumed(state)
+        self._params, self._repeat_odds = _params_of(state), state["repeat_odds"]
+        rows = (
+            Rows(*(state[name] for name in Rows._fields)) if "starts" in state else Rows.allocate()
+        )
+        self._graph = Graph.empty(np.zeros(0), self._params).over(rows).resumed(state)
+        self._pending.load(state, "pending_")
         self._make_room(len(self.catalogue))
 
     def snapshot(self) -> State:
-        return self._state(self._graph, self._shape, self._repeat_odds)
+        return self._state(self._graph, self._params, self._repeat_odds)
 
     def update(self, changes: Changes) -> None:
+        if changes.items:
+            self._alike.cache_clear()
         if self.options.similarity != "ordered":
             return
         self._cover_catalogue()
         for event in changes.events:
-            if event.weight > 0:
-                earlier = event.history.items, event.history.times
-                learn(self._graph, self._shape, *earlier, event.item, event.time, event.weight)
+            history = event.history
+            if event.weight > 0 and is_first_choice(history, event.item):
+                earlier = history.items, history.times
+                choice = user_tag(event.user_id), event.item, event.time, event.weight
+                learn(self._graph, self._pending, self._params, *earlier, *choice)
 
     def recommend(self, query: Query) -> Ranking:
         if not len(query.history.items):
             return Ranking.empty()
-        items, scores, sources, leading = self._gathered(query)
-        ranking = query.top(items[:leading], scores[:leading])
-        if len(ranking) < query.limit and leading < len(items):
-            ranking, leading = query.top(items, scores), len(items)
-        wording = self.options.similar_reason if query.similar else self.options.reason
-        ranking.reason = self._reasons(wording, items, sources, leading)
+        items, scores, sources, links = self._gathered(query)
+        ranking = query.top(items[: len(links)], scores[: len(links)])
+        if len(ranking) < query.limit and len(links) < len(items):
+            ranking = query.top(items, scores)
+        else:
+            items = items[: len(links)]
+        ranking.reason = self._reasons(query, items, sources, links)
         return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
         found, scores, _, _ = self._gathered(query)
         return look_up(found, scores, items, self._scratch)
 
-    def _gathered(self, query: Query) -> tuple[Ints, Floats, Ints, int]:
+    def _gathered(self, query: Query) -> tuple[Ints, Floats, Ints, Ints]:
         if self.name not in query.memo:
             self._cover_catalogue()
             history = query.history
@@ -122,31 +138,45 @@ class ItemCF(Strategy):
             )
             query.memo[self.name] = gather(
                 self._graph,
-                self._shape,
+                self._params,
                 self._scratch,
                 *signs,
                 self._repeat_odds,
+                SEVERAL_USERS if query.similar else 0,
                 query.limit + _SPARE,
             )
-        gathered: tuple[Ints, Floats, Ints, int] = query.memo[self.name]
+        gathered: tuple[Ints, Floats, Ints, Ints] = query.memo[self.name]
         return gathered
 
-    def _reasons(self, wording: str, items: Ints, sources: Ints, leading: int) -> Label:
+    def _reasons(self, query: Query, items: Ints, sources: Ints, links: Ints) -> Label:
         listed: list[int] = []
         worded: dict[int, str] = {}
 
         def reason(item: int) -> str:
             if not listed:
-                listed.extend(items[:leading].tolist())
-            source = sources.item(listed.index(item))
+                listed.extend(items.tolist())
+            at = listed.index(item)
+            source, link = sources.item(at), at < len(links) and links.item(at)
             if source == item:
                 return self.options.repeat_reason
+            if not (link == SPECIFIC or (link == PLAUSIBLE and self._alike(source, item))):
+                return self.options.general_reason
             if source not in worded:
-                own = self.catalogue[source]
-                worded[source] = wording.replace("{title}", own.title or own.item_id)
+                worded[source] = self._naming(source, query)
             return worded[source]
 
         return reason
+
+    def _content_alike(self, first: int, second: int) -> bool:
+        vectors = self.catalogue.vectors(np.array([first, second]))
+        return bool(vectors[0] @ vectors[1] >= _ALIKE)
+
+    def _naming(self, source: int, query: Query) -> str:
+        options, own = self.options, self.catalogue[source]
+        if own.deleted or own.hidden or (own.publish_time or 0) > query.now:
+            return options.general_reason
+        wording = options.similar_reason if query.similar else options.reason
+        return wording.replace("{title}", own.title or own.item_id)
 
     def _cover_catalogue(self) -> None:
         # Kernels do not check their indices.
@@ -154,24 +184,16 @@ class ItemCF(Strategy):
             self._make_room(len(self.catalogue) * 5 // 4)
 
     def _make_room(self, items: int) -> None:
-        self._graph = self._graph.holding(items, self._shape)
-        self._scratch = new_scratch(len(self._graph.tallies))
+        self._graph = self._graph.grown(items, self._params)
+        self._scratch = new_scratch(len(self._graph.item_stats))
 
-    def _warm_up(self) -> None:
-        """Have Numba load the kernels now, not during the first request."""
-        graph = Graph.of(Rows.empty(), np.zeros(1), 0, self._shape)
-        items, scores = np.zeros(0, np.int64), np.zeros(0)
-        learn(graph, self._shape, items, items, 0, 0, 1.0)
-        gather(graph, self._shape, self._scratch, items, scores, 0, 0.0, 1)
-        look_up(items, scores, items, self._scratch)
-
-    @staticmethod
-    def _state(graph: Graph, shape: Shape, repeat_odds: float) -> State:
-        return {**graph.snapshot(), "shape": np.array(shape), "repeat_odds": repeat_odds}
+    def _state(self, graph: Graph, params: Hyperparameters, repeat_odds: float) -> State:
+        learnt = {**graph.snapshot(), **self._pending.snapshot("pending_")}
+        return {**learnt, "params": np.array(params), "repeat_odds": repeat_odds}
 
 
-def _shape_of(state: State) -> Shape:
-    return Shape(*state["shape"].tolist())
+def _params_of(state: State) -> Hyperparameters:
+    return Hyperparameters(*state["params"].tolist())
 
 
 def _repeat_odds(liked: Events) -> float:

@@ -4,112 +4,147 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Events, Floats, Ints, compiled
-from thawline_plugins.item_cf.graph import SPAN, WIDTH, Graph, Rows, Shape, repeats
-from thawline_plugins.shared.cutoff import cutoff
+from thawline.plugin import Events, Floats, Ints, Vectors, compiled, compiled_in_place, top_k
+from thawline_plugins.item_cf.graph import (
+    CHOICES,
+    MOST_SUPPORT,
+    SPAN,
+    TICKS,
+    WIDTH,
+    Graph,
+    Hyperparameters,
+    Rows,
+    count_recent,
+    is_rare,
+    tick_of,
+)
+from thawline_plugins.shared.repeats import first_choices, user_tags
 
 _MOST_HALF_LIVES = 900
+_SUM, _PENDING, _USERS = range(3)
 
 
 class Histories(NamedTuple):
     """Events user by user, and where each item occurs among them."""
 
-    users: Ints
+    steps: Ints
+    """How many events the user had before."""
     items: Ints
-    rows: Ints
-    """Where each event stands in time order."""
     amounts: Floats
-    """What an event's pairs with earlier ones weigh."""
+    """What an event's pairs with earlier ones weigh: 0 for a repeat."""
+    repeated_at: Ints
+    """The next event on the same item, by this user or a later one."""
     occurrences: Ints
     item_starts: Ints
+    choices: Ints
+    """The events that are no repeats, in time order."""
+    choice_users: Ints
+    choice_times: Ints
 
     @classmethod
     def of(cls, liked: Events) -> "Histories":
-        rows, starts = liked.by_user
-        items, amounts = liked.items[rows], np.minimum(liked.weights[rows], 1.0)
+        (rows, starts), first = liked.by_user, first_choices(liked)
+        items, amounts = liked.items[rows], (np.minimum(liked.weights, 1.0) * first)[rows]
+        occurrences, places, repeated_at = (
+            np.argsort(items, kind="stable"),
+            *np.empty((2, len(rows)), np.int64),
+        )
+        places[rows] = np.arange(len(rows))
+        same = items[occurrences] == np.append(items[occurrences[1:]], -1)
+        repeated_at[occurrences] = np.where(same, np.roll(occurrences, -1), len(rows))
         item_starts = np.concatenate(([0], np.bincount(items).cumsum()))
-        occurrences = _index(items, starts, item_starts.copy(), amounts)
-        return cls(liked.users[rows], items, rows, amounts, occurrences, item_starts)
-
-    def counts(self) -> Floats:
-        return np.bincount(self.items, self.amounts > 0).astype(np.float64)
+        steps = np.arange(len(rows)) - starts[liked.users[rows]]
+        choices = places[first], user_tags(liked)[first], liked.times[first]
+        return cls(steps, items, amounts, repeated_at, occurrences, item_starts, *choices)
 
 
-def build(histories: Histories, times: Ints, shape: Shape) -> Graph:
-    silences = np.minimum(np.diff(times, prepend=times[:1]) / shape.half_life, 1.0)
-    ages = np.minimum(silences.sum() - silences.cumsum(), _MOST_HALF_LIVES)
-    faded = histories.amounts * np.exp2(-ages)[histories.rows]
-    counts = histories.counts()
+def build(histories: Histories, params: Hyperparameters) -> Graph:
+    counts = np.bincount(histories.items, histories.amounts > 0).astype(np.float64)
+    graph, faded = Graph.empty(counts, params), histories.amounts.copy()
+    _fade(histories, graph.item_stats, graph.scalars, params.half_life, faded)
     # A rare item's further neighbours are noise, and on a large catalogue most of the model.
     widths = np.minimum(24 + 4 * counts, WIDTH).astype(np.int64)
-    widths = np.column_stack((widths, widths * (shape.half_life < np.inf and shape.memory > 0)))
-    rows = room_for(widths.ravel())
-    damping = (counts + shape.shrink) ** -shape.target_damping
-    _pair(histories, faded, damping, widths.ravel(), shape, rows)
-    return Graph.of(trimmed(rows), counts, times.max(initial=0), shape)
-
-
-def room_for(widths: Ints) -> Rows:
-    size = widths.sum()
-    starts, scales = np.zeros(len(widths) + 1, np.int64), np.zeros(len(widths))
-    return Rows(starts, np.empty(size, np.int32), np.empty(size, np.float32), scales)
-
-
-def trimmed(rows: Rows) -> Rows:
-    size = rows.starts[-1]
-    return rows._replace(neighbours=rows.neighbours[:size], weights=rows.weights[:size])
+    widths = np.column_stack((widths, widths * (params.half_life < np.inf and params.memory > 0)))
+    rows = Rows.allocate(widths.size, widths.sum())
+    _pair(histories, faded, counts, graph.scalars[CHOICES], widths.ravel(), params, rows)
+    return graph.over(rows.trimmed())
 
 
 @compiled
-def keep(rows: Rows, row: int, found: Ints, weights: Floats, merits: Floats, width: int) -> None:
-    """Write the next row: the `width` neighbours of most merit."""
-    bar = cutoff(merits, width) if len(found) > width else 0.0
-    start = end = rows.starts[row]
-    # Those just at the bar may be too many, so the clear leaders go in first.
-    for low, high in ((bar * 1.125, np.inf), (bar, bar * 1.125)):
-        for at in range(len(found)):
-            if low <= merits[at] < high and merits[at] > 0 and end - start < width:
-                rows.neighbours[end], rows.weights[end] = found[at], weights[at]
-                end += 1
+def write_row(
+    rows: Rows, row: int, found: Ints, weights: Floats, support: Floats, merits: Floats, width: int
+) -> None:
+    """Write the next row: the `width` neighbours of most merit. NaN is no neighbour."""
+    end = rows.starts[row]
+    for at in top_k(merits, width) if len(merits) > width else np.flatnonzero(merits > 0):
+        rows.neighbours[end], rows.weights[end] = found[at], weights[at]
+        rows.support[end] = min(support[at], MOST_SUPPORT)
+        end += 1
     rows.starts[row + 1] = end
 
 
 @compiled
-def _index(items: Ints, starts: Ints, free: Ints, amounts: Floats) -> Ints:
-    occurrences = np.empty(len(items), np.int64)
-    for user in range(len(starts) - 1):
-        for at in range(starts[user], starts[user + 1]):
-            occurrences[free[items[at]]] = at
-            free[items[at]] += 1
-            if repeats(items[starts[user] : at], items[at]):
-                amounts[at] = 0.0
-    return occurrences
+def _fade(
+    histories: Histories, stats: Vectors, scalars: Floats, half_life: float, amounts: Floats
+) -> None:
+    """Run the clock through the log, fade the amounts to its end, and count ticks from there."""
+    ticks = np.empty(len(histories.choices))
+    for at in range(len(ticks)):
+        ticks[at] = tick_of(
+            scalars, histories.choice_users[at], histories.choice_times[at], half_life
+        )
+    for at, event in enumerate(histories.choices):
+        tick = max(ticks[at] - scalars[TICKS], -_MOST_HALF_LIVES)
+        amounts[event] *= np.exp2(tick)
+        count_recent(stats, scalars, histories.items[event], tick)
+    scalars[TICKS] = 0.0
 
 
 @compiled
 def _pair(
-    histories: Histories, faded: Floats, damping: Floats, widths: Ints, shape: Shape, rows: Rows
+    histories: Histories,
+    faded: Floats,
+    counts: Floats,
+    choices: float,
+    widths: Ints,
+    params: Hyperparameters,
+    rows: Rows,
 ) -> None:
-    users, items, _, lasting, occurrences, item_starts = histories
-    count, by_gap = len(damping), np.ones(SPAN + 1)
+    steps, items, lasting, repeated_at, occurrences, item_starts = histories[:6]
+    count, by_gap = len(counts), np.ones(SPAN + 1)
     for gap in range(2, SPAN + 1):
-        by_gap[gap] = by_gap[gap - 1] * shape.nearness
-    sums, found = np.zeros(count), np.empty(count + 1, np.int64)
-    weights, merits = np.empty(count), np.empty(count)
+        by_gap[gap] = by_gap[gap - 1] * params.nearness
+    damping = (counts + params.shrink) ** -params.target_damping
+    cells, found = np.zeros((count, 3)), np.empty(count + 1, np.int64)
+    weights, support, merits = np.empty((3, count))
     for row in range(len(widths)):
         item, amounts, size, largest = row // 2, lasting if row % 2 else faded, 0, 1e-300
         for at in occurrences[item_starts[item] : item_starts[item + (widths[row] > 0)]]:
-            for other in range(max(at - SPAN, 0), min(at + SPAN + 1, len(items))):
-                target = items[other]
-                amount = amounts[other] if other > at else amounts[at] * shape.backward
-                if users[other] == users[at] and target != item and amount > 0:
+            for other in range(at - min(SPAN, steps[at]), min(at + SPAN + 1, len(items))):
+                earlier, later, target = min(at, other), max(at, other), items[other]
+                amount = amounts[later] * (1.0 if other > at else params.backward)
+                same_user = steps[later] >= later - earlier
+                if same_user and target != item and amount > 0 and repeated_at[earlier] > later:
                     found[size] = target
-                    size += sums[target] == 0
-                    sums[target] += amount * by_gap[abs(other - at)]
-                    largest = max(largest, sums[target])
-        for at in range(size):
-            weight = max(sums[found[at]] / largest, 1e-9)
-            weights[at] = weight if shape.power == 1 else weight**shape.power
-            merits[at], sums[found[at]] = weights[at] * damping[found[at]], 0.0
+                    size += cells[target, _USERS] == 0
+                    alone = is_rare(counts[item], choices) and lasting[other] > 0
+                    _contribute(cells[target], amount * by_gap[later - earlier], alone)
+                    largest = max(largest, cells[target, _SUM])
+        kept = 0
+        for target in found[:size]:
+            if cells[target, _SUM] > 0:
+                weight = max(cells[target, _SUM] / largest, 1e-9) ** params.power
+                found[kept], weights[kept], support[kept] = target, weight, cells[target, _USERS]
+                merits[kept] = weight * damping[target]
+                kept += 1
+            cells[target, _SUM] = cells[target, _PENDING] = cells[target, _USERS] = 0.0
         rows.scales[row] = np.log2(largest)
-        keep(rows, row, found[:size], weights, merits[:size], widths[row])
+        write_row(rows, row, found, weights, support, merits[:kept], widths[row])
+
+
+@compiled_in_place
+def _contribute(cell: Floats, amount: float, alone: bool) -> None:
+    cell[_USERS] += 1
+    if not alone:
+        amount, cell[_PENDING] = min(amount, cell[_PENDING]), max(amount, cell[_PENDING])
+    cell[_SUM] += amount

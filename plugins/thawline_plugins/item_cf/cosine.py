@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from thawline.plugin import Events, Floats, Ints, compiled
-from thawline_plugins.item_cf.building import keep, room_for, trimmed
-from thawline_plugins.item_cf.graph import WIDTH, Graph, Rows, Shape
+from thawline_plugins.item_cf.building import write_row
+from thawline_plugins.item_cf.graph import WIDTH, Graph, Hyperparameters, Rows
 
-PLAIN = Shape(recency=1.0, target_damping=0.0, source_damping=0.0, power=1.0)
+PLAIN = Hyperparameters(recency=1.0, target_damping=0.0, source_damping=0.0, power=1.0)
 
 _FEWEST_COMMON, _FULLY_TRUSTED = 2, 10
 _PER_USER = 1_000
 """Only a user's latest items are compared, since the work grows with their square."""
 
 
-class _Lines(NamedTuple):
+class _Csr(NamedTuple):
     """A sparse matrix by rows."""
 
     starts: Ints
@@ -23,7 +23,7 @@ class _Lines(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, rows: Ints, columns: Ints, values: Floats) -> "_Lines":
+    def of(cls, rows: Ints, columns: Ints, values: Floats) -> "_Csr":
         order = np.argsort(rows, kind="stable")
         return cls(np.concatenate(([0], np.bincount(rows).cumsum())), columns[order], values[order])
 
@@ -48,18 +48,18 @@ def _latest(events: Events) -> Events:
 
 
 def _graph(events: Events, values: Floats, over_common: bool) -> Graph:
-    by_item = _Lines.of(events.items, events.users, values)
-    by_user = _Lines.of(events.users, events.items, values)
+    by_item = _Csr.of(events.items, events.users, values)
+    by_user = _Csr.of(events.users, events.items, values)
     squares = np.bincount(events.items, values**2).astype(np.float64)
-    rows = room_for(np.outer(np.diff(by_item.starts) >= _FEWEST_COMMON, [WIDTH, 0]).ravel())
+    rows = Rows.allocate(
+        2 * len(squares), WIDTH * (np.diff(by_item.starts) >= _FEWEST_COMMON).sum()
+    )
     _compare(by_item, by_user, squares, over_common, rows)
-    return Graph.of(trimmed(rows), np.zeros(len(squares)), 0, PLAIN)
+    return Graph.empty(np.diff(by_item.starts).astype(np.float64), PLAIN).over(rows.trimmed())
 
 
 @compiled
-def _compare(
-    by_item: _Lines, by_user: _Lines, squares: Floats, over_common: bool, rows: Rows
-) -> None:
+def _compare(by_item: _Csr, by_user: _Csr, squares: Floats, over_common: bool, rows: Rows) -> None:
     """`over_common` measures the vectors' lengths over the users that both items have."""
     sums, found = np.zeros((len(squares), 4)), np.empty(len(squares) + 1, np.int64)
     for item in range(len(squares)):
@@ -72,12 +72,12 @@ def _compare(
                 size += sums[other, 0] == 0
                 for column, term in enumerate((1.0, own * theirs, own * own, theirs * theirs)):
                     sums[other, column] += term
-        likeness = np.zeros(size)
+        likeness, support = np.full(size, np.nan), sums[found[:size], 0]
         for at, other in enumerate(found[:size]):
             common, product, left, right = sums[other]
             if other != item and common >= _FEWEST_COMMON and product > 0:
                 lengths = np.sqrt(left * right if over_common else squares[item] * squares[other])
                 likeness[at] = product / lengths * min(common / _FULLY_TRUSTED, 1.0)
             sums[other] = 0.0
-        keep(rows, 2 * item, found[:size], likeness, likeness, WIDTH)
+        write_row(rows, 2 * item, found, likeness, support, likeness, WIDTH)
         rows.starts[2 * item + 2] = rows.starts[2 * item + 1]

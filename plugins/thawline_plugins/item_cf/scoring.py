@@ -2,24 +2,36 @@
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, Vectors, compiled, compiled_in_place
+from thawline.plugin import Floats, Ints, Vectors, compiled, compiled_in_place, top_k
 from thawline_plugins.item_cf.graph import (
+    CHOICES,
     CLOCK,
     COUNT,
     DAMPING,
+    LANDMARK,
     LIVE,
     OLDEST,
+    RECENT,
     SCALE,
     SIZE,
+    SPAN,
     TICKS,
     WIDTH,
     Graph,
+    Hyperparameters,
     Neighbours,
-    Shape,
+    Support,
 )
-from thawline_plugins.shared.cutoff import cutoff
+from thawline_plugins.shared.repeats import SEVERAL_USERS
+
+UNEXPLAINED, PLAUSIBLE, SPECIFIC = range(3)
+"""How well an item's strongest source explains it."""
 
 _DEPTH = 32
+_LEAST_SHARE = 0.3
+_PLAUSIBLE_COSINE, _SPECIFIC_COSINE = 0.1, 0.5
+_SPECIFIC_LIFT, _LIFT_USERS = 25, 5
+_NO_SOURCE = -1
 _FAINT = 0.02
 _PATIENCE = 2.0
 _TOTAL, _STRONGEST = range(2)
@@ -33,52 +45,65 @@ def new_scratch(items: int) -> Vectors:
 @compiled
 def gather(
     graph: Graph,
-    shape: Shape,
+    params: Hyperparameters,
     scratch: Vectors,
     history: Ints,
     interest: Floats,
     last_time: int,
     repeat_odds: float,
+    least_support: int,
     wanted: int,
-) -> tuple[Ints, Floats, Ints, int]:
-    """Every item that a history leads to, its score and the item that led there most.
+) -> tuple[Ints, Floats, Ints, Ints]:
+    """Every item that a history leads to, its score, and the item that led there most.
 
-    The last value says how many stand first: all that score as well as the best `wanted` new ones.
+    The leaders stand first: all that score as well as the best `wanted` new ones. The last array
+    says, for each of them, how well its source explains it.
     """
-    starts, neighbours, weights, scales, tallies, heads, live_neighbours, live_weights, dials = (
-        graph
-    )
-    items, size, say = np.empty(2 * _DEPTH * WIDTH + len(history) + 1, np.int64), 0, 1.0
+    starts, neighbours, weights, support, scales, item_stats, live_headers = graph[:7]
+    live_neighbours, live_weights, live_support, scalars = graph[7:]
+    items, size, recency = np.empty(2 * _DEPTH * WIDTH + len(history) + 1, np.int64), 0, 1.0
     # Today's fashions say little about a user who was last here long ago.
-    absence = max(dials[CLOCK] - last_time, 0) / shape.half_life / _PATIENCE if shape.memory else 0
+    absence = (
+        max(scalars[CLOCK] - last_time, 0) / params.half_life / _PATIENCE if params.memory else 0
+    )
     for age in range(min(len(history), _DEPTH)):
         source = history[-1 - age]
-        weight = say * interest[-1 - age]
-        weight *= (tallies[source, COUNT] + shape.shrink) ** -shape.source_damping
-        live = int(tallies[source, LIVE])
+        weight = recency * interest[-1 - age]
+        weight *= (item_stats[source, COUNT] + params.shrink) ** -params.source_damping
+        live = int(item_stats[source, LIVE])
         if live:
-            factor = weight * _fade(heads[live, SCALE] - dials[TICKS] - absence, shape)
-            found = live_neighbours[live, : int(heads[live, SIZE])]
-            size = _spread(found, live_weights[live], factor, age, scratch, items, size)
+            factor = weight * _fade(live_headers[live, SCALE] - scalars[TICKS] - absence, params)
+            found = live_neighbours[live, : int(live_headers[live, SIZE])]
+            pairs = found, live_weights[live], live_support[live]
+            size = _spread(*pairs, least_support, factor, age, scratch, items, size)
         for row in range(2 * source + (live > 0), min(2 * source + 2, len(scales))):
             if row % 2:
-                factor = weight * shape.memory * _fade(scales[row], shape)
+                factor = weight * params.memory * _fade(scales[row], params)
             else:
-                factor = weight * _fade(scales[row] - dials[TICKS] - absence, shape)
-            start, end = starts[row], starts[row + 1]
-            size = _spread(
-                neighbours[start:end], weights[start:end], factor, age, scratch, items, size
-            )
-        say *= shape.recency
-        if say < _FAINT:
+                factor = weight * _fade(scales[row] - scalars[TICKS] - absence, params)
+            at = slice(starts[row], starts[row + 1])
+            fitted = neighbours[at], weights[at], support[at]
+            size = _spread(*fitted, least_support, factor, age, scratch, items, size)
+        recency *= params.recency
+        if recency < _FAINT:
             break
 
-    mass = 0.0
-    for at in range(size):
-        scratch[items[at], _TOTAL] *= tallies[items[at], DAMPING]
-        mass += scratch[items[at], _TOTAL]
+    # What is similar does not depend on what is trending.
+    mass, trend = 0.0, 0.0 if least_support else params.trend
+    trend *= np.exp2(scalars[LANDMARK] - scalars[TICKS])
+    for item in items[:size]:
+        if scratch[item, _STRONGEST] < _LEAST_SHARE * scratch[item, _TOTAL]:
+            scratch[item, _STRONGEST] = 0
+        rising = np.sqrt(np.float32(1 + trend * item_stats[item, RECENT]))
+        scratch[item, _TOTAL] *= item_stats[item, DAMPING] * rising
+        mass += scratch[item, _TOTAL]
     size = _add_own(history, interest, repeat_odds * (mass or 1.0), scratch, items, size)
-    return _collect(items[:size], history, scratch, wanted)
+    ordered, scores, sources, leading = _collect(items[:size], history, scratch, wanted)
+    links = np.full(leading, UNEXPLAINED)
+    for at in range(leading):
+        if sources[at] not in (_NO_SOURCE, ordered[at]):
+            links[at] = _link(graph, sources[at], ordered[at])
+    return ordered, scores, sources, links
 
 
 @compiled
@@ -94,14 +119,33 @@ def look_up(items: Ints, scores: Floats, asked: Ints, scratch: Vectors) -> Float
 
 
 @compiled_in_place
-def _fade(octaves: float, shape: Shape) -> float:
-    return float(np.exp2(max(octaves, -2 * OLDEST) * shape.power))
+def _link(graph: Graph, source: int, target: int) -> int:
+    """Judge a pair by its users, against the number that the two items' popularity would give."""
+    users, live = 0, int(graph.item_stats[source, LIVE])
+    for column in range(int(graph.live_headers[live, SIZE])):
+        users += graph.live_support[live, column] * (graph.live_neighbours[live, column] == target)
+    if 2 * source < len(graph.scales) and not users:
+        for at in range(graph.starts[2 * source], graph.starts[2 * source + 2]):
+            users = max(users, graph.support[at] * (graph.neighbours[at] == target))
+    counts = graph.item_stats[source, COUNT] * graph.item_stats[target, COUNT]
+    if users < max(SEVERAL_USERS, _PLAUSIBLE_COSINE * np.sqrt(counts)):
+        return UNEXPLAINED
+    by_chance = counts * 2 * SPAN / graph.scalars[CHOICES]
+    least = min(_SPECIFIC_COSINE * np.sqrt(counts), max(_SPECIFIC_LIFT * by_chance, _LIFT_USERS))
+    return SPECIFIC if users >= least else PLAUSIBLE
+
+
+@compiled_in_place
+def _fade(octaves: float, params: Hyperparameters) -> float:
+    return float(np.exp2(max(octaves, -2 * OLDEST) * params.power))
 
 
 @compiled_in_place
 def _spread(
     neighbours: Neighbours,
     weights: Vectors,
+    support: Support,
+    least_support: int,
     weight: float,
     age: int,
     scratch: Vectors,
@@ -111,6 +155,8 @@ def _spread(
     # No branches, which would be mispredicted: the strongest part carries its age in its low bits.
     bits, factor, least = scratch.view(np.int32), np.float32(weight), np.float32(1e-30)
     for column in range(len(neighbours)):
+        if least_support and support[column] < least_support:
+            continue
         item, part = np.uint32(neighbours[column]), np.float32(factor * weights[column] + least)
         items[np.uint32(size)] = item
         size += bits[item, _STRONGEST] == 0
@@ -145,14 +191,16 @@ def _collect(
     scores, ordered, sources = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
     for at in range(size):
         scores[at] = scratch[items[at], _TOTAL] * (bits[items[at], _STRONGEST] >= 0)
-    bar, front, back = cutoff(scores, wanted), 0, size - 1
+    best = top_k(scores, wanted)
+    bar, front, back = scores[best[-1]] if len(best) == wanted else 0.0, 0, size - 1
     for item in items:
         score, tagged = scratch[item, _TOTAL], bits[item, _STRONGEST]
         leads = score >= bar
         at = front if leads else back
         front, back = front + leads, back - 1 + leads
         ordered[at], scores[at] = item, score
-        sources[at] = item if tagged < 0 else history[len(history) - 1 - (tagged & _DEPTH - 1)]
+        source = history[len(history) - 1 - (tagged & _DEPTH - 1)] if tagged > 0 else _NO_SOURCE
+        sources[at] = item if tagged < 0 else source
         bits[item, _TOTAL] = bits[item, _STRONGEST] = 0
     for item in history:
         bits[item, _STRONGEST] = 0

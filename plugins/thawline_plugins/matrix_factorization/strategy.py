@@ -19,6 +19,7 @@ from thawline.plugin import (
 from thawline_plugins.matrix_factorization import fitting
 from thawline_plugins.matrix_factorization.factors import Factors
 from thawline_plugins.matrix_factorization.options import MatrixFactorizationOptions
+from thawline_plugins.shared.repeats import is_first_choice
 
 _REASON = "Chosen by people with your taste"
 _DEEP = 2_000
@@ -45,7 +46,8 @@ class MatrixFactorization(Strategy):
     def update(self, changes: Changes) -> None:
         """One event's step of the item's least squares, by the Sherman-Morrison formula."""
         for event in changes.events if self.options.live_items else ():
-            if event.weight > 0 and (user := self._user(event.history)).any():
+            is_new = event.weight > 0 and is_first_choice(event.history, event.item)
+            if is_new and (user := self._user(event.history)).any():
                 (own,) = self._factors.get(np.array([event.item]))
                 confidence = self.options.confidence * math.log2(1 + event.weight)
                 direction = self._inverse @ user

@@ -5,24 +5,28 @@ from collections.abc import Iterator
 import numpy as np
 
 from thawline.plugin import Events, Ints
-from thawline_plugins.shared.repeats import first_choices
+
+_MOST_PER_ITEM = 3
+"""Of one user's events on an item, so that repeating makes it no more popular."""
 
 
 class Stream:
     def __init__(self, events: Events, catalogue_size: int) -> None:
+        repeats = _earlier_repeats(events)
+        events, repeats = events.take(repeats < _MOST_PER_ITEM), repeats[repeats < _MOST_PER_ITEM]
         rows, starts = events.by_user
         self.users: Ints = events.users[rows]
         self.items: Ints = events.items[rows]
         self.times: Ints = events.times[rows]
         self.starts: Ints = starts[self.users]
         """By event: where its user's history starts, which also tells users apart."""
-        self.counts: Ints = np.bincount(self.items, minlength=catalogue_size)
 
         self.follows = self.starts != np.arange(len(rows))
         self.gaps: Ints = np.diff(self.times, prepend=0) * self.follows
         """By event: the time since its user's previous one."""
-        self.novel = first_choices(events)[rows]
+        self.novel = repeats[rows] == 0
         """By event: it is its user's first on that item."""
+        self.counts: Ints = np.bincount(self.items, minlength=catalogue_size)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -42,3 +46,11 @@ class Stream:
         while True:
             firsts = np.arange(0, len(self), length) + rng.integers(length)
             yield from rng.permutation(firsts).tolist()
+
+
+def _earlier_repeats(events: Events) -> Ints:
+    """By event: how many its user had on its item before."""
+    keys = events.users * (events.items.max(initial=0) + 1) + events.items
+    order, repeats = keys.argsort(kind="stable"), np.empty_like(keys)
+    repeats[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    return repeats

@@ -19,19 +19,22 @@ from thawline.plugin import (
     Strategy,
     TrainingData,
 )
-from thawline.plugin.counters import Counters
 from thawline_plugins.popularity import boards as kernels
-from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards, Tally
+from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards, Votes
 from thawline_plugins.popularity.groups import BUILT_IN, NEWCOMER_STEPS, Groups
 from thawline_plugins.popularity.mixture import Past, count_and_weigh
+from thawline_plugins.shared.repeats import is_first_choice, user_tag, user_tags
 
-_LADDER = [HOUR / 8 * 4**step for step in range(10)]
-_LADDER_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]
+_HALF_LIVES = [HOUR / 8 * 4**step for step in range(10)]
+_HALF_LIFE_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]
 _RATE_HALF_LIFE = 7 * 24 * HOUR
 _PRIOR_CLICKS = 5
 _MOST_EVENTS = 4_000_000
 _MOST_SPARE = 512
-_MOST_AUDIENCES = 64
+_MOST_CACHED = 64
+_PENDING_SCORE = 1e-30
+
+_Vote = tuple[int, int, int, float, tuple[int, ...]]
 
 
 class PopularityOptions(Options):
@@ -55,7 +58,7 @@ class PopularityOptions(Options):
     reason: str = Field("Popular now", description="The reason given for every item.")
 
 
-class _Audience(NamedTuple):
+class _Mixture(NamedTuple):
     """What users with the same boards share until the next event."""
 
     boards: Ints
@@ -69,27 +72,29 @@ class Popularity(Strategy):
 
     options: PopularityOptions
     inline = True
+    state_version = 1
 
     def setup(self) -> None:
         options, self._by_rate = self.options, self.options.by == "rate"
         stated = (options.half_life_hours or 0) * HOUR or self._by_rate * _RATE_HALF_LIFE
         # The count that never fades orders whatever the others have forgotten.
-        half_lives = [*([stated] if stated else _LADDER), np.inf]
+        half_lives = [*([stated] if stated else _HALF_LIVES), np.inf]
         self._groups = Groups(options.segments, options.newcomers and not self._by_rate)
         self._boards = Boards.empty(self._groups.boards, half_lives)
-        self._shown = Counters.empty(self._groups.boards, half_lives) if self._by_rate else None
+        self._shown = Boards.empty(self._groups.boards, half_lives, 1.0) if self._by_rate else None
         by_slot = [1.0, 0.5, 0.1] + [2.0] * (self._groups.slots - BUILT_IN)
-        prior = np.outer(by_slot, [1, 1e-12] if stated else _LADDER_PRIOR)
+        prior = np.outer(by_slot, [1, 1e-12] if stated else _HALF_LIFE_PRIOR)
         self._weigh(np.array([prior, prior]) / prior.sum())
-        self._warm_up()
 
     def fit(self, data: TrainingData) -> State:
         events = data.events
         liked = events.liked.take(slice(-_MOST_EVENTS, None))
         past = Past(liked)
         boards = self._groups.of_events(liked, past.steps, data.profiles)
-        tally = Tally(liked.items.copy(), liked.times.copy(), past.amounts(), boards)
-        weights = count_and_weigh(self._boards.counters, tally, past, self._weights)
+        votes = Votes(
+            user_tags(liked), liked.items.copy(), liked.times.copy(), past.amounts(), boards
+        )
+        weights = count_and_weigh(self._boards, votes, past, self._weights)
         if self.options.half_life_hours or self._by_rate:
             weights = weights[..., :1] * [1, 1e-12]
         self._weigh(weights)
@@ -97,7 +102,8 @@ class Popularity(Strategy):
         if self._shown:
             shown = events.take(np.flatnonzero(events.of_type(IMPRESSION)))
             boards = self._groups.of_events(shown, np.zeros_like(shown.items), data.profiles)
-            kernels.count(self._shown, shown.items, shown.times, np.ones(len(shown)), boards)
+            columns = user_tags(shown), shown.items, shown.times, np.ones(len(shown))
+            self._shown.count(Votes(*columns, boards))
         return self.snapshot()
 
     def load(self, state: State) -> None:
@@ -119,87 +125,88 @@ class Popularity(Strategy):
     def update(self, changes: Changes) -> None:
         chosen, shown = [], []
         for event in changes.events:
-            if event.weight > 0 and (amount := _worth(event)):
-                chosen.append(self._row(event, amount))
+            if event.weight > 0 and (amount := _increment(event)):
+                chosen.append(self._vote(event, amount))
             elif self._shown and event.type == IMPRESSION:
-                shown.append(self._row(event, 1.0))
+                shown.append(self._vote(event, 1.0))
         if chosen:
             self._boards.add(_columns(chosen), self._pool_weights)
-            self._audiences.clear()
+            self._mixtures.clear()
         if self._shown and shown:
-            kernels.count(self._shown, *_columns(shown))
+            self._shown.count(_columns(shown))
 
     def recommend(self, query: Query) -> Ranking:
         if query.candidates is not None:
             return self._top(query, query.candidates)
-        audience = self._audience(query)
+        mixture = self._mixture(query)
         if not self._by_rate:
             wanted = query.limit + min(query.history.count // 32 * 32 + 16, _MOST_SPARE)
-            if wanted not in audience.leaders:
-                audience.leaders[wanted] = kernels.leaders(
-                    self._boards, audience.boards, audience.factors, wanted
+            if wanted not in mixture.leaders:
+                mixture.leaders[wanted] = kernels.leaders(
+                    self._boards, mixture.boards, mixture.factors, wanted
                 )
-            ranking = query.top(*audience.leaders[wanted], self.options.reason)
+            ranking = query.top(*mixture.leaders[wanted], self.options.reason)
             if len(ranking) == query.limit:
                 return ranking
-        ranking = self._top(query, kernels.pooled(self._boards, audience.boards, POOL))
+        ranking = self._top(query, self._boards.pooled(mixture.boards, POOL))
         if len(ranking) < query.count and self._boards.sizes[EVERYONE, kernels.SIZE] == POOL:
             return self._top(query, self._boards.counters.items(EVERYONE))
         return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
-        boards, weights, factors, _ = self._audience(query)
+        boards, weights, factors, _ = self._mixture(query)
         shares = kernels.mixed(self._boards.counters, boards, factors, items)
         if self._shown is None:
             return shares
         # A share of clicks over a share of views, both padded so that a few clicks prove little.
-        view_factors = kernels.share_factors(self._shown, boards, weights)
-        views = np.nan_to_num(kernels.mixed(self._shown, boards, view_factors, items))
+        view_factors = kernels.share_factors(self._shown.counters, boards, weights)
+        views = np.nan_to_num(kernels.mixed(self._shown.counters, boards, view_factors, items))
         padding = _PRIOR_CLICKS * (factors @ self._boards.counters.unit).sum()
         lift: Floats = (np.nan_to_num(shares) + padding) / (views + padding)
         return np.where((shares > 0) | (views > 0), lift, np.nan)
 
     def _top(self, query: Query, items: Ints) -> Ranking:
         items = items[query.allows(items)]
-        return query.top(items, self.score(query, items), self.options.reason)
+        scores = self.score(query, items)
+        unscored = np.isnan(scores)
+        # Pending votes can fill a short list, but beside an item they would give their user away.
+        if len(items) - unscored.sum() < query.count and not query.similar:
+            scores[unscored] = _PENDING_SCORE * self._boards.pending_amounts(items[unscored])
+        return query.top(items, scores, self.options.reason)
 
-    def _audience(self, query: Query) -> _Audience:
+    def _mixture(self, query: Query) -> _Mixture:
         steps = len(query.history.items)
         key = self._groups.of(steps, query.profile, query.context), steps >= NEWCOMER_STEPS
-        if key not in self._audiences:
-            if len(self._audiences) >= _MOST_AUDIENCES:
-                self._audiences.clear()
+        if key not in self._mixtures:
+            if len(self._mixtures) >= _MOST_CACHED:
+                self._mixtures.clear()
             boards, weights = np.array(key[0]), self._weights[int(key[1])]
             factors = kernels.share_factors(self._boards.counters, boards, weights)
-            self._audiences[key] = _Audience(boards, weights, factors, {})
-        return self._audiences[key]
+            self._mixtures[key] = _Mixture(boards, weights, factors, {})
+        return self._mixtures[key]
 
-    def _row(self, event: Signal, amount: float) -> tuple[int, int, float, tuple[int, ...]]:
+    def _vote(self, event: Signal, amount: float) -> _Vote:
         self._groups.admit(event.profile, event.context)
         boards = self._groups.of(len(event.history.items), event.profile, event.context)
-        return event.item, event.time, amount, boards
+        return user_tag(event.user_id), event.item, event.time, amount, boards
 
     def _weigh(self, weights: Floats) -> None:
         self._weights = weights
         self._pool_weights = weights.sum(axis=(0, 1))[None]
-        self._audiences: dict[tuple[tuple[int, ...], bool], _Audience] = {}
-
-    def _warm_up(self) -> None:
-        """Have Numba load the kernels now, not during the first request."""
-        items, amounts, boards = np.zeros(0, np.int64), np.zeros(0), np.array([EVERYONE])
-        kernels.worth(items, items, amounts, 0, 0, 1.0)
-        self._boards.add(Tally(items, items, amounts, boards[None]), self._pool_weights)
-        factors = kernels.share_factors(self._boards.counters, boards, self._pool_weights)
-        kernels.leaders(self._boards, boards, factors, 1)
-        kernels.mixed(
-            self._boards.counters, boards, factors, kernels.pooled(self._boards, boards, 1)
-        )
+        self._mixtures: dict[tuple[tuple[int, ...], bool], _Mixture] = {}
 
 
-def _worth(event: Signal) -> float:
-    past = event.history
-    return kernels.worth(past.items, past.times, past.weights, event.item, event.time, event.weight)
+def _increment(event: Signal) -> float:
+    """What an event adds, if a user's events on an item count as the strongest."""
+    history = event.history
+    if is_first_choice(history, event.item):
+        return event.weight
+    # What was undone, disliked or has left the window may have counted already.
+    if len(history.items) < history.count:
+        return 0.0
+    earlier = history.weights[history.items == event.item]
+    return max(event.weight - float(earlier.max(initial=0)), 0.0)
 
 
-def _columns(rows: list[tuple[int, int, float, tuple[int, ...]]]) -> Tally:
-    return Tally(*map(np.array, zip(*rows, strict=True)))
+def _columns(votes: list[_Vote]) -> Votes:
+    return Votes(*map(np.array, zip(*votes, strict=True)))

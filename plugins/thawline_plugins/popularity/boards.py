@@ -1,6 +1,7 @@
-"""Decayed counts for everyone and for groups of users.
+"""Leaderboards: decayed counts for everyone and for groups of users, with a pool of top items.
 
-Each group has a pool of its leading items.
+An item's newest vote stays pending until another user votes for the item. So no count holds the
+latest thing that any one user did, and one user alone moves neither a count nor the clock.
 """
 
 from collections.abc import Sequence
@@ -8,67 +9,96 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import DAY, Floats, Ints, State, compiled, compiled_in_place
+from thawline.plugin import Flags, Floats, Ints, State, compiled, compiled_in_place, top_k
 from thawline.plugin.counters import Counters, advance, claim, find
-from thawline_plugins.shared.cutoff import cutoff
 
 EVERYONE, NO_BOARD = 0, -1
 
 POOL = 2_048
 
-BORROWED = 5.0
-"""Each group's board is padded with this many of everyone's events, so a thin one backs off."""
+PRIOR_VOTES = 5.0
+"""Added to each total, so that a count with few votes behind it has little say.
+
+In a group's total they are spread as everyone's votes are, so a thin group backs off.
+"""
 
 SIZE, UNSORTED = range(2)
 """Columns of `Boards.sizes`. Items counted since a pool's last sort stand at its front."""
 
+_AMOUNT, _TIME, _USER = range(3)
 _MOST_UNSORTED = 96
-_REPEAT_TIME, _REPEAT_STEPS = DAY, 512
-_SEEN_SLOTS = 1 << 11
 
 
-class Tally(NamedTuple):
-    """Events, as `count` takes them."""
+class Votes(NamedTuple):
+    """Events as columns. `users` are tags, and each event has a row of `boards`."""
 
+    users: Ints
     items: Ints
     times: Ints
     amounts: Floats
     boards: Ints
 
-    def between(self, start: int, end: int | None = None) -> "Tally":
-        return Tally(*(column[start:end] for column in self))  # type: ignore[arg-type]
+    def between(self, start: int, end: int | None = None) -> "Votes":
+        return Votes(*(column[start:end] for column in self))  # type: ignore[arg-type]
 
 
 class Boards(NamedTuple):
     counters: Counters
+    pending: Floats
+    """By row of the counters: the amount and time of the newest vote, and who voted last."""
+    most_pending: float
+    """What a run of votes by one user can add up to."""
     pools: Ints
     sizes: Ints
+    marks: Flags
+    """Scratch space, by row of the counters."""
 
     @classmethod
-    def empty(cls, count: int, half_lives: Sequence[float]) -> "Boards":
+    def empty(
+        cls, count: int, half_lives: Sequence[float], most_pending: float = np.inf
+    ) -> "Boards":
+        counters = Counters.empty(count, half_lives)
+        pending, marks = np.zeros((len(counters.keys), 3)), np.zeros(len(counters.keys), np.bool_)
         pools, sizes = np.zeros((count, POOL), np.int64), np.zeros((count, 2), np.int64)
-        return cls(Counters.empty(count, half_lives), pools, sizes)
+        return cls(counters, pending, most_pending, pools, sizes, marks)
 
-    def fill_pools(self, weights: Floats) -> None:
-        for board in np.flatnonzero(self.counters.totals[:, -1]).tolist():
-            self._sort(board, self.counters.items(board), weights)
+    def count(self, votes: Votes) -> None:
+        _count(self.counters, self.pending, self.most_pending, *votes)
 
-    def add(self, tally: Tally, weights: Floats) -> None:
-        """Count events, and keep the pools up to date."""
-        while due := _note(self.pools, self.sizes, tally.items, tally.boards):
-            count(self.counters, *tally.between(0, due))
+    def add(self, votes: Votes, weights: Floats) -> None:
+        """Count votes, and keep the pools up to date."""
+        while due := _enter(self.pools, self.sizes, votes.items, votes.boards):
+            self.count(votes.between(0, due))
             for board in np.flatnonzero(self.sizes[:, UNSORTED] >= _MOST_UNSORTED).tolist():
                 self._sort(board, self.pools[board, : self.sizes[board, SIZE]], weights)
-            tally = tally.between(due)
-        count(self.counters, *tally)
+            votes = votes.between(due)
+        self.count(votes)
 
-    def snapshot(self) -> State:
-        pools = self.pools[:, : self.sizes[:, SIZE].max()].copy()
-        return {**self.counters.snapshot(), "pools": pools, "sizes": self.sizes.copy()}
+    def fill_pools(self, weights: Floats) -> None:
+        for board in range(len(self.pools)):
+            self._sort(board, self.counters.items(board), weights)
 
-    def load(self, state: State) -> None:
-        self.counters.load(state)
-        self.pools[:, : state["pools"].shape[1]], self.sizes[:] = state["pools"], state["sizes"]
+    def pooled(self, boards: Ints, depth: int) -> Ints:
+        return _pooled(self.counters.keys, self.marks, self.pools, self.sizes, boards, depth)
+
+    def pending_amounts(self, items: Ints) -> Floats:
+        """On everyone's board; NaN for an item with no vote."""
+        rows = np.array([find(self.counters.keys, EVERYONE, item) for item in items.tolist()], int)
+        return np.where(rows >= 0, self.pending[rows, _AMOUNT], np.nan)
+
+    def snapshot(self, prefix: str = "") -> State:
+        own = {
+            "pending": self.pending[self.counters.keys != 0],
+            "pools": self.pools[:, : self.sizes[:, SIZE].max()].copy(),
+            "sizes": self.sizes.copy(),
+        }
+        return {**self.counters.snapshot(prefix), **{prefix + name: own[name] for name in own}}
+
+    def load(self, state: State, prefix: str = "") -> None:
+        self.counters.load(state, prefix)
+        self.pending[self.counters.keys != 0] = state[f"{prefix}pending"]
+        pools = state[f"{prefix}pools"]
+        self.pools[:, : pools.shape[1]], self.sizes[:] = pools, state[f"{prefix}sizes"]
 
     def _sort(self, board: int, items: Ints, weights: Floats) -> None:
         boards = np.array([board])
@@ -77,39 +107,49 @@ class Boards(NamedTuple):
         self.pools[board, : len(best)], self.sizes[board] = best, (len(best), 0)
 
 
-@compiled_in_place
-def worth(items: Ints, times: Ints, weights: Floats, item: int, time: int, weight: float) -> float:
-    """What an event adds, given its user's others: a day's events on an item count as the best."""
-    counted = 0.0
-    for step in range(max(len(items) - _REPEAT_STEPS, 0), len(items)):
-        if items[step] == item and abs(time - times[step]) < _REPEAT_TIME:
-            counted = max(counted, weights[step])
-    return max(weight - counted, 0.0)
-
-
 @compiled
-def count(counters: Counters, items: Ints, times: Ints, amounts: Floats, boards: Ints) -> None:
-    """Count each event on every board in its row of `boards`."""
+def _count(
+    counters: Counters,
+    pending: Floats,
+    most_pending: float,
+    users: Ints,
+    items: Ints,
+    times: Ints,
+    amounts: Floats,
+    boards: Ints,
+) -> None:
     keys, rows, totals, _, _, unit = counters
     stored = np.empty(len(unit))
     for event in range(len(items)):
-        advance(counters, times[event], stored)
         for board in boards[event]:
-            if board != NO_BOARD and amounts[event] > 0:
+            if board == NO_BOARD or amounts[event] <= 0:
+                continue
+            amount, time, row = amounts[event], float(times[event]), find(keys, board, items[event])
+            if row < 0:
                 row = claim(keys, rows, unit, board, items[event])
+                pending[row, _AMOUNT], pending[row, _TIME] = amount, time
+            elif pending[row, _USER] == users[event]:
+                pending[row, _AMOUNT] = min(pending[row, _AMOUNT] + amount, most_pending)
+                pending[row, _TIME] = max(pending[row, _TIME], time)
+            else:
+                if time >= pending[row, _TIME]:
+                    amount, pending[row, _AMOUNT] = pending[row, _AMOUNT], amount
+                    time, pending[row, _TIME] = pending[row, _TIME], time
+                advance(counters, int(time), stored)
                 for column in range(len(unit)):
-                    rows[row, column] += amounts[event] * stored[column]
-                    totals[board, column] += amounts[event] * stored[column]
+                    rows[row, column] += amount * stored[column]
+                    totals[board, column] += amount * stored[column]
+            pending[row, _USER] = users[event]
 
 
 @compiled_in_place
-def _note(pools: Ints, sizes: Ints, items: Ints, boards: Ints) -> int:
-    """Enter events' items in their pools until one is due to be sorted, and say how many, or 0."""
+def _enter(pools: Ints, sizes: Ints, items: Ints, boards: Ints) -> int:
+    """Enter votes' items in their pools until one is due to be sorted, and say how many, or 0."""
     for event in range(len(items)):
         due = False
         for board in boards[event]:
             if board != NO_BOARD:
-                _bring_forward(pools[board], sizes[board], items[event])
+                _move_to_front(pools[board], sizes[board], items[event])
                 due |= sizes[board, UNSORTED] >= _MOST_UNSORTED
         if due:
             return event + 1
@@ -136,13 +176,13 @@ def share_factors(counters: Counters, boards: Ints, weights: Floats) -> Floats:
     factors, mass = np.zeros(weights.shape), 0.0
     totals, unit = counters.totals, counters.unit
     for column in range(len(unit)):
-        for_everyone = weights[0, column]
+        for_everyone, prior = weights[0, column], PRIOR_VOTES * unit[column]
         for slot in range(1, len(boards)):
             total = totals[boards[slot], column] if boards[slot] != NO_BOARD else 0.0
-            factors[slot, column] = weights[slot, column] / (total + BORROWED * unit[column])
-            for_everyone += factors[slot, column] * BORROWED * unit[column]
+            factors[slot, column] = weights[slot, column] / (total + prior)
+            for_everyone += factors[slot, column] * prior
             mass += factors[slot, column] * total
-        factors[0, column] = for_everyone / (totals[boards[0], column] + unit[column])
+        factors[0, column] = for_everyone / (totals[boards[0], column] + prior)
         mass += factors[0, column] * totals[boards[0], column]
     for slot in range(len(boards)):
         for column in range(len(unit)):
@@ -151,35 +191,32 @@ def share_factors(counters: Counters, boards: Ints, weights: Floats) -> Floats:
 
 
 @compiled
-def pooled(state: Boards, boards: Ints, depth: int) -> Ints:
-    """The first `depth` sorted items of each board's pool, and the unsorted. A few may repeat."""
-    items, size = np.empty(len(boards) * min(depth + _MOST_UNSORTED, POOL), np.int64), 0
-    last, pools, sizes = np.full(_SEEN_SLOTS, -1, np.int32), state.pools, state.sizes
-    for board in boards:
-        if board != NO_BOARD:
-            for item in pools[board, : min(sizes[board, UNSORTED] + depth, sizes[board, SIZE])]:
-                items[size] = item
-                size += last[item & _SEEN_SLOTS - 1] != item
-                last[item & _SEEN_SLOTS - 1] = item
-    return items[:size]
+def leaders(state: Boards, boards: Ints, factors: Floats, wanted: int) -> tuple[Ints, Floats]:
+    """About the best `wanted` items, and their scores."""
+    items = _pooled(state.counters.keys, state.marks, state.pools, state.sizes, boards, wanted)
+    scores = mixed(state.counters, boards, factors, items)
+    best = top_k(scores, wanted)
+    return items[best], scores[best]
 
 
 @compiled
-def leaders(state: Boards, boards: Ints, factors: Floats, wanted: int) -> tuple[Ints, Floats]:
-    """About the best `wanted` items and their scores, in no order."""
-    items = pooled(state, boards, wanted)
-    scores = mixed(state.counters, boards, factors, items)
-    for at in range(len(items)):
-        scores[at] = scores[at] if scores[at] > 0 else 0.0
-    bar, size = max(cutoff(scores, wanted), 1e-300), 0
-    for at in range(len(items)):
-        items[size], scores[size] = items[at], scores[at]
-        size += scores[at] >= bar
-    return items[:size], scores[:size]
+def _pooled(keys: Ints, marks: Flags, pools: Ints, sizes: Ints, boards: Ints, depth: int) -> Ints:
+    """The union of the first `depth` sorted items of each board's pool, and the unsorted."""
+    items, rows = np.empty((2, len(boards) * min(depth + _MOST_UNSORTED, POOL)), np.int64)
+    size = 0
+    for board in boards:
+        if board != NO_BOARD:
+            for item in pools[board, : min(sizes[board, UNSORTED] + depth, sizes[board, SIZE])]:
+                items[size], rows[size] = item, find(keys, EVERYONE, item)
+                is_new, marks[rows[size]] = not marks[rows[size]], True
+                size += is_new
+    for row in rows[:size]:
+        marks[row] = False
+    return items[:size]
 
 
 @compiled_in_place
-def _bring_forward(pool: Ints, sizes: Ints, item: int) -> None:
+def _move_to_front(pool: Ints, sizes: Ints, item: int) -> None:
     at = 0
     while at < sizes[SIZE] and pool[at] != item:
         at += 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from thawline.plugin import Events, Floats, Ints, compiled, compiled_in_place
 from thawline.plugin.counters import Counters, find
-from thawline_plugins.popularity.boards import BORROWED, NO_BOARD, Tally, count, worth
+from thawline_plugins.popularity.boards import NO_BOARD, PRIOR_VOTES, Boards, Votes
 from thawline_plugins.popularity.groups import NEWCOMER_STEPS
 
 _PROBES = 4_000
@@ -21,35 +21,38 @@ class Past:
     """For each event, what its user had chosen before."""
 
     def __init__(self, liked: Events) -> None:
-        rows, starts = liked.by_user
+        rows, self._starts = liked.by_user
         self._places = np.empty_like(rows)
         self._places[rows] = np.arange(len(rows))
-        self._columns = liked.items[rows], liked.times[rows], liked.weights[rows]
-        self.steps = self._places - starts[liked.users]
+        self._items, self._weights = liked.items[rows], liked.weights[rows]
+        self.steps = self._places - self._starts[liked.users]
 
     def items(self, event: int) -> Ints:
         place = self._places[event]
-        return self._columns[0][place - min(self.steps[event], _LOOK_BACK) : place]
+        return self._items[place - min(self.steps[event], _LOOK_BACK) : place]
 
     def amounts(self) -> Floats:
-        return _amounts(*self._columns, self._places, self.steps)
+        """What each event adds, if a user's events on an item count as the strongest."""
+        amounts: Floats = _increments(self._items, self._weights, self._starts)[self._places]
+        return amounts
 
 
-def count_and_weigh(counters: Counters, tally: Tally, past: Past, prior: Floats) -> Floats:
-    """Count all events, stopping before some to note what each part would have predicted.
+def count_and_weigh(state: Boards, votes: Votes, past: Past, prior: Floats) -> Floats:
+    """Count all events, stopping before some to record what each part would have predicted.
 
     The weights, like `prior`, are for newcomers and for others, by slot and by half-life.
     """
-    notes: list[list[Floats]] = [[], []]
+    samples: list[list[Floats]] = [[], []]
     done = 0
     for event in _probes(past.steps):
-        seen, item = past.items(event), tally.items[event]
+        seen, item = past.items(event), votes.items[event]
         if item not in seen:
-            count(counters, *tally.between(done, event))
+            state.count(votes.between(done, event))
             done, mature = event, int(past.steps[event] >= NEWCOMER_STEPS)
-            notes[mature].append(_shares(counters, tally.boards[event], item, np.unique(seen)))
-    count(counters, *tally.between(done))
-    return np.array([_likeliest(*each) for each in zip(notes, prior, strict=True)])
+            shares = _shares(state.counters, votes.boards[event], item, np.unique(seen))
+            samples[mature].append(shares)
+    state.count(votes.between(done))
+    return np.array([_likeliest(*each) for each in zip(samples, prior, strict=True)])
 
 
 def _probes(steps: Ints) -> list[int]:
@@ -61,9 +64,9 @@ def _probes(steps: Ints) -> list[int]:
     return sorted(probes)
 
 
-def _likeliest(notes: list[Floats], prior: Floats) -> Floats:
+def _likeliest(samples: list[Floats], prior: Floats) -> Floats:
     """Maximise the chance of each chosen item among those that its user had not seen."""
-    shares = np.array(notes).reshape(len(notes), 2, prior.size)
+    shares = np.array(samples).reshape(len(samples), 2, prior.size)
     chosen, unseen = shares[shares[:, 0].sum(axis=1) > 1e-12].transpose(1, 0, 2)
     weights = start = prior.ravel()
     for _ in range(_ROUNDS):
@@ -87,11 +90,11 @@ def _shares(counters: Counters, boards: Ints, item: int, seen: Ints) -> Floats:
                 _add_counts(unseen, rows, find(keys, board, other), -1.0)
         for column in range(len(unit)):
             total = totals[board, column] if board != NO_BOARD else 0.0
-            borrowed = BORROWED * unit[column] if slot else 0.0
+            prior = PRIOR_VOTES * unit[column]
             unseen[column] = max(unseen[column], chosen[column])
             for kind in range(2):
-                shares[kind, slot, column] += borrowed * shares[kind, 0, column]
-                shares[kind, slot, column] /= total + max(borrowed, unit[column])
+                shares[kind, slot, column] += prior * shares[kind, 0, column] if slot else 0.0
+                shares[kind, slot, column] /= total + prior
     return shares
 
 
@@ -102,11 +105,12 @@ def _add_counts(sums: Floats, table: Floats, row: int, sign: float) -> None:
 
 
 @compiled
-def _amounts(items: Ints, times: Ints, weights: Floats, places: Ints, steps: Ints) -> Floats:
-    amounts = np.empty(len(places))
-    for event, at in enumerate(places):
-        own = slice(at - steps[event], at)
-        amounts[event] = worth(
-            items[own], times[own], weights[own], items[at], times[at], weights[at]
-        )
-    return amounts
+def _increments(items: Ints, weights: Floats, starts: Ints) -> Floats:
+    increments, strongest = np.empty(len(items)), np.zeros(items.max() + 1 if len(items) else 0)
+    for user in range(len(starts) - 1):
+        for at in range(starts[user], starts[user + 1]):
+            increments[at] = max(weights[at] - strongest[items[at]], 0.0)
+            strongest[items[at]] += increments[at]
+        for at in range(starts[user], starts[user + 1]):
+            strongest[items[at]] = 0.0
+    return increments

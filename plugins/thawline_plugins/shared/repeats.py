@@ -1,8 +1,13 @@
-"""Tells a first choice from a repeat."""
+"""Tells a first choice from a repeat, and one user from the next."""
+
+import zlib
 
 import numpy as np
 
-from thawline.plugin import Events, Flags, Ints, compiled_in_place
+from thawline.plugin import Events, Flags, History, Ints, compiled_in_place
+
+SEVERAL_USERS = 3
+"""How many must have chosen two items together before that is shown, as similar or in a reason."""
 
 
 def first_choices(liked: Events) -> Flags:
@@ -11,6 +16,21 @@ def first_choices(liked: Events) -> Flags:
     first = np.zeros(len(keys), np.bool_)
     first[np.unique(keys, return_index=True)[1]] = True
     return first
+
+
+def is_first_choice(history: History, item: int) -> bool:
+    """Unlike `history.items`, `seen` has no window and keeps what was disliked or undone."""
+    return not holds(history.seen, item)
+
+
+def user_tag(user_id: str) -> int:
+    """A hash that tells two users apart, and is too short to identify either."""
+    return zlib.crc32(user_id.encode()) & 0xFFFF
+
+
+def user_tags(events: Events) -> Ints:
+    tags: Ints = np.fromiter(map(user_tag, events.user_ids), np.int64)[events.users]
+    return tags
 
 
 @compiled_in_place

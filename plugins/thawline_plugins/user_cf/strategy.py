@@ -15,6 +15,7 @@ from thawline.plugin import (
     TrainingData,
     compiled,
 )
+from thawline_plugins.shared.repeats import SEVERAL_USERS
 from thawline_plugins.user_cf.people import BUCKETS, NONE, Cells, People
 
 _SEEDS = 10
@@ -99,9 +100,14 @@ class UserCF(Strategy):
             likeness, anchors = _compare(people.items, rows, items, weights)
             best = np.argsort(-likeness, kind="stable")[: self.options.neighbours]
             ballots = rows[best], anchors[best], likeness[best] ** 2
-            chosen, votes = _ballots(people.items, *ballots, self.options.reach)
-            voted, places = np.unique(chosen, return_inverse=True)
-            query.memo[self.name] = voted, np.bincount(places, votes)
+            voters, chosen, votes = _ballots(people.items, *ballots, self.options.reach)
+            query.memo[self.name] = _totals(
+                voters,
+                chosen,
+                votes,
+                chosen.argsort(kind="stable"),
+                SEVERAL_USERS if query.similar else 2,
+            )
         found: tuple[Ints, Floats] = query.memo[self.name]
         return found
 
@@ -133,14 +139,35 @@ def _compare(table: Cells, rows: Cells, items: Ints, weights: Floats) -> tuple[F
 @compiled
 def _ballots(
     table: Cells, rows: Cells, anchors: Ints, strengths: Floats, reach: float
-) -> tuple[Ints, Floats]:
+) -> tuple[Ints, Ints, Floats]:
     most = len(rows) * (2 * _REACH + 1)
-    items, votes, size = np.empty(most, np.int64), np.empty(most), 0
+    (voters, items), votes, size = np.empty((2, most), np.int64), np.empty(most), 0
     for number, row in enumerate(rows):
         anchor = anchors[number]
         for place in range(max(anchor - _REACH, 0), min(anchor + _REACH + 1, table.shape[1])):
             if table[row, place] != NONE and strengths[number] > 0:
                 vote = strengths[number] * reach ** abs(place - anchor)
                 items[size], votes[size] = table[row, place], vote if place > anchor else vote / 2
+                voters[size] = number
                 size += 1
-    return items[:size], votes[:size]
+    return voters[:size], items[:size], votes[:size]
+
+
+@compiled
+def _totals(
+    voters: Ints, items: Ints, votes: Floats, order: Ints, least_voters: int
+) -> tuple[Ints, Floats]:
+    """Each item's winsorised sum of votes, one a voter: the largest counts as the runner-up."""
+    voted, totals, size, at = np.empty(len(order), np.int64), np.empty(len(order)), 0, 0
+    while at < len(order):
+        item, count, total, largest, second = items[order[at]], 0, 0.0, 0.0, 0.0
+        while at < len(order) and items[order[at]] == item:
+            voter, vote = voters[order[at]], 0.0
+            while at < len(order) and items[order[at]] == item and voters[order[at]] == voter:
+                vote = max(vote, votes[order[at]])
+                at += 1
+            count, total = count + 1, total + min(vote, largest)
+            largest, second = max(vote, largest), max(second, min(vote, largest))
+        voted[size], totals[size] = item, total + second
+        size += count >= least_voters
+    return voted[:size], totals[:size]

@@ -42,7 +42,7 @@ class Query:
     now: int
     """The time of the request, in microseconds since 1970."""
     clock: int
-    """The time of the newest event. Decay runs from here, so that an old export still ranks."""
+    """The newest event time that two users have reached. Decay from here suits an old export."""
     deadline: float
     """When the answer is due, by `time.monotonic`."""
     rng: np.random.Generator

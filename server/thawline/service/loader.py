@@ -120,7 +120,7 @@ class Loader:
             cache_bytes=config.server.user_cache_mb * 2**20,
             seed=None,
         )
-        engine.state.clock = self._store.newest_event_time()
+        engine.state.clock = self._store.event_clock()
         warm_up(engine, clock.now())
         return engine, head, version
 

@@ -17,7 +17,8 @@ class State:
         self.users = UserCache(cache_bytes)
         self.position = 0
         self.clock = 0
-        """The time of the newest event."""
+        """The newest event time that two users have reached, so that no one user moves it."""
+        self._newest = 0, ""
         self._settings = settings
 
     def apply(self, entries: Entries, users: Mapping[str, User]) -> Changes:
@@ -41,7 +42,9 @@ class State:
                 touched[user_id] = User(*user[:-1], user.history.add(taken))
             if self.catalogue.date_by_event(item, time, self.clock):
                 items.add(item)
-            self.clock = max(self.clock, time)
+            if user.user_id != self._newest[1]:
+                self.clock = max(self.clock, min(time, self._newest[0]))
+            self._newest = max(self._newest, (time, user.user_id))
         for user_id, user in touched.items():
             self.users.put(user_id, user)
         for user_id in entries.changed_users:

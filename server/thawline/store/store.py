@@ -31,6 +31,12 @@ _CHECKPOINT_EXPOSURES = 2_000
 
 _DATABASE_ID = select(log.c.database_id)
 _NEWEST = select(log.c.newest_event_time)
+_LAST_TIMES = (
+    select(func.max(events.c.time))
+    .where(events.c.position > bindparam("after"))
+    .group_by(events.c.user_id + "")  # not the bare column, or SQLite walks its whole index
+)
+_CLOCK_POSITIONS = 20_000
 _ERASURE = select(log.c.erasure_position, log.c.erasure_time)
 _ITEM = select(items).where(items.c.item_id == bindparam("item_id"))
 _EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
@@ -179,6 +185,13 @@ class Store:
         """0 before the first event. It never goes back, not even for an erasure."""
         with self.database.reading() as session:
             return int(session.value(_NEWEST))
+
+    def event_clock(self) -> int:
+        """The newest event time that two users have reached, as far as the log's tail shows."""
+        newest, after = self.newest_event_time(), self.head() - _CLOCK_POSITIONS
+        with self.database.reading() as session:
+            times = sorted(session.column(_LAST_TIMES, after=after))
+        return int(times[-2] if newest in times[1:] else newest)
 
     def last_erasure_position(self) -> Erasure:
         with self.database.reading() as session:
