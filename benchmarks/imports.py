@@ -20,7 +20,7 @@ import cyclopts
 import duckdb
 import numpy as np
 
-from thawline.client import Client, Event
+from thawline.client import Client, Event, Item
 from thawline.config.storage import URL_VARIABLE, StorageSettings
 from thawline.files.scratch import ROW_BATCH
 from thawline.runtime.child import THAWLINE, ChildServer
@@ -117,7 +117,8 @@ def live(*, articles: int = 60_000, users: int = 100_000, events: int = 1_000_00
                 ChildServer(Path(folder), env=env) as server,
                 Client(server.address, timeout=120) as client,
             ):
-                for _ in range(3):  # kernels compile on first use
+                client.upsert_items([Item(item_id="i0", title="Kernels compile on first use")])
+                for _ in range(3):
                     time_a_write(client)
                 waits, start = [], time.perf_counter()
                 command = [*THAWLINE, "import", kind, str(path)]

@@ -1,5 +1,6 @@
 """Commits that leave a running server its turn."""
 
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import fields, replace
@@ -13,7 +14,7 @@ Bulk = RecordEvents | UpsertItems | UpsertUsers
 # A live write waits for the commit in progress, so each takes a few tens of milliseconds at most.
 _RECORDS_A_COMMIT = {RecordEvents: 1_000, UpsertItems: 25, UpsertUsers: 200}
 # It also waits until its worker has indexed the items before it in the log, which is slower than
-# storing them. These are that time on one core, with a margin.
+# storing them. These are that time on an idle core, with a margin.
 _SECONDS_AN_ITEM, _SECONDS_A_CHARACTER, _INDEXED_CHARACTERS = 1e-4, 6e-7, 1_500
 
 
@@ -43,4 +44,5 @@ def _records(write: Bulk) -> tuple[str, Any]:
 
 def _indexing_seconds(write: UpsertItems) -> float:
     characters = sum(min(len(item.text or ""), _INDEXED_CHARACTERS) for item in write.items)
-    return _SECONDS_AN_ITEM * len(write.items) + _SECONDS_A_CHARACTER * characters
+    slowdown = max(1, os.getloadavg()[0] / (os.cpu_count() or 1))
+    return slowdown * (_SECONDS_AN_ITEM * len(write.items) + _SECONDS_A_CHARACTER * characters)

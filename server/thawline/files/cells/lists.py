@@ -38,8 +38,9 @@ class Lists:
         if isinstance(cell, Json) or self._given == "":
             return [text]
         if separator := self._given or self._separator:
-            entries = text.replace("\\" + separator, "\0").split(separator)  # WooCommerce's escape
-            return [entry.replace("\0", separator) for entry in entries]
+            escaped = "\\" + separator  # as WooCommerce writes one inside an entry
+            entries = re.split(rf"(?<!\\){re.escape(separator)}", text)
+            return [entry.replace(escaped, separator) for entry in entries]
         if "," not in text or self._commas_are_rare:
             return [text]
         raise Ambiguous(
