@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.files.cells.times import looks_like_time
 from thawline.files.tables import Table
@@ -164,6 +165,7 @@ Wanted = Mapping[Role, str | None]
 
 def count_known(wanted: Wanted, cells: Sequence[str]) -> tuple[int, int]:
     """How many of the required roles the cells name, and how many of all."""
+    cells = [cell for cell in cells if len(cell) <= limits.ID_LENGTH]  # not whole articles
     found = [
         role
         for role, named in wanted.items()

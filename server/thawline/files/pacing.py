@@ -31,6 +31,8 @@ def commit(store: Store, write: Bulk) -> Iterator[tuple[int, Outcome]]:
         if is_shared:  # or a live write would wait for one long checkpoint
             store.checkpoint()
         yield first, outcome
+        if is_shared:  # a few pages now, rather than many while a live write waits
+            store.database.checkpoint()
         if is_shared and isinstance(part, UpsertItems):
             seconds = _indexing_seconds(part) * outcome.accepted / len(part.items)
             time.sleep(max(0, started + seconds - time.monotonic()))

@@ -23,7 +23,7 @@ def read_title(table: Table, cell: str) -> str:
 
 def read_description(table: Table, cell: str) -> str:
     text = read_title(table, cell)
-    if not _MARKUP.search(text):
+    if not (("<" in text or "&" in text) and _MARKUP.search(text)):
         return text
     parser = _VisibleText()
     parser.feed(text.replace("\\n", " "))  # WooCommerce's line break
