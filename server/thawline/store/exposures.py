@@ -160,7 +160,8 @@ def _as_of_now(session: Session, served: Sequence[Exposure]) -> Sequence[Exposur
     if any(exposure.time <= erasure_time for exposure in served):
         erased = identity.Tombstones(session, database_id, "user").times(user_ids)
         served = [each for each in served if each.time > erased.get(each.user_id, -1)]
-    owners = identity.owners(session, user_ids)
+    if not (owners := identity.owners(session, user_ids)):
+        return served
     return [
         each._replace(user_id=owners[each.user_id]) if each.user_id in owners else each
         for each in served
