@@ -67,6 +67,13 @@ def test_a_bad_plugin_costs_neither_a_full_list_nor_other_routes(site, fault):
     assert not site.client.recommend("u1").degraded
 
 
+def test_the_supervisor_checkpoints_what_workers_write(site):
+    if site.postgresql:
+        pytest.skip("PostgreSQL does so itself")
+    site.client.record_events(Event(user_id="checkpointed", item_id="i1") for _ in range(300))
+    eventually(lambda: b"checkpointed" in (site.folder / ".thawline/thawline.db").read_bytes(), 30)
+
+
 @pytest.mark.parametrize(("fail", "recover"), [("stop", "start"), ("freeze", "thaw")])
 def test_postgresql_goes_away_and_comes_back(site, fail, recover):
     if not site.postgresql:

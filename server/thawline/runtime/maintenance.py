@@ -52,7 +52,6 @@ class Maintenance(threading.Thread):
             running.kill()
 
     def _tick(self) -> None:
-        self._store.checkpoint()
         if self._trainer and (status := self._trainer.exitcode) is not None:
             if status:
                 log.error("the trainer ended with exit status %s; the last model serves", status)
@@ -63,6 +62,7 @@ class Maintenance(threading.Thread):
         if time.monotonic() - self._pruned >= _PRUNE_EVERY:
             self._pruned = time.monotonic()
             self._prune(configs.decode(self._config.read()))
+        self._store.checkpoint()  # last, since it fails for as long as the disk is full
 
     def _is_due(self) -> bool:
         if time.monotonic() - self._asked < _ASK_SCHEDULE_EVERY:
