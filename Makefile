@@ -4,7 +4,8 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Stubs refuse a runtime older than their generator, so an old one lets the client fit anywhere.
 PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
 GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
-KERNEL_TESTS := tests/pipeline tests/plugins
+KERNEL_TESTS := tests/pipeline tests/plugins tests/state tests/interests \
+  -k 'not llm and not maml and not encoders'
 
 .PHONY: demo test test-slow test-scenarios test-faults test-llm test-bounds test-lowest lint stubs docs
 
@@ -26,9 +27,10 @@ test-faults: .venv/.dev
 test-llm: .venv/.dev
 	$(BIN)/pytest -m slow tests/plugins/test_llm_real.py
 
-# The tests that drive Numba's kernels in-process, where a bad index then raises.
+# A bad index raises here. The host catches what a plugin raises, so the log is searched too.
 test-bounds: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest --log-file .venv/bounds.log $(KERNEL_TESTS)
+	! grep -B 20 'IndexError: index is out of bounds' .venv/bounds.log
 
 # The quick tests, with each lower bound in pyproject.toml installed exactly.
 test-lowest: .tools/lowest/.installed
