@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from itertools import islice
 
-from thawline.domain.log import EMPTY, Item
+from thawline.domain.log import Item
+from thawline.domain.records import EMPTY
 from thawline.state.filters.values import ATTRIBUTE, BUILT_IN
 
 _SUGGESTIONS_SEARCHED = 200
