@@ -112,5 +112,5 @@ def test_an_edit_is_judged_again_although_another_worker_has_accepted_it(tmp_pat
     for file in (quick, hindered):
         assert not file.edit(running) and file.edit(running)
     quick.accept(0)
-    hindered.look_again()
+    hindered.retry_edit()
     assert hindered.edit(running).training.keep == 2

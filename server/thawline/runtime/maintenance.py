@@ -1,4 +1,4 @@
-"""The supervisor's own work on the store: training on time, roll-ups and expiry."""
+"""The supervisor's background jobs: scheduled training, roll-ups and pruning."""
 
 import logging
 import threading
@@ -19,7 +19,7 @@ from thawline.training import schedule
 log = logging.getLogger(__name__)
 
 _TICK = 0.5
-_ASK_SCHEDULE_EVERY = 3.0
+_CHECK_SCHEDULE_EVERY = 3.0
 _PRUNE_EVERY = 60.0
 
 
@@ -30,7 +30,7 @@ class Maintenance(threading.Thread):
         self._shared = shared
         self._trainer: BaseProcess | None = None
         self._stopping, self._starting = threading.Event(), threading.Lock()
-        self._asked = self._pruned = time.monotonic()
+        self._checked = self._pruned = time.monotonic()
         storage = configs.decode(config.read()).storage
         self._store = Store.open(storage)
         self._models = ModelStore(storage, self._store)
@@ -56,24 +56,24 @@ class Maintenance(threading.Thread):
             if status:
                 log.error("the trainer ended with exit status %s; the last model serves", status)
             self._trainer, self._shared.training.value = None, False
-        asked = bool(self._shared.training_wanted.value)
-        if not self._trainer and (asked or self._is_due()):
-            self._train(asked)
+        requested = bool(self._shared.training_wanted.value)
+        if not self._trainer and (requested or self._is_due()):
+            self._train(requested)
         if time.monotonic() - self._pruned >= _PRUNE_EVERY:
             self._pruned = time.monotonic()
             self._prune(configs.decode(self._config.read()))
         self._store.checkpoint()  # last, since it fails for as long as the disk is full
 
     def _is_due(self) -> bool:
-        if time.monotonic() - self._asked < _ASK_SCHEDULE_EVERY:
+        if time.monotonic() - self._checked < _CHECK_SCHEDULE_EVERY:
             return False
-        self._asked = time.monotonic()
+        self._checked = time.monotonic()
         config = configs.decode(self._config.read())
         return bool(schedule.due(config, self._store, self._models, clock.now()))
 
-    def _train(self, asked: bool) -> None:
+    def _train(self, requested: bool) -> None:
         process = SPAWN.Process(
-            target=trainer.run, args=(self._config.read(), asked), name="trainer"
+            target=trainer.run, args=(self._config.read(), requested), name="trainer"
         )
         with self._starting:
             if not self._stopping.is_set():

@@ -39,7 +39,7 @@ class Worker:
         )
         self._process.start()
         self._started = time.monotonic()
-        self._beat = self._silence = 0.0
+        self._heartbeat = self._silence = 0.0
         report.close()
 
     def failure(self) -> str:
@@ -52,10 +52,10 @@ class Worker:
     def replace_if_failed(self, metrics: MetricsFolder) -> None:
         process, now = self._process, time.monotonic()
         assert process.pid
-        beat = self._launch.shared.heartbeats[self._number]
-        # Counted in ticks, so that a pause of the whole server is not held against a worker.
-        self._silence = self._silence + _TICK if beat and beat == self._beat else 0.0
-        self._beat = beat
+        heartbeat = self._launch.shared.heartbeats[self._number]
+        # Counted in ticks, so that a pause of the whole server does not look like a frozen worker.
+        self._silence = self._silence + _TICK if heartbeat and heartbeat == self._heartbeat else 0.0
+        self._heartbeat = heartbeat
         if process.is_alive() and self._silence > self._launch.settings.frozen_after:
             log.error("%s has frozen for %.0f s; its stacks follow", process.name, self._silence)
             os.kill(process.pid, signal.SIGUSR1)
@@ -63,7 +63,7 @@ class Worker:
             process.kill()
             process.join()
         if not process.is_alive() and now - self._started > _RESTART_PAUSE:
-            cause = f"exit status {process.exitcode}" if beat else self.failure()
+            cause = f"exit status {process.exitcode}" if heartbeat else self.failure()
             log.error("replacing %s: %s", process.name, cause)
             metrics.forget(process.pid)
             self._start()

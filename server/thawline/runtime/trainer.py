@@ -14,23 +14,25 @@ log = logging.getLogger(__name__)
 _NICENESS = 10
 
 
-def run(config_text: bytes, asked: bool) -> None:
+def run(config_text: bytes, requested: bool) -> None:
     os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
     processes.initialise(config := configs.decode(config_text))
     try:
-        _train(config, asked)
+        _train(config, requested)
     except Exception as error:
         log.error("training failed: %s", error, exc_info=not isinstance(error, ThawlineError))
 
 
-def _train(config: Config, asked: bool) -> None:
+def _train(config: Config, requested: bool) -> None:
     from thawline.store import ModelStore, Store
     from thawline.training import schedule, trainer
 
     with Store.open(config.storage) as store:
         models = ModelStore(config.storage, store)
-        # Asked again, since another replica may have got there while this process started.
-        reason = "it was asked for" if asked else schedule.due(config, store, models, clock.now())
+        # Checked again, since another replica may have trained while this process started.
+        reason = (
+            "it was asked for" if requested else schedule.due(config, store, models, clock.now())
+        )
         if not reason:
             return
         log.info("training: %s", reason)

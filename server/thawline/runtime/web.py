@@ -68,14 +68,14 @@ class _Guard:
         self._keys = Keys()
         self._names = {name.lower() for name in ("localhost", *settings.http_names)}
 
-    async def __call__(self, request: Request, proceed: RequestResponseEndpoint) -> Response:
-        return self._refusal(request) or await proceed(request)
+    async def __call__(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
+        return self._refusal(request) or await call_next(request)
 
     def _refusal(self, request: Request) -> Response | None:
         is_metrics = request.scope["path"] == "/metrics"
         # Scrapers use service names. A page that rebinds a name has no key, so a key is enough.
         any_host = is_metrics and self._keys.required
-        if not (any_host or self._is_ours(request.headers.get("host", ""))):
+        if not (any_host or self._is_known_host(request.headers.get("host", ""))):
             return PlainTextResponse("unknown Host; list it in server.http_names", 400)
         if _is_cross_site(request):
             return PlainTextResponse("cross-site requests are refused", 403)
@@ -87,7 +87,7 @@ class _Guard:
             return PlainTextResponse("the console needs an admin key", 403)
         return None
 
-    def _is_ours(self, header: str) -> bool:
+    def _is_known_host(self, header: str) -> bool:
         """A page can rebind a name of its own to this address, but cannot pose as an address."""
         host = re.sub(r":\d+$", "", header).strip("[]").lower()
         try:

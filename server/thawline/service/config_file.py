@@ -41,6 +41,6 @@ class ConfigFile:
         if worker == 0:  # the only writer
             self._accepted.write(self._seen)
 
-    def look_again(self) -> None:
+    def retry_edit(self) -> None:
         """An outage kept the edit from being checked, so offer it again."""
         self._checked = None

@@ -55,7 +55,7 @@ class EngineReloader:
                 self._config_problem = ""
                 log.info("the config was reloaded")
         except Unavailable:
-            file.look_again()
+            file.retry_edit()
         except Exception as error:
             worded = isinstance(error, ThawlineError)  # a plugin's message may hold a secret
             cause = error if worded else f"{type(error).__name__}; the log has the cause"

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import islice
 
 from thawline.domain.log import Item
 from thawline.domain.records import EMPTY
 from thawline.state.filters.values import ATTRIBUTE, BUILT_IN
 
-_SUGGESTIONS_SEARCHED = 200
+_COMPARED_KEYS, _COMPARED_LENGTH = 200, 40
 
 
 class Fields:
@@ -38,7 +39,13 @@ class Fields:
             counted[item.number] = attributes
 
     def closest(self, name: str) -> str | None:
-        known = [*BUILT_IN, *islice(self._counts, _SUGGESTIONS_SEARCHED)]
-        by_folded = {key.casefold()[:40]: key for key in known}
-        close = get_close_matches(name.casefold()[:40], by_folded, 1)
-        return by_folded[close[0]] if close else None
+        return _closest(name[:_COMPARED_LENGTH], (*BUILT_IN, *islice(self._counts, _COMPARED_KEYS)))
+
+
+@lru_cache(
+    maxsize=64
+)  # each list with a misspelt standing filter asks; entries are of bounded size
+def _closest(name: str, known: tuple[str, ...]) -> str | None:
+    by_folded = {key[:_COMPARED_LENGTH].casefold(): key for key in known}
+    close = get_close_matches(name.casefold(), by_folded, 1)
+    return by_folded[close[0]] if close else None
