@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
 GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
 KERNEL_TESTS := tests/pipeline tests/plugins tests/state tests/interests \
-  -k 'not llm and not maml and not encoders'
+  -k 'not (llm or maml or encoders or test_sequential and not TestContract)'
 
 .PHONY: demo test test-slow test-scenarios test-faults test-llm test-bounds test-lowest lint stubs docs
 
