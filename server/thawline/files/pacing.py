@@ -15,7 +15,7 @@ Bulk = RecordEvents | UpsertItems | UpsertUsers
 _RECORDS_A_COMMIT = {RecordEvents: 1_000, UpsertItems: 25, UpsertUsers: 200}
 # It also waits until its worker has indexed the items before it in the log, which is slower than
 # storing them. These are that time on an idle core, with a margin.
-_SECONDS_AN_ITEM, _SECONDS_A_CHARACTER, _INDEXED_CHARACTERS = 1e-4, 6e-7, 1_500
+_SECONDS_AN_ITEM, _SECONDS_A_CHARACTER, _INDEXED_CHARACTERS = 1e-4, 1e-6, 1_500
 
 
 def commit(store: Store, write: Bulk) -> Iterator[tuple[int, Outcome]]:
