@@ -1,5 +1,7 @@
 """Gives each new item a trial, where the log shows that users choose fresh items."""
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 
@@ -18,6 +20,7 @@ from thawline.plugin import (
     TrainingData,
 )
 from thawline.plugin.counters import Counters
+from thawline_plugins.shared.arrivals import arrival_reason
 from thawline_plugins.shared.repeats import first_choices
 
 _FRESH_FOR = DAY
@@ -25,8 +28,6 @@ _VIEWS_HALF_LIFE = 6 * HOUR
 _LEAST_USERS = 30
 _LEAST_SPAN = 4 * DAY
 """At the start of a log every item looks new, so only the later half of it is judged."""
-_BULK = 50
-"""So many undated items in one write are an import, and say nothing of what is new."""
 _CONTENDERS = 32
 
 
@@ -98,12 +99,11 @@ class Fresh(Reranker):
         # The first slot stays the strategy's. The others vary, since the last is seldom seen.
         slots = 1 + query.rng.permutation(max(query.count - 1, size))[:size]
         scores = np.full(size, ranking.scores[0])
-        trial = Ranking(picks, scores, self._reason, self.name).then(ranking)
+        trial = Ranking(picks, scores, partial(arrival_reason, self.catalogue), self.name).then(
+            ranking
+        )
         trial.pinned = dict(zip(picks.tolist(), slots.tolist(), strict=True))
         return trial
-
-    def _reason(self, item: int) -> str:
-        return "Recently added" if self.catalogue[item].publish_time is None else "New"
 
     def _count(self, served: Served) -> None:
         items = np.array(served.items, np.int64)
@@ -126,11 +126,7 @@ class Fresh(Reranker):
 
     def _is_arrival(self, number: int) -> bool:
         item = self.catalogue[number]
-        if item.bare or item.hidden or item.deleted:
-            return False
-        others = (n for n in (number - _BULK, number + _BULK) if 0 <= n < len(self.catalogue))
-        in_bulk = any(self.catalogue[n].added_time == item.added_time for n in others)
-        return item.publish_time is not None or not in_bulk
+        return not (item.hidden or item.deleted) and bool(arrival_reason(self.catalogue, number))
 
 
 def _fresh_share(liked: Events, published: Ints) -> float:

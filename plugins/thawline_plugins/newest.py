@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from thawline.plugin import DAY, HOUR, Changes, Floats, Ints, Options, Query, Ranking, Strategy
+from thawline_plugins.shared.arrivals import arrival_reason
 
 _POOL = 4_096
 _NEW_FOR = 7 * DAY
@@ -15,7 +16,8 @@ class NewestOptions(Options):
     reason: str | None = Field(
         None,
         description='The reason given for every item. Unset, it is "New" for a week after a '
-        '`publish_time`, and "Recently added" for a week after an item without one was added.',
+        '`publish_time`, and "Recently added" for a week after an item without one was added, '
+        "unless in bulk.",
     )
 
 
@@ -63,10 +65,8 @@ class Newest(Strategy):
         return query.top(items, self.score(query, items), reason)
 
     def _reason(self, number: int, now: int) -> str:
-        item = self.catalogue[number]
-        if item.bare or now - item.shown_from > _NEW_FOR:
-            return ""
-        return "Recently added" if item.publish_time is None else "New"
+        is_recent = now - self.catalogue.publish_times[number] <= _NEW_FOR
+        return arrival_reason(self.catalogue, number) if is_recent else ""
 
     def _merge(self, now: int) -> None:
         changed = np.array(list(self._changed), np.int64)

@@ -49,6 +49,19 @@ def test_it_goes_deeper_where_the_whole_shortlist_is_of_the_topic(size):
         assert horror_in(sandbox) <= 5
 
 
+def test_without_categories_the_words_that_dislikes_share_are_a_topic():
+    with site("newest", horror=0, others=0) as sandbox:
+        for number in range(300):
+            subject = "horror" if number % 10 == 9 and number > 150 else f"subject{number}"
+            words = " ".join(f"w{number * step % 97}x{step}" for step in range(1, 7))
+            sandbox.item(
+                f"{subject}-{number}", title=f"{subject} {words}", added_time=len(subject) == 6
+            )
+        assert horror_in(sandbox, diversity=0.0) == 10
+        act(sandbox, "dislike", range(159, 200, 10))
+        assert horror_in(sandbox, diversity=0.0) == 0
+
+
 def test_a_list_stays_full_where_there_is_nothing_else():
     with site(others=0) as sandbox:
         act(sandbox, "dislike", range(8))

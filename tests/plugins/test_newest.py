@@ -67,3 +67,6 @@ def test_only_what_is_known_to_be_new_is_called_new(box):
     assert box.recommend().reasons == ["Recently added", "New", ""]
     box.now += 8 * DAY
     assert box.recommend().reasons == ["", "", ""]
+    for number in range(120):
+        box.item(f"imported-{number}")
+    assert set(box.recommend().reasons) == {""}

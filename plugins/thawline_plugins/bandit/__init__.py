@@ -18,6 +18,7 @@ from thawline.plugin import (
     Strategy,
     Table,
     TrainingData,
+    text_of,
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
 from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
@@ -45,7 +46,7 @@ class BanditOptions(Options):
     )
     half_life_hours: float = Field(72, ge=0.01, description="How fast clicks and views fade.")
     reason: str = Field(
-        "Something different", description="The reason for an item that no source proposed."
+        "Something different", description="The reason for an explored item that has no other."
     )
 
 
@@ -148,6 +149,8 @@ class Bandit(Strategy):
                 ranking = ranking.then(table.credit(_unscored(known)))
             if len(known) < len(added):
                 ranking = ranking.then(_unscored(added, self.options.reason, self.name))
+        given, own = ranking.reason, self.options.reason
+        ranking.reason = lambda item: text_of(given, item) or (own if item in picks else "")
         ranking.pinned = {item: query.count - 1 - at for at, item in enumerate(picks)}
         return ranking
 

@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from thawline.plugin import Catalogue, Floats, History, Ints, Ranking, Vectors, compiled
+from thawline.plugin import Catalogue, Floats, History, Ints, Likeness, Ranking, Vectors, compiled
 from thawline.state.interests.topics import Topics
 
 _TOPIC_DISLIKES, _TOPIC_LIKES = 32, 64
-_FREE_DISLIKES, _FULL_DISLIKES = 2, 6
+_FREE_DISLIKES, _FULL_DISLIKES = 2, 5
 """A topic keeps all its slots up to the first number of dislikes, and none from the second."""
 _LOWEST_RATINGS = 0.3
 """A low rating above this share of the scale is half a dislike."""
@@ -18,6 +18,7 @@ _COMPARED_DISLIKES, _COMPARED_LIKES = 12, 16
 _NEIGHBOURS, _NEAR = 64, 0.25
 _LIKENESS, _MARGIN = 0.42, 1.5
 """How like the dislikes an item must be: outright, and as a multiple of its likeness to likes."""
+_THEME_LIKENESS = 0.08
 _CACHED_ITEMS, _CACHE_SECONDS = 4_096, 60
 _BACKGROUND = np.linspace(0, 1, 16, endpoint=False)
 
@@ -35,6 +36,7 @@ class Dislikes:
     def refused(self, history: History, ranking: Ranking, count: int) -> set[int]:
         """The items that should give way, in a ranking of which `count` are shown."""
         refused = self._alike(history, set(ranking.items.tolist()))
+        refused.update(self._on_theme(history, ranking.items).tolist())
         if shares := self._kept_shares(history):
             matrix, numbers = self._topics.of(ranking.items.copy())
             names = self._topics.names
@@ -64,13 +66,30 @@ class Dislikes:
         # Where a whole topic looks alike, one or two dislikes must not remove it.
         return set(sorted(found, key=lambda item: -squares[item])[: 2 + len(disliked) ** 2])
 
+    def _on_theme(self, history: History, items: Ints) -> Ints:
+        """Without categories, topics are coarse. What the latest dislikes share is a finer one."""
+        disliked, times = (column[-_FULL_DISLIKES:] for column in history.refusals[:2])
+        if len(disliked) < _FULL_DISLIKES or self._catalogue[disliked.item(-1)].categories:
+            return items[:0]
+        likeness = self._catalogue.likeness(disliked, np.ones(len(disliked)))
+        low, high = self._quartiles(likeness)
+        bar = high + 2 * (high - low) + _THEME_LIKENESS
+        liked_since = history.items[history.times.searchsorted(times[-1], "right") :]
+        if np.count_nonzero(likeness.of(liked_since) > bar) > 1:
+            return items[:0]
+        return items[likeness.of(items) > bar]
+
+    def _quartiles(self, likeness: Likeness) -> list[float]:
+        """Of a sample of the catalogue, since embeddings make any two items somewhat alike."""
+        sample = likeness.of((_BACKGROUND * len(self._catalogue)).astype(np.int64))
+        ordered = np.sort(np.nan_to_num(sample)).tolist()
+        return [ordered[len(ordered) // 4], ordered[len(ordered) * 3 // 4 - 1]]
+
     def _neighbours_of(self, item: int) -> dict[int, float]:
         if item not in self._neighbours:
             likeness = self._catalogue.likeness(np.array([item]), np.ones(1))
             items, scores = likeness.nearest(_NEIGHBOURS)
-            # Embeddings make any two items look somewhat alike, so a sample sets the zero.
-            sample = likeness.of((_BACKGROUND * len(self._catalogue)).astype(np.int64))
-            zero = min(np.sort(np.nan_to_num(sample))[len(sample) // 4], 0.9)
+            zero = min(self._quartiles(likeness)[0], 0.9)
             pairs = zip(items.tolist(), ((scores - zero) / (1 - zero)).tolist(), strict=True)
             self._neighbours[item] = {other: score for other, score in pairs if score > _NEAR}
         return self._neighbours[item]
