@@ -19,13 +19,13 @@ def test_a_new_story_reaches_all_routes_and_slots_until_it_has_had_its_trial(new
         [Item(item_id="story", title="今日头条", publish_time=datetime.now(UTC))]
     )
     found = places(news, "story", news.users[:200])
-    print(found.total(), found)
     assert found.total() >= 60
     assert sum(count for (route, _), count in found.items() if route == "mature") >= 20
     assert sum(count for (_, slot), count in found.items() if slot < 5) >= 20
     places(news, "story", news.users[200:800])
     time.sleep(6)  # served lists are counted every five seconds
-    assert places(news, "story", news.users[800:1000]).total() < 20
+    later = places(news, "story", news.users[200:400])
+    assert not [route for route, _ in later if route == "mature"]
 
 
 def test_a_story_that_readers_choose_rises(news):
@@ -34,7 +34,6 @@ def test_a_story_that_readers_choose_rises(news):
     )
     news.client.record_events([Event(user_id=user, item_id="story") for user in news.users[:30]])
     found = places(news, "story", news.users[30:130])
-    print(found)
     assert sum(count for (_, slot), count in found.items() if slot < 3) >= 50
 
 

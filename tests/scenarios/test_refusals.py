@@ -48,13 +48,24 @@ def test_five_dislikes_at_least_halve_a_topic_on_both_routes(films):
     "likes", [[], ["Matrix, The", "Star Wars: Episode IV", "Gladiator (2000)"]]
 )
 def test_two_disliked_parts_keep_the_third_out(films, likes):
+    user = f"fan of {len(likes)}"
     parts = ("The Fellowship", "The Two Towers", "The Return")
     *first, third = [films.find(f"Lord of the Rings: {part}") for part in parts]
-    record(films, "ann", "like", [films.find(title) for title in likes])
-    record(films, "ann", "click", first)
-    assert third in ids(films.client.recommend("ann", count=20))
-    record(films, "ann", "dislike", first)
-    assert third not in ids(films.client.recommend("ann", count=20))
+    record(films, user, "like", [films.find(title) for title in likes])
+    record(films, user, "click", first)
+    assert third in ids(films.client.recommend(user, count=20))
+    record(films, user, "dislike", first)
+    assert third not in ids(films.client.recommend(user, count=20))
+
+
+def test_five_dislikes_halve_a_news_story_that_has_no_category(news):
+    flight = [item for item, title in news.items.items() if "马航" in title]
+    record(news, "ann", "dislike", flight[:5])
+    before, after = (
+        len(set(flight) & set(ids(news.client.recommend(user, count=30, diversity=0))))
+        for user in ("bob", "ann")
+    )
+    assert before >= 2 and after <= before / 2
 
 
 def test_what_was_undone_or_only_displayed_is_no_reason(films):
