@@ -99,8 +99,6 @@ class ItemCF(Strategy):
         return self._state(self._graph, self._params, self._repeat_odds)
 
     def update(self, changes: Changes) -> None:
-        if changes.items:
-            self._alike.cache_clear()
         if self.options.similarity != "ordered":
             return
         self._cover_catalogue()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, Vectors, compiled, compiled_in_place, top_k
+from thawline.plugin import Floats, Ints, Vectors, compiled, compiled_in_place
 from thawline_plugins.item_cf.graph import (
     CHOICES,
     CLOCK,
@@ -22,6 +22,7 @@ from thawline_plugins.item_cf.graph import (
     Neighbours,
     Support,
 )
+from thawline_plugins.shared.cutoff import cutoff
 from thawline_plugins.shared.repeats import SEVERAL_USERS
 
 UNEXPLAINED, PLAUSIBLE, SPECIFIC = range(3)
@@ -92,10 +93,11 @@ def gather(
     mass, trend = 0.0, 0.0 if least_support else params.trend
     trend *= np.exp2(scalars[LANDMARK] - scalars[TICKS])
     for item in items[:size]:
-        if scratch[item, _STRONGEST] < _LEAST_SHARE * scratch[item, _TOTAL]:
-            scratch[item, _STRONGEST] = 0
-        rising = np.sqrt(np.float32(1 + trend * item_stats[item, RECENT]))
-        scratch[item, _TOTAL] *= item_stats[item, DAMPING] * rising
+        total = scratch[item, _TOTAL]
+        scratch[item, _STRONGEST] *= scratch[item, _STRONGEST] >= np.float32(_LEAST_SHARE) * total
+        if trend:
+            total *= np.sqrt(np.float32(1 + trend * item_stats[item, RECENT]))
+        scratch[item, _TOTAL] = total * item_stats[item, DAMPING]
         mass += scratch[item, _TOTAL]
     size = _add_own(history, interest, repeat_odds * (mass or 1.0), scratch, items, size)
     ordered, scores, sources, leading = _collect(items[:size], history, scratch, wanted)
@@ -122,17 +124,26 @@ def look_up(items: Ints, scores: Floats, asked: Ints, scratch: Vectors) -> Float
 def _link(graph: Graph, source: int, target: int) -> int:
     """Judge a pair by its users, against the number that the two items' popularity would give."""
     users, live = 0, int(graph.item_stats[source, LIVE])
-    for column in range(int(graph.live_headers[live, SIZE])):
-        users += graph.live_support[live, column] * (graph.live_neighbours[live, column] == target)
+    if live:
+        size = int(graph.live_headers[live, SIZE])
+        users = _support(graph.live_neighbours[live, :size], graph.live_support[live], target)
     if 2 * source < len(graph.scales) and not users:
-        for at in range(graph.starts[2 * source], graph.starts[2 * source + 2]):
-            users = max(users, graph.support[at] * (graph.neighbours[at] == target))
+        start, end = graph.starts[2 * source], graph.starts[2 * source + 2]
+        users = _support(graph.neighbours[start:end], graph.support[start:end], target)
     counts = graph.item_stats[source, COUNT] * graph.item_stats[target, COUNT]
     if users < max(SEVERAL_USERS, _PLAUSIBLE_COSINE * np.sqrt(counts)):
         return UNEXPLAINED
     by_chance = counts * 2 * SPAN / graph.scalars[CHOICES]
     least = min(_SPECIFIC_COSINE * np.sqrt(counts), max(_SPECIFIC_LIFT * by_chance, _LIFT_USERS))
     return SPECIFIC if users >= least else PLAUSIBLE
+
+
+@compiled_in_place
+def _support(neighbours: Neighbours, support: Support, target: int) -> int:
+    users, wanted = np.int32(0), np.int32(target)  # narrow types make the scan SIMD
+    for column in range(len(neighbours)):
+        users = max(users, np.int32(support[column] * (neighbours[column] == wanted)))
+    return int(users)
 
 
 @compiled_in_place
@@ -191,8 +202,7 @@ def _collect(
     scores, ordered, sources = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
     for at in range(size):
         scores[at] = scratch[items[at], _TOTAL] * (bits[items[at], _STRONGEST] >= 0)
-    best = top_k(scores, wanted)
-    bar, front, back = scores[best[-1]] if len(best) == wanted else 0.0, 0, size - 1
+    bar, front, back = cutoff(scores, wanted), 0, size - 1
     for item in items:
         score, tagged = scratch[item, _TOTAL], bits[item, _STRONGEST]
         leads = score >= bar

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Flags, Floats, Ints, State, compiled, compiled_in_place, top_k
+from thawline.plugin import Flags, Floats, Ints, State, compiled, compiled_in_place
 from thawline.plugin.counters import Counters, advance, claim, find
+from thawline_plugins.shared.cutoff import cutoff
 
 EVERYONE, NO_BOARD = 0, -1
 
@@ -192,11 +193,16 @@ def share_factors(counters: Counters, boards: Ints, weights: Floats) -> Floats:
 
 @compiled
 def leaders(state: Boards, boards: Ints, factors: Floats, wanted: int) -> tuple[Ints, Floats]:
-    """About the best `wanted` items, and their scores."""
+    """About the best `wanted` items, and their scores, in no order."""
     items = _pooled(state.counters.keys, state.marks, state.pools, state.sizes, boards, wanted)
     scores = mixed(state.counters, boards, factors, items)
-    best = top_k(scores, wanted)
-    return items[best], scores[best]
+    for at in range(len(items)):
+        scores[at] = scores[at] if scores[at] > 0 else 0.0
+    threshold, size = max(cutoff(scores, wanted), 1e-300), 0
+    for at in range(len(items)):
+        items[size], scores[size] = items[at], scores[at]
+        size += scores[at] >= threshold
+    return items[:size], scores[:size]
 
 
 @compiled
