@@ -86,7 +86,7 @@ class Ftrl(Strategy):
     def snapshot(self) -> State:
         arrays = {"table": self._table, "recent": self._recent, "examples": self._examples}
         counts = [self._clicks, self._shown_at, self._learnt]
-        return {**{name: array.copy() for name, array in arrays.items()}, "counts": counts}
+        return {**{name: np.array(array) for name, array in arrays.items()}, "counts": counts}
 
     def update(self, changes: Changes) -> None:
         for event in changes.events:

@@ -105,9 +105,9 @@ class ItemCF(Strategy):
         for event in changes.events:
             history = event.history
             if event.weight > 0 and is_first_choice(history, event.item):
-                earlier = history.items, history.times
-                choice = user_tag(event.user_id), event.item, event.time, event.weight
-                learn(self._graph, self._pending, self._params, *earlier, *choice)
+                user, earlier = user_tag(event.user_id), (history.items, history.times)
+                choice = (*earlier, user, event.item, event.time, event.weight)
+                learn(self._graph, self._pending, self._params, *choice)
 
     def recommend(self, query: Query) -> Ranking:
         if not len(query.history.items):

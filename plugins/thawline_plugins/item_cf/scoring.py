@@ -82,8 +82,8 @@ def gather(
                 factor = weight * params.memory * _fade(scales[row], params)
             else:
                 factor = weight * _fade(scales[row] - scalars[TICKS] - absence, params)
-            at = slice(starts[row], starts[row + 1])
-            fitted = neighbours[at], weights[at], support[at]
+            cells = slice(starts[row], starts[row + 1])
+            fitted = neighbours[cells], weights[cells], support[cells]
             size = _spread(*fitted, least_support, factor, age, scratch, items, size)
         recency *= params.recency
         if recency < _FAINT:

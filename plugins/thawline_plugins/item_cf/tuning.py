@@ -96,8 +96,8 @@ class Trial:
 
     def gains(self, params: Hyperparameters) -> Floats:
         graph = build(self._past, params).grown(len(self._scratch), params)
-        walk = self._places, self._starts, self._users, self._first, self.asked
-        gains = _replay(graph, new_pending(), params, self._scratch, *self._columns, *walk, _DEPTH)
+        events = (*self._columns, self._places, self._starts, self._users, self._first, self.asked)
+        gains = _replay(graph, new_pending(), params, self._scratch, *events, _DEPTH)
         return gains.compress(self.asked)
 
 

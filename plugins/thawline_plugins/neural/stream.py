@@ -51,6 +51,6 @@ class Stream:
 def _earlier_repeats(events: Events) -> Ints:
     """By event: how many its user had on its item before."""
     keys = events.users * (events.items.max(initial=0) + 1) + events.items
-    order, repeats = keys.argsort(kind="stable"), np.empty_like(keys)
+    order, repeats = keys.argsort(kind="stable"), np.empty(len(keys), np.int64)
     repeats[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
     return repeats

@@ -103,7 +103,7 @@ class Popularity(Strategy):
             shown = events.take(np.flatnonzero(events.of_type(IMPRESSION)))
             boards = self._groups.of_events(shown, np.zeros_like(shown.items), data.profiles)
             columns = user_tags(shown), shown.items, shown.times, np.ones(len(shown))
-            self._shown.count(Votes(*columns, boards))
+            self._shown.record(Votes(*columns, boards))
         return self.snapshot()
 
     def load(self, state: State) -> None:
@@ -133,7 +133,7 @@ class Popularity(Strategy):
             self._boards.add(_columns(chosen), self._pool_weights)
             self._mixtures.clear()
         if self._shown and shown:
-            self._shown.count(_columns(shown))
+            self._shown.record(_columns(shown))
 
     def recommend(self, query: Query) -> Ranking:
         if query.candidates is not None:

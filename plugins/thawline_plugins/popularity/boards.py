@@ -63,17 +63,17 @@ class Boards(NamedTuple):
         pools, sizes = np.zeros((count, POOL), np.int64), np.zeros((count, 2), np.int64)
         return cls(counters, pending, most_pending, pools, sizes, marks)
 
-    def count(self, votes: Votes) -> None:
+    def record(self, votes: Votes) -> None:
         _count(self.counters, self.pending, self.most_pending, *votes)
 
     def add(self, votes: Votes, weights: Floats) -> None:
         """Count votes, and keep the pools up to date."""
         while due := _enter(self.pools, self.sizes, votes.items, votes.boards):
-            self.count(votes.between(0, due))
+            self.record(votes.between(0, due))
             for board in np.flatnonzero(self.sizes[:, UNSORTED] >= _MOST_UNSORTED).tolist():
                 self._sort(board, self.pools[board, : self.sizes[board, SIZE]], weights)
             votes = votes.between(due)
-        self.count(votes)
+        self.record(votes)
 
     def fill_pools(self, weights: Floats) -> None:
         for board in range(len(self.pools)):

@@ -47,11 +47,11 @@ def count_and_weigh(state: Boards, votes: Votes, past: Past, prior: Floats) -> F
     for event in _probes(past.steps):
         seen, item = past.items(event), votes.items[event]
         if item not in seen:
-            state.count(votes.between(done, event))
+            state.record(votes.between(done, event))
             done, mature = event, int(past.steps[event] >= NEWCOMER_STEPS)
             shares = _shares(state.counters, votes.boards[event], item, np.unique(seen))
             samples[mature].append(shares)
-    state.count(votes.between(done))
+    state.record(votes.between(done))
     return np.array([_likeliest(*each) for each in zip(samples, prior, strict=True)])
 
 
