@@ -111,7 +111,8 @@ class Content(Strategy):
     def _search(self, query: Query) -> _Search | None:
         search: _Search | None = query.memo.get(self.name)
         if search is None:
-            history, matches = query.history, self._matches(query)
+            history, has_texts = query.history, query.interests or self.options.profile_fields
+            matches = self._matches(query) if has_texts else []
             items = history.items[-self.options.history :]
             if not (len(items) or matches):
                 return None
@@ -127,7 +128,7 @@ class Content(Strategy):
         for field in self.options.profile_fields:
             value = query.profile.get(field)
             texts += [value] if isinstance(value, str) else value if isinstance(value, list) else []
-        if not texts or query.similar or not self.options.interest_weight:
+        if query.similar or not self.options.interest_weight:
             return []
         return [each for each in self.catalogue.search(texts, query.candidates) if len(each.items)]
 

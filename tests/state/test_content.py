@@ -290,11 +290,14 @@ def test_the_language_gives_the_stemmer_and_the_stop_words():
         (("Toy Story (1995)", "Animation"), ("Toy Story 2 (1999)", "Animation"), True),
         (("Platoon", "War"), ("Dunkirk", "War"), True),
         (("The Station Agent (2003)", "Drama"), ("Central Station (1998)", "Drama"), False),
+        (("The Room Next Door (2024)", "Drama"), ("The Spy Next Door (2010)", "Comedy"), False),
+        (("Paddington (2014)", "Children|Animals"), ("Babe (1995)", "Children|Animals"), True),
+        (("Paddington (2014)", "Children"), ("Children of Men (2006)", "Drama"), False),
         (("Magnolia (1999)", "Drama"), ("Iris (1999)", "Drama"), False),
     ],
 )
 def test_a_broad_category_and_a_chance_word_are_no_resemblance(first, second, alike):
-    pair = [{"title": title, "categories": (genre,)} for title, genre in (first, second)]
+    pair = [{"title": t, "categories": tuple(genres.split("|"))} for t, genres in (first, second)]
     index, _ = index_of([*pair, *({**each, "categories": ("Drama",)} for each in noise(50))])
     assert index.likeness([0], [1.0]).resembled(1) == (0 if alike else None)
 

@@ -25,7 +25,7 @@ _DATABASE_TIMEOUT = 2.0
 
 # Small steps, since requests wait while one is applied.
 EVENTS_A_STEP = 500
-_ITEMS_A_STEP = 100
+_ITEMS_A_STEP = 25
 
 _Result = TypeVar("_Result")
 

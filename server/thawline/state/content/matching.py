@@ -9,7 +9,8 @@ from thawline.state.content.words import FIELD_BITS, IN_CATEGORY, MAX_TERMS, UNI
 _QUERY_TERMS = 32
 _POSTINGS = 768  # read in one search, which bounds it on any catalogue
 _IDF_POWER = 1.25  # above 1, since items' own weights have no IDF
-_ALIKE, _ONE_WORD = 0.1, 0.4
+_ALIKE, _CHANCE = 0.1, 0.4
+_RARE_CATEGORIES = 4.5  # their summed IDF: about one item in 90 has them all by chance
 
 
 class WordLikeness:
@@ -27,10 +28,10 @@ class WordLikeness:
         return cosines
 
     def closest(self, item: int) -> int:
-        return max(_closest(self._forward, *self._examples, item, -1.0), 0)
+        return max(_closest(self._forward, *self._examples, item, False), 0)
 
     def resembled(self, item: int) -> int | None:
-        example = _closest(self._forward, *self._examples, item, _ALIKE)
+        example = _closest(self._forward, *self._examples, item, True)
         return example if example >= 0 else None
 
 
@@ -95,30 +96,37 @@ def _cosines(forward: Forward, terms: Ints, weights: Floats, items: Ints, into: 
 
 @compiled_in_place
 def _closest(
-    forward: Forward, examples: Ints, weights: Floats, size: int, item: int, least: float
+    forward: Forward, examples: Ints, weights: Floats, size: int, item: int, only_alike: bool
 ) -> int:
-    """The example that does most for `item`, of those more alike than `least`; else -1.
+    """The example that does most for `item`, or -1.
 
-    Their TF-IDF cosine counts without the strongest shared word outside the categories, so that
-    neither a broad category nor a chance word is enough, unless that word is most of both.
+    Items are alike if they share rare categories, or by their TF-IDF cosine less what may be
+    chance: the strongest shared word, or all words if their categories have nothing in common.
     """
     own, counts, dense = row(forward, item), forward[4], forward[5]
-    best, most, own_square = -1, 0.0, 1e-30
+    best, most, own_square, own_field = -1, 0.0, 1e-30, 0
     for at in range(len(own)):
-        dense[own[at, 0]] = own[at, 1] / UNIT
-        own_square += (own[at, 1] / UNIT * _idf(counts[own[at, 0], FREQUENCY], size)) ** 2
+        dense[own[at, 0]], own_field = own[at, 1], max(own_field, own[at, 1] & FIELD_BITS)
+        own_square += (own[at, 1] * _idf(counts[own[at, 0], FREQUENCY], size)) ** 2
     for example in range(len(examples) - 1, -1, -1):
-        entries, shared, word, square = row(forward, examples[example]), 0.0, 0.0, 1e-30
+        entries = row(forward, examples[example])
+        shared, word, categories, square, field = 0.0, 0.0, 0.0, 1e-30, 0
         for at in range(len(entries) if weights[example] > most else 0):
-            term, weight = entries[at, 0], entries[at, 1]
-            idf = _idf(counts[term, FREQUENCY], size)
-            product = dense[term] * weight / UNIT * idf * idf
-            word = max(word, product * (weight & FIELD_BITS < IN_CATEGORY))
-            shared, square = shared + product, square + (weight / UNIT * idf) ** 2
+            weight, own_weight = entries[at, 1], int(dense[entries[at, 0]])
+            idf = _idf(counts[entries[at, 0], FREQUENCY], size)
+            product, field = idf * idf * weight * own_weight, max(field, weight & FIELD_BITS)
+            shared, square = shared + product, square + (weight * idf) ** 2
+            if min(weight & FIELD_BITS, own_weight & FIELD_BITS) >= IN_CATEGORY:
+                categories += idf
+            else:
+                word = max(word, product)
         norm = np.sqrt(square * own_square)
-        cosine = shared / norm
-        if cosine - min(word / norm, _ONE_WORD) > least and cosine * weights[example] > most:
-            best, most = example, cosine * weights[example]
+        chance = shared if min(field, own_field) >= IN_CATEGORY and not categories else word
+        alike = (
+            categories > _RARE_CATEGORIES or shared / norm - min(chance / norm, _CHANCE) > _ALIKE
+        )
+        if (alike or not only_alike) and shared / norm * weights[example] > most:
+            best, most = example, shared / norm * weights[example]
     for term in own[:, 0]:
         dense[term] = 0
     return best

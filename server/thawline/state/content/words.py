@@ -119,7 +119,7 @@ class Analyzer:
                 break
             words = self.words(text)
             terms = list(islice(self._terms(words), room))
-            room -= len(terms)
+            room -= max(len(terms), len(text) // 4, 4)
             scale = share * share / len(texts) / (sum(mass for _, mass in terms) or 1)
             held_in = IN_CATEGORY if field == CATEGORY and len(words) > 1 else field
             for term, mass in terms:
@@ -158,8 +158,9 @@ def hashed(term: str) -> int:
 
 def _fold(text: str) -> str:
     if not text.isascii():
-        text = unicodedata.normalize("NFKD", text.replace("’", "'"))[: 3 * len(text)]
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", text))
+        most = len(text) * 5 // 4 + 8  # one ligature can decompose into 18 letters
+        text = unicodedata.normalize("NFKD", text.replace("’", "'"))[: 3 * most]
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", text))[:most]
     return text.casefold()
 
 
