@@ -56,7 +56,7 @@ class _Child:
 
 def _serve() -> None:
     function = None
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         arguments, result = pickle.load(sys.stdin.buffer), None
         if function is None:
             function = arguments[0](*arguments[1:])

@@ -63,7 +63,7 @@ def _nearest(
     postings, sums = np.empty((_POSTINGS, 2), np.int32), inverted[3]
     items, found, left, mass = np.empty(_POSTINGS + 1, np.uint32), 0, _POSTINGS, 1 / UNIT**2
     # Terms share the budget by weight. Rare ones go first, and leave the rest to common ones.
-    for at in top_k(-1.0 * forward[4][:, FREQUENCY][terms], len(terms)):
+    for at in top_k((-forward[4][:, FREQUENCY][terms]).astype(np.float64), len(terms)):
         weight, square = np.float32(weights[at]), weights[at] ** 2
         share = int(left * square / max(mass, square))
         read = read_postings(forward, inverted, terms[at], postings[:share])

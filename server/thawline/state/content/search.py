@@ -4,13 +4,13 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache
 
 from thawline.domain.log import Item
-from thawline.plugin import Floats, Ints, Matches, Vectors
+from thawline.plugin import Floats, Ints, Matches
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.state.content.phrases import Phrase, parse
 from thawline.state.content.terms import TermIndex
@@ -28,7 +28,7 @@ _WEAK = 0.3
 _CHARACTERS = 4_000  # read of a request's interests
 _CELLS = 25_000_000  # items × terms, which bounds the work on a large catalogue
 _CACHE_BYTES = 16 << 20
-_Value = TypeVar("_Value", list[Phrase], tuple[Ints, Floats], Ints, Vectors)
+_Value = TypeVar("_Value")
 
 
 class PhraseSearch:
@@ -57,7 +57,7 @@ class PhraseSearch:
             with self._lock:
                 if size <= _CACHE_BYTES:
                     self._cache[key] = value, size
-        return value
+        return cast(_Value, value)
 
     def _phrases(self, texts: Sequence[str], negated: bool) -> Iterator[Phrase]:
         characters, cells = _CHARACTERS, _CELLS

@@ -82,7 +82,7 @@ class TermIndex:
 
     def _fitted(self, hashes: Entries) -> Ints:
         """Term numbers, or -1 for a hash that the fit did not meet."""
-        first, last = (self._fitted_hashes.searchsorted(hashes, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, last = (self._fitted_hashes.searchsorted(hashes, side) for side in ("left", "right"))
         return np.where(first < last, first, -1)
 
 

@@ -110,7 +110,8 @@ def _centres(vectors: Vectors) -> Vectors:
     count = min(_CLUSTERS, max(round((len(vectors) / 4) ** 0.5), 2))
     guess = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
     centres: Vectors = kmeans(vectors, guess, thresh=1e-3)[0]
-    return centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), np.float32(1e-9))
+    centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
+    return centres
 
 
 @compiled
