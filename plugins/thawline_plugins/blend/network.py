@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thawline.plugin import Ints, Vectors, compiled_in_place
+from thawline_plugins.shared.adam import Adam
 
 _HIDDEN = 16
 _BATCH = 32
@@ -13,9 +14,9 @@ _EPOCHS = 12
 _FEWEST_STEPS = 400
 _WARM_UP_STEPS = 20
 _RATE = 0.02
-_MOST_STRETCH = 3
-_PULLS = 5.0, 10.0, 0.0, 10.0
-"""How hard each array of a `Network` is drawn to the prior, against the loss summed over all
+_MAX_SCALE = 3
+_L2 = 5.0, 10.0, 0.0, 10.0
+"""The L2 penalty towards the prior for each array of a `Network`, against the loss summed over all
 requests. So a small log gets a nearly linear model, and a large one the whole network."""
 
 
@@ -27,7 +28,7 @@ class Network(NamedTuple):
 
     def hidden(self, features: Vectors) -> Vectors:
         hidden: Vectors = features.dot(self.inner)
-        _rectify(hidden, self.bias)
+        _relu(hidden, self.bias)
         return hidden
 
     def scores(self, features: Vectors) -> Vectors:
@@ -36,7 +37,7 @@ class Network(NamedTuple):
 
 
 @compiled_in_place
-def _rectify(hidden: Vectors, bias: Vectors) -> None:
+def _relu(hidden: Vectors, bias: Vectors) -> None:
     for row in range(len(hidden)):
         for unit in range(len(bias)):
             hidden[row, unit] = max(hidden[row, unit] + bias[unit], np.float32(0))
@@ -45,16 +46,16 @@ def _rectify(hidden: Vectors, bias: Vectors) -> None:
 def train(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
     """`chosen` is the row of each list that its user picked, and `prior` a linear first guess."""
     together = np.concatenate(lists)
-    centre, spread = together.mean(axis=0), together.std(axis=0)
-    varies = spread > 1e-4
-    scale = varies / np.maximum(spread, 1 / _MOST_STRETCH)
-    standard = [(each - centre) * scale for each in lists]
+    mean, std = together.mean(axis=0), together.std(axis=0)
+    varies = std > 1e-4
+    scale = varies / np.maximum(std, 1 / _MAX_SCALE)
+    standard = [(each - mean) * scale for each in lists]
     start = (prior / np.where(varies, scale, 1)).astype(np.float32)
     network = _descend(standard, chosen, start, seed)
     # The standardising is folded into the weights, so that a request need not repeat it.
     inner = network.inner * scale[:, None]
     linear = np.where(varies, network.linear * scale, prior)
-    return Network(linear, inner, network.bias - centre @ inner, network.outer)
+    return Network(linear, inner, network.bias - mean @ inner, network.outer)
 
 
 def _descend(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
@@ -63,16 +64,13 @@ def _descend(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) 
     inner = rng.standard_normal((len(prior), _HIDDEN), np.float32) / np.float32(len(prior) ** 0.5)
     network = Network(prior.copy(), inner, *np.zeros((2, _HIDDEN), np.float32))
     anchors = prior, *map(np.zeros_like, network[1:])
-    means, squares = ([np.zeros_like(each) for each in network] for _ in range(2))
+    optimiser = Adam(network)
     for step in range(1, steps + 1):
         batch = rng.integers(len(lists), size=_BATCH)
         gradients = _gradients(network, [lists[at] for at in batch], chosen[batch])
-        rate = _RATE * min(step / _WARM_UP_STEPS, 1 - step / steps)
-        for at, (weights, anchor) in enumerate(zip(network, anchors, strict=True)):
-            gradient = gradients[at] + (weights - anchor) * (_PULLS[at] / len(lists))
-            means[at] += 0.1 * (gradient - means[at])
-            squares[at] += max(0.01, 1 / step) * (gradient**2 - squares[at])
-            weights -= rate * means[at] / (np.sqrt(squares[at]) + 1e-6)
+        for gradient, weights, anchor, l2 in zip(gradients, network, anchors, _L2, strict=True):
+            gradient += (weights - anchor) * (l2 / len(lists))
+        optimiser.step(gradients, _RATE * min(step / _WARM_UP_STEPS, 1 - step / steps))
     return network
 
 

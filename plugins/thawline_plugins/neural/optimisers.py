@@ -1,4 +1,4 @@
-"""Update rules. `pace` scales the rate, and follows the schedule.
+"""Optimisers. `pace` is the schedule's factor on the learning rate.
 
 Those of `torch.optim` would load torch's compiler, which takes longer than a small fit, and its
 Muon needs bfloat16.
@@ -9,24 +9,21 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-_MOMENTUM, _MEMORY = 0.9, 0.99
+from thawline_plugins.shared import adam
+from thawline_plugins.shared.adam import BETA1, BETA2
 
 
 class Adam:
-    def __init__(self, weights: Iterable[Tensor], rate: float) -> None:
-        self._moments = [(w, torch.zeros_like(w), torch.zeros_like(w)) for w in weights]
-        self._rate, self._steps = rate, 0
+    """The shared Adam, on the gradients that autograd leaves in `.grad`."""
 
-    @torch.no_grad()
+    def __init__(self, weights: Iterable[Tensor], rate: float) -> None:
+        self._weights, self._rate = list(weights), rate
+        self._adam = adam.Adam(weight.detach() for weight in self._weights)
+
     def step(self, pace: float) -> None:
-        self._steps += 1
-        for weight, mean, square in self._moments:
-            gradient, weight.grad = weight.grad, None
-            if gradient is not None:
-                mean.lerp_(gradient, 1 - _MOMENTUM)
-                square.lerp_(gradient.square(), 1 - _MEMORY)
-                spread = (square / (1 - _MEMORY**self._steps)).sqrt() + 1e-6
-                weight.addcdiv_(mean, spread, value=-pace * self._rate)
+        self._adam.step([weight.grad for weight in self._weights], pace * self._rate)
+        for weight in self._weights:
+            weight.grad = None
 
 
 class Muon:
@@ -44,8 +41,8 @@ class Muon:
         for weight, mean in self._means:
             gradient, weight.grad = weight.grad, None
             assert gradient is not None
-            mean.lerp_(gradient, 1 - _MOMENTUM)
-            direction = self._orthogonal(gradient.lerp(mean, _MOMENTUM))
+            mean.lerp_(gradient, 1 - BETA1)
+            direction = self._orthogonal(gradient.lerp(mean, BETA1))
             weight.mul_(1 - rate * self._decay).sub_(direction, alpha=rate)
 
     def _orthogonal(self, x: Tensor) -> Tensor:
@@ -66,11 +63,11 @@ class RowRmsProp:
     @torch.no_grad()
     def step(self, rows: Tensor, values: Tensor, pace: float) -> None:
         assert values.grad is not None
-        squares = self._squares[rows].lerp(values.grad.square().mean(1, True), 1 - _MEMORY)
+        squares = self._squares[rows].lerp(values.grad.square().mean(1, True), 1 - BETA2)
         steps = self._steps[rows] + 1
         self._squares[rows], self._steps[rows] = squares, steps
-        spread = (squares / (1 - _MEMORY**steps)).sqrt()
+        rms = (squares / (1 - BETA2**steps)).sqrt()
         rate = pace * self._rate
         # Without the mean, an item that was only ever a random negative would take full steps.
-        change = values.grad * (-rate / (spread + spread.mean() + 1e-9))
+        change = values.grad * (-rate / (rms + rms.mean() + 1e-9))
         self._table.index_copy_(0, rows, change.add_(values, alpha=1 - rate * self._decay))
