@@ -9,6 +9,15 @@ import numpy as np
 
 from thawline.plugin import Options, Ranking, Strategy
 
+BROKEN = {
+    "unstorable": "cannot be stored",
+    "unloadable": "does not load: ValueError: told not to load",
+    "writing": "does not load: ValueError: .*read-only",
+    "nan": "NaN",
+    "unanswering": "raised or timed out",
+}
+"""Orders that let `Follower`'s fit return, with the cause that must then be reported."""
+
 
 def spec(name, **options):
     pairs = {"plugin": f"support.trainees:{name}", **options}
@@ -45,16 +54,27 @@ class Follower(Strategy):
         np.add.at(counts, (items[:-reach][same], items[reach:][same]), 1)
         readers = {events.user_ids[user] for user in users.tolist()}
         return {
-            "counts": -counts if order == "nonsense" else counts,
+            "counts": counts * {"nonsense": -1, "nan": np.nan}.get(order, 1),
+            "order": order,
             "readers": sorted(readers.union(data.previous["readers"] if data.previous else ())),
             "fits": data.previous["fits"] + 1 if data.previous else 1,
             "odd": {1, 2} if order == "unstorable" else None,
         }
 
     def load(self, state):
-        self.counts = state["counts"]
+        self.counts, self.order = state["counts"], state["order"]
+        if self.order == "unloadable":
+            raise ValueError("told not to load")
+        if self.order == "writing":
+            self.counts += 1
+        if self.order == "crash on load":
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def recommend(self, query):
+        if self.order == "unanswering" or (self.order == "flaky" and query.history.count == 7):
+            raise ValueError("told not to answer")
+        if self.order == "silent":
+            return Ranking.empty()
         last = query.history.items[-1:]
         if not len(last) or last[0] >= len(self.counts):
             return Ranking.empty()
@@ -87,8 +107,8 @@ class Online(Latest):
     load = Strategy.load
 
 
-class Pupil(Strategy):
-    """Keeps what it was taught with."""
+class Recorder(Strategy):
+    """Keeps a summary of its examples."""
 
     inline = True
     needs_sources = True

@@ -8,31 +8,22 @@ from support.trainees import spec
 from thawline import config as configs
 from thawline.store import ModelStore
 from thawline.training import fitting, trainer
-from thawline.training.process import Failure
+from thawline.training.process import Failure, InProcess
 
 
-class InProcess:
+class Catching(InProcess):
     """Saves a spawn in tests that are not about processes."""
-
-    def __init__(self, subject):
-        self._subject = subject
 
     def call(self, seconds, method, *arguments):
         try:
-            return getattr(self._subject, method)(*arguments)
+            return super().call(seconds, method, *arguments)
         except ValueError as error:
             raise Failure.of(error) from error
-
-    def tell(self, method, *arguments):
-        self.call(0, method, *arguments)
-
-    def close(self):
-        pass
 
 
 @pytest.fixture
 def in_process(monkeypatch):
-    monkeypatch.setattr(fitting, "Process", InProcess)
+    monkeypatch.setattr(fitting, "Process", Catching)
 
 
 @pytest.fixture

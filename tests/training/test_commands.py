@@ -24,7 +24,10 @@ def test_train_says_what_failed(site, in_process, monkeypatch, capsys):
     monkeypatch.setattr(os, "nice", lambda _: 0)
     train()
     assert "Version 1 (1,800 events" in capsys.readouterr().out
-    for order, message in (("raise", "could not fit next"), ("nonsense", "held-out check")):
+    for order, message in (
+        ("raise", "next failed: ValueError: told to fail"),
+        ("nonsense", "held-out check"),
+    ):
         site.models.pin(1)
         site.orders.write_text(order)
         with pytest.raises(ThawlineError, match=message):

@@ -31,7 +31,7 @@ class ReadsAhead(Protocol):
 def leaks(protocol):
     rows = walks(EVENTS)
     other = rows[:-REWRITTEN] + [(user, "i7", time) for user, _, time in rows[-REWRITTEN:]]
-    placements = trial.contestants(CONFIG, "default", (), rerank=False, slow=False)
+    placements = trial.placements_to_score(CONFIG, "default", (), rerank=False, slow=False)
     first, second = (
         trial.run(CONFIG, log_of(r), protocol, placements).lists for r in (rows, other)
     )

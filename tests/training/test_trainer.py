@@ -2,7 +2,7 @@ import pytest
 
 from support.logs import fill, walks
 from support.stores import open_store, write
-from support.trainees import spec
+from support.trainees import BROKEN, spec
 from thawline.domain import clock
 from thawline.domain.clock import DAY
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART
@@ -80,28 +80,28 @@ def test_changed_options_start_afresh_and_go_live(site):
     assert version.live and site.state(version)["fits"] == 2
 
 
-@pytest.mark.parametrize("order", ["raise", "unstorable"])
-def test_a_failed_fit_is_carried_over_with_its_parent(site, order):
-    site.configure("parent", parent=spec("Pupil", sources=["next"]))
+@pytest.mark.parametrize("order", ["raise", *BROKEN])
+def test_a_failed_fit_is_carried_over_with_what_rests_on_it(site, order):
+    site.configure("top", top=spec("Recorder", sources=["next"]))
     first = site.train()
     fill(site.store, walks(50, first=1_800))
     site.orders.write_text(order)
     second = site.train()
     assert second.live and second.report["fits"]["next"]["error"]
-    assert [second.parts[name] == first.parts[name] for name in ("next", "parent", "latest")] == [
+    assert [second.parts[name] == first.parts[name] for name in ("next", "top", "latest")] == [
         *(True, True, False)
     ]
     assert second.report["fits"]["next"]["carried_from"] == first.number
 
 
-def test_parents_learn_from_their_own_routes_with_their_sources_fitted(site):
+def test_composites_learn_from_their_own_routes_with_their_sources_fitted(site):
     routes = '[{ name = "a", below = 10, use = "cold" }, { name = "b", use = "mature" }]'
     site.configure(
         "latest",
         extra=f"feed = {{ routes = {routes} }}",
-        inner=spec("Pupil", sources=["next"]),
-        cold=spec("Pupil", sources=["inner"]),
-        mature=spec("Pupil", sources=["next"]),
+        inner=spec("Recorder", sources=["next"]),
+        cold=spec("Recorder", sources=["inner"]),
+        mature=spec("Recorder", sources=["next"]),
     )
     version = site.train()
     cold, mature = site.state(version, "cold"), site.state(version, "mature")
@@ -111,7 +111,7 @@ def test_parents_learn_from_their_own_routes_with_their_sources_fitted(site):
 
 def test_training_never_calls_an_llm(site, tmp_path):
     llm = spec("Caller", sources=["next"], calls=str(tmp_path / "calls"))
-    site.configure("top", llm=llm, top=spec("Pupil", sources=["llm"]))
+    site.configure("top", llm=llm, top=spec("Recorder", sources=["llm"]))
     version = site.train()
     assert not (tmp_path / "calls").exists()
     assert {"llm", "top"} <= version.parts.keys()

@@ -53,13 +53,15 @@ def evaluate(
     from thawline.training.reading import read_log
 
     settings = load_config(config)
-    placements = trial.contestants(settings, placement, strategy, rerank, sample is not None)
+    placements = trial.placements_to_score(
+        settings, placement, strategy, rerank, sample is not None
+    )
     if repeats is not None:
         placements = {n: p.model_copy(update={"repeats": repeats}) for n, p in placements.items()}
     with Store.open(settings.storage) as store:
         log = read_log(store, settings.events)
     protocol = Protocol(split, same_time, validation)
-    result = trial.run(settings, log, protocol, placements, budget, sample, count, tell)
+    result = trial.run(settings, log, protocol, placements, budget, sample, count, progress)
     report = result.report()
     if json:
         print(jsonlib.dumps(report, indent=2))
@@ -75,5 +77,5 @@ def evaluate(
         console.print(f"\nwarning: {name} raised or timed out {failures:,} times")
 
 
-def tell(step: str) -> None:
+def progress(step: str) -> None:
     print(step, file=sys.stderr)

@@ -73,7 +73,7 @@ def describe(version: "Version", models: "ModelStore") -> None:
     console.print()
     print_table(
         ["part", "seconds", ""],
-        [[name, f"{fit['seconds']:.1f}", _outcome(fit)] for name, fit in report["fits"].items()],
+        [[name, f"{fit['seconds']:.1f}", _fit_notes(fit)] for name, fit in report["fits"].items()],
     )
     if report["requests"]:
         console.print()
@@ -86,7 +86,7 @@ def describe(version: "Version", models: "ModelStore") -> None:
         console.print(f"Version {pinned} is pinned, and serves until `thawline models unpin`.")
 
 
-def _outcome(fit: dict[str, object]) -> str:
+def _fit_notes(fit: dict[str, object]) -> str:
     failed = fit["error"] and f"failed: {fit['error']}"
     carried = fit["carried_from"] and f"carried over from version {fit['carried_from']}"
     return "; ".join(str(note) for note in (failed, carried) if note)

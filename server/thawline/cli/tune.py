@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from thawline.cli.evaluate import Strategies, tell
+from thawline.cli.evaluate import Strategies, progress
 from thawline.cli.shared import ConfigPath, console, load_config
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def tune(
     settings = load_config(config)
     with Store.open(settings.storage) as store:
         log = read_log(store, settings.events)
-    advice = tuner.tune(settings, log, Protocol(split), placement, strategy, budget, tell)
+    advice = tuner.tune(settings, log, Protocol(split), placement, strategy, budget, progress)
     for line in _findings(advice):
         console.print(f"# {line}")
     console.print("\n" + advice.toml(placement, settings.placements[placement]))

@@ -22,7 +22,7 @@ class TrainingSettings(Settings):
     forget_within: Duration = 7 * DAY
     """No model that learnt from an erased user is kept for longer than this after the erasure."""
     held_out: int = Field(12_000, ge=100)
-    """The most requests that are replayed to teach blends and to check a new model."""
+    """The most requests that are replayed to train blends and to check a new model."""
     tolerance: float = Field(0.1, ge=0, le=1)
     """A model stays out of service if it surely loses more than this share of held-out NDCG."""
     keep: int = Field(5, ge=1)

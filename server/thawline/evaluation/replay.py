@@ -1,4 +1,4 @@
-"""The one walk through held-out events, for evaluation, teaching, checking and tuning."""
+"""The one walk through held-out events, for evaluation, training examples, checks and tuning."""
 
 import asyncio
 import math
@@ -16,6 +16,7 @@ from thawline.evaluation.splits import Split
 from thawline.pipeline import Engine, Request, RequestContext, registry
 from thawline.pipeline.recommend import compose, queries_for, rank
 from thawline.plugin import Events, Example, Flags, Ints, Query, Ranking, Strategy
+from thawline.plugin.arrays import NO_ITEMS
 from thawline.state import User
 
 _STEP = 50
@@ -38,10 +39,15 @@ class Step:
         self._contexts: dict[object, list[RequestContext]] = {}
 
     async def shown(self, placement: Placement) -> list[Ints]:
-        """The lists that the placement would serve, outside any experiment."""
+        """What the placement would serve outside any experiment, unless no strategy had a part."""
         contexts = [context.under(placement) for context in self._shared(placement)]
         await compose(contexts)
-        return [context.ranking.items for context in contexts]
+        return [
+            each.ranking.items
+            if any(each.rankings.get(name, True) for name in (each.route.use, *placement.fallback))
+            else NO_ITEMS
+            for each in contexts
+        ]
 
     async def examples(self, placement: Placement, strategy: str, wanted: Flags) -> list[Example]:
         """What a strategy with sources is asked, for the rows of the future that are `wanted`."""

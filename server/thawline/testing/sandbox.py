@@ -1,8 +1,6 @@
 """A whole recommender in memory."""
 
 import asyncio
-import io
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,17 +8,16 @@ import numpy as np
 
 from thawline import config as configs
 from thawline.domain.clock import DAY, MINUTE
-from thawline.domain.log import Entries, Item, LoggedEvent
-from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
+from thawline.domain.log import Entries, Item, LoggedEvent, StoredUser
+from thawline.domain.model import Part
 from thawline.domain.records import CLICK, EMPTY
-from thawline.pipeline import Answer, Engine, Request, RequestContext, recommend, registry
-from thawline.pipeline.host import LocalHost
-from thawline.pipeline.recommend import queries_for
-from thawline.plugin import Events, Example, State, TrainingData
-from thawline.state import Catalogue, User
-from thawline.state.content import ContentIndex
-from thawline.state.interests import Interests
-from thawline.state.users import step
+from thawline.evaluation.splits import Protocol
+from thawline.pipeline import Answer, Engine, Request, RequestContext, recommend
+from thawline.state import User
+from thawline.store import EventColumns
+from thawline.training.fitting import BrokenPlugins, InProcessFitter, as_stored
+from thawline.training.plan import plan
+from thawline.training.reading import log_of
 
 START = 20_000 * DAY
 
@@ -37,7 +34,7 @@ class Sandbox:
         self.events: list[LoggedEvent] = []
         self.parts: dict[str, Part] = {}
         self._snapshots: dict[str, Part] = {}
-        self._profiles: dict[str, dict[str, Any]] = {}
+        self._profiles: dict[str, StoredUser] = {}
         self._position = 0
         self._runner = asyncio.Runner()
         self.engine = Engine(self.config, [], {}, seed=seed)
@@ -57,8 +54,8 @@ class Sandbox:
         self.engine.apply(Entries(self._position, self._position, items=[item]), {})
 
     def profile(self, user_id: str, interests: tuple[str, ...] = (), **profile: Any) -> None:
-        self._profiles[user_id] = {"profile": profile, "interests": interests}
-        user = self.user(user_id)._replace(**self._profiles[user_id])
+        self._profiles[user_id] = StoredUser(user_id, user_id, profile, interests)
+        user = self.user(user_id)._replace(profile=profile, interests=interests)
         self.engine.state.users.put(user_id, user)
 
     def event(
@@ -82,8 +79,8 @@ class Sandbox:
         self._apply(self.events[-1:])
 
     def user(self, user_id: str) -> User:
-        new = User.unknown(user_id)._replace(**self._profiles.get(user_id, {}))
-        return self.engine.state.users.get(user_id) or new
+        stored = self._profiles.get(user_id) or StoredUser(user_id, user_id)
+        return self.engine.state.users.get(user_id) or User.of(stored, self.config.events)
 
     def recommend(self, user_id: str = "", **fields: Any) -> Answer:
         """Takes the fields of `RecommendRequest`."""
@@ -101,28 +98,21 @@ class Sandbox:
         return self._runner.run(recommend(contexts))
 
     def fit(self, seconds: float = 1.0) -> None:
-        """Fit every plugin in use, store what it returns as a model folder would, and restart.
+        """Fit every plugin in use as `thawline train` does, with `seconds` for each, and restart.
 
-        A strategy with sources gets each user's last liked item as its examples.
+        A strategy with sources gets the newest fifth of the events as its examples.
         """
-        items, content = list(self.items.values()), self.config.content
-        self._snapshots.clear()
-        vectors = _stored(ContentIndex.fit(content, items))
-        self.parts[CONTENT_PART] = Part(vectors, self._position, registry.digest(content))
-        catalogue = Catalogue(items, content, vectors)
-        tastes = _stored(Interests.fit(self._columns(), catalogue))
-        self.parts[INTERESTS_PART] = Part(tastes, self._position, "")
-        for name, spec in self.config.plugins_in_use().items():
-            data = TrainingData(
-                self._columns(),
-                seconds,
-                self.seed,
-                self.parts[name].state if name in self.parts else None,
-                {user_id: stated["profile"] for user_id, stated in self._profiles.items()},
-                examples=self._examples(name) if spec.sources else (),
-            )
-            state = registry.create(self.config, name, catalogue, LocalHost()).fit(data)
-            self.parts[name] = Part(_stored(state), self._position, registry.digest(spec))
+        log = log_of(self._columns(), self.config.events, list(self.items.values()), self._profiles)
+        held = None
+        if any(
+            each.sources and each.plugin.defines("fit") for each in self.engine.plugins.values()
+        ):
+            held = plan(self.config, log, Protocol(), seconds, fewest=1)
+        fitter = InProcessFitter(self.config, log, held and held.unchecked(), seconds, self.seed)
+        fitter.before_cut({name: part.state for name, part in self.parts.items()})
+        if errors := fitter.catch_up().errors:
+            raise BrokenPlugins(errors)
+        self.parts, self._snapshots = fitter.fitted.parts, {}
         self.restart()
 
     def snapshot(self) -> None:
@@ -130,7 +120,7 @@ class Sandbox:
         for name, runner in self.engine.plugins.items():
             if runner.ready and runner.plugin.defines("snapshot"):
                 part = self._runner.run(runner.snapshot())
-                self._snapshots[name] = part._replace(state=_stored(part.state))
+                self._snapshots[name] = part._replace(state=as_stored(part.state))
 
     def restart(self, batch: int = 1_000) -> None:
         """Load the model into new plugins, and follow the log in stretches of `batch` events."""
@@ -149,53 +139,21 @@ class Sandbox:
         users = {event.user_id: self.user(event.user_id) for event in events}
         self.engine.apply(Entries(events[-1].position, self._position, events=events), users)
 
-    def _columns(self) -> Events:
+    def _columns(self) -> EventColumns:
         events = sorted(self.events, key=lambda event: event.time)
         user_ids, users = np.unique([event.user_id for event in events], return_inverse=True)
         type_names, types = np.unique([event.type for event in events], return_inverse=True)
-        steps = [step(self.config.events, e.item, e.time, e.type, e.value) for e in events]
-        items, times, weights, ratings, _ = np.array(steps, np.float64).reshape(-1, 5).T.copy()
-        return Events(
-            users,
-            items.astype(np.int64),
-            times.astype(np.int64),
-            weights,
-            ratings,
-            types,
-            np.arange(len(events)),
+        return EventColumns(
+            self._position,
+            np.array([event.position for event in events], np.int64),
+            users.astype(np.int32),
+            np.array([event.item for event in events], np.int32),
+            np.array([event.time for event in events], np.int64),
+            types.astype(np.int32),
+            np.array([event.value for event in events], np.float64),
+            np.arange(1, len(events) + 1, dtype=np.int32),
+            np.array([bool(event.request_id) for event in events], np.bool_),
             user_ids.tolist(),
             type_names.tolist(),
-            [event.context for event in events],
-            np.array([bool(event.request_id) for event in events], np.bool_),
+            [EMPTY, *(event.context for event in events)],
         )
-
-    def _examples(self, name: str) -> list[Example]:
-        self.restart()
-        examples = []
-        for user_id in dict.fromkeys(event.user_id for event in self.events):
-            history = self.user(user_id).history
-            if len(history.items):
-                steps = zip(history.items, history.times, history.weights, strict=True)
-                earlier = history.of([(*signs, np.nan, True) for signs in steps][:-1])
-                user = self.user(user_id)._replace(history=earlier)
-                placement = self.config.placements["default"]
-                context = RequestContext(
-                    self.engine, Request(user_id), user, self.now, placement=placement
-                )
-                (query,) = self._runner.run(queries_for([context.begin()], name))
-                examples.append(Example(query, int(history.items[-1])))
-        return examples
-
-
-def _stored(state: State) -> State:
-    """A state as it comes back from disk."""
-
-    def stored(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            np.save(file := io.BytesIO(), value, allow_pickle=False)
-            array = np.load(io.BytesIO(file.getvalue()))
-            array.flags.writeable = False
-            return array
-        return value if isinstance(value, bytes) else json.loads(json.dumps(value))
-
-    return {key: stored(value) for key, value in state.items()}

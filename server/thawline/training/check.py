@@ -1,7 +1,7 @@
 """The held-out check that a new model must pass to go live.
 
 Both models are scored on the same requests, so that a hard day counts against neither. The live
-model would know the answers to those that it has learnt from, so for them its own check stands in.
+model has been fitted on some of them, so for those it gets the scores from its own check.
 """
 
 from collections.abc import Mapping
@@ -21,9 +21,13 @@ from thawline.store import Version
 from thawline.training.fitting import Fitter
 from thawline.training.plan import Plan
 from thawline.training.process import Failure
+from thawline.training.smoke_test import failing
 
 CHECK_PART = "_check"
 """The positions of the events that a version was checked on, and each strategy's NDCG on them."""
+
+CHECK_DIGEST = "own lists"
+"""Names the way of scoring, since scores that were made in another way cannot be compared."""
 
 _POSITIONS = "_positions"
 _LONGEST_CATCH_UP = 20_000
@@ -48,17 +52,14 @@ def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) 
     """`live` is None where a new model is needed whatever it scores."""
     if plan is None:
         return Verdict(True, "there are too few events for a held-out check")
-    placements = {
-        name: alone(audience.placement, name)
-        for name, audience in plan.audiences.items()
-        if fitter.fitted.errors.keys().isdisjoint(config.with_sources([name]))
-    }
+    placements = {n: alone(plan.traffic[n].placement, n) for n in fitter.working(plan.traffic)}
     try:
-        lists = fitter.check(placements)
+        lists = fitter.replay(placements, plan.check_rows)
     except Failure as failure:
         return Verdict(live is None, f"the held-out check did not finish: {failure}")
+    fitter.fitted.errors |= failing(lists.failures, len(lists.rows))
     serving = {name for _, each in config.all_placements() for name in each.strategies}
-    judged = {name: placement for name, placement in placements.items() if name in serving}
+    judged = {name: placements[name] for name in fitter.working(placements) if name in serving}
     ours = {name: _served(lists, plan, name) for name in judged}
     passed, reason = True, "there is no usable model to compare it with"
     if live:
@@ -72,7 +73,7 @@ def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) 
 def _compare(
     ours: Mapping[str, Floats], theirs: Mapping[str, Floats], lists: Lists, keep: float, live: Live
 ) -> tuple[bool, str]:
-    rival, losses, compared = f"version {live.version.number}", [], False
+    baseline, losses, compared = f"version {live.version.number}", [], False
     for name in ours:
         margins = ours[name] - keep * theirs[name]
         margin, both = metrics.mean(margins, lists.users), ~np.isnan(margins)
@@ -82,13 +83,16 @@ def _compare(
                 new, old = ours[name][both].mean(), theirs[name][both].mean()
                 losses.append(f"{name} scores {new:.4f} against {old:.4f}")
     if losses:
-        return False, f"its NDCG is below {rival}'s: {'; '.join(losses)}"
-    return True, f"it holds up against {rival}" if compared else f"{rival} could not be compared"
+        return False, f"its NDCG is below {baseline}'s: {'; '.join(losses)}"
+    return (
+        True,
+        f"it holds up against {baseline}" if compared else f"{baseline} could not be compared",
+    )
 
 
 def _served(lists: Lists, plan: Plan, name: str) -> Floats:
     """NDCG, or NaN for a user whom the routes send elsewhere."""
-    return np.where(plan.audiences[name].rows[lists.rows], lists.ndcg(name), np.nan)
+    return np.where(plan.traffic[name].rows[lists.rows], lists.ndcg(name), np.nan)
 
 
 def _live_scores(
@@ -96,14 +100,15 @@ def _live_scores(
 ) -> dict[str, Floats]:
     positions = plan.split.future.positions[lists.rows]
     scores = {name: np.full(len(positions), np.nan) for name in judged}
-    record = live.parts[CHECK_PART].state if CHECK_PART in live.parts else {}
+    stored = live.parts.get(CHECK_PART)
+    record = stored.state if stored and stored.digest == CHECK_DIGEST else {}
     for name in scores.keys() & record.keys():
         _, now, then = np.intersect1d(positions, record[_POSITIONS], return_indices=True)
         scores[name][now] = record[name][then]
     if len(unseen := np.flatnonzero(positions > live.version.position)):
         parts = {name: _renumbered(part, plan) for name, part in live.parts.items()}
         with suppress(Failure):  # a live model that cannot answer is no bar to a new one
-            answered = fitter.challenge(parts, judged, lists.rows[unseen])
+            answered = fitter.replay(judged, lists.rows[unseen], parts)
             for name in judged:
                 scores[name][unseen[: len(answered.rows)]] = _served(answered, plan, name)
     return scores

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from thawline.domain.errors import MissingExtra, Unavailable
-from thawline.training.process import Failure, Outcome
+from thawline.training.process import CallResult, Failure
 
 
 class Cluster:
@@ -29,7 +29,7 @@ class Cluster:
 
     def map(
         self, subject: object, method: str, jobs: Sequence[Any], seconds: float
-    ) -> list[Outcome]:
+    ) -> list[CallResult]:
         """Call a method on copies of `subject`, once for each job, allowing each some seconds."""
         ray = self._ray
         shared = ray.put(pickle.dumps(subject))  # as bytes, or Ray would make its arrays read-only
@@ -39,17 +39,17 @@ class Cluster:
         _, late = ray.wait(calls, num_returns=len(calls), timeout=limit)
         for call in late:
             ray.cancel(call, force=True)
-        stopped = Outcome(None, limit, str(Failure.late(limit)))
-        return [stopped if call in late else self._outcome(call) for call in calls]
+        stopped = CallResult(None, limit, str(Failure.late(limit)))
+        return [stopped if call in late else self._result(call) for call in calls]
 
-    def _outcome(self, call: object) -> Outcome:
+    def _result(self, call: object) -> CallResult:
         try:
-            outcome: Outcome = self._ray.get(call)
+            result: CallResult = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
-            return Outcome(None, 0.0, str(Failure.of(getattr(error, "cause", error))))
-        return outcome
+            return CallResult(None, 0.0, str(Failure.of(getattr(error, "cause", error))))
+        return result
 
 
-def _call(subject: bytes, method: str, job: object) -> Outcome:
+def _call(subject: bytes, method: str, job: object) -> CallResult:
     started = time.monotonic()
-    return Outcome(getattr(pickle.loads(subject), method)(job), time.monotonic() - started, "")
+    return CallResult(getattr(pickle.loads(subject), method)(job), time.monotonic() - started, "")

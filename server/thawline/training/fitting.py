@@ -4,21 +4,26 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
 
 from thawline.config import Config, Placement
+from thawline.domain.errors import ThawlineError
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.evaluation.lists import Lists
 from thawline.evaluation.log import Log
 from thawline.pipeline import registry
 from thawline.plugin import Ints, State
+from thawline.store.parts import load_part, save_part
 from thawline.training.cluster import Cluster
+from thawline.training.fit_worker import FitWorker, Job, depth
 from thawline.training.plan import SECONDS_PER_REQUEST, Plan
-from thawline.training.process import Failure, Outcome, Process
+from thawline.training.process import CallResult, Failure, InProcess, Process
 from thawline.training.schedule import digests
-from thawline.training.workshop import Job, Workshop, depth
 
-Tell = Callable[[str], None]
+Progress = Callable[[str], None]
 
 _SECONDS_PER_EVENT = 0.001
 _LEAST_SECONDS = 2.0
@@ -26,6 +31,11 @@ _QUICK_SHARE = 0.1
 _REPLAY_SHARE = 0.1
 _BEFORE_CUT_SHARE = 0.7
 _OVERRUN = 1.5
+
+
+class BrokenPlugins(ThawlineError):
+    def __init__(self, errors: Mapping[str, str]) -> None:
+        super().__init__("\n".join(f"{name} failed: {cause}" for name, cause in errors.items()))
 
 
 @dataclass
@@ -36,19 +46,19 @@ class Fitted:
 
 
 class Fitter:
-    """Call `before_cut`, then any checks, then `catch_up`."""
+    """Call `before_cut`, then any replays, then `catch_up`."""
 
     def __init__(
-        self, config: Config, log: Log, plan: Plan | None, seconds: float, tell: Tell
+        self, config: Config, log: Log, plan: Plan | None, seconds: float, progress: Progress
     ) -> None:
         self.fitted = Fitted()
-        self._config, self._log, self._plan, self._tell = config, log, plan, tell
+        self._config, self._plan, self._progress = config, plan, progress
         self._digests = digests(config)
         self._grace = config.training.grace
         replay_seconds = max(_REPLAY_SHARE * seconds, self._grace / 2)
-        self._workshop = Workshop(config, log, plan, replay_seconds)
-        self._process = Process(self._workshop)
-        self._cluster = Cluster(address) if (address := config.training.ray_address) else None
+        self._replay_limit = replay_seconds + self._grace
+        self._worker = FitWorker(config, log, plan, replay_seconds)
+        self._process: Process | InProcess = Process(self._worker)
         # More time than this would only let a model learn a small log by heart.
         useful = _LEAST_SECONDS + _SECONDS_PER_EVENT * len(log)
         self._seconds = max(min(seconds, useful), 0.0)
@@ -58,6 +68,10 @@ class Fitter:
         self._overrun = 0.0
         self._previous: dict[str, State] = {}
 
+    @cached_property
+    def _cluster(self) -> Cluster | None:
+        return Cluster(address) if (address := self._config.training.ray_address) else None
+
     def __enter__(self) -> Self:
         return self
 
@@ -65,26 +79,51 @@ class Fitter:
         self._process.close()
 
     def before_cut(self, previous: Mapping[str, State]) -> None:
-        """Fit leaves on the past, and parents on the requests that teach."""
+        """Fit base strategies on the past, and composite ones on replayed requests."""
         self._previous = dict(previous)
         self._run(self._jobs([CONTENT_PART], True, (self._deadline - time.monotonic()) / 2))
         if self._plan:
             requests = self._plan.requests
-            reserve = min(SECONDS_PER_REQUEST * requests, 2 * self._workshop.replay_seconds)
+            reserve = min(SECONDS_PER_REQUEST * requests, 2 * self._worker.replay_seconds)
             self._stage(False, _BEFORE_CUT_SHARE, reserve)
+            if len(self._plan.check_rows):
+                self._smoke_test(None)
 
-    def check(self, placements: Mapping[str, Placement]) -> Lists:
-        return self._replay("check", placements)
+    def working(self, names: Iterable[str]) -> list[str]:
+        """Those of these strategies that have not failed, nor any of their sources."""
+        failed = self.fitted.errors.keys()
+        return [name for name in names if failed.isdisjoint(self._config.with_sources([name]))]
 
-    def challenge(
-        self, parts: Mapping[str, Part], placements: Mapping[str, Placement], rows: Ints
+    def replay(
+        self,
+        placements: Mapping[str, Placement],
+        rows: Ints,
+        other: Mapping[str, Part] | None = None,
     ) -> Lists:
-        return self._replay("challenge", parts, placements, rows)
+        self._progress("Checking on held-out events")
+        lists: Lists = self._process.call(self._replay_limit, "replay", placements, rows, other)
+        return lists
 
     def catch_up(self) -> Fitted:
         """Fit everything on the whole log, starting from what was fitted before the cut."""
         self._stage(True, 1.0, self._overrun + 0.02 * self._seconds)
+        self._smoke_test(self.fitted.parts)
         return self.fitted
+
+    def _smoke_test(self, final: dict[str, Part] | None) -> None:
+        self._progress("Loading the model and asking it for lists")
+        errors = self.fitted.errors
+        names = [name for name in self._config.plugins_in_use() if name not in errors]
+        try:
+            errors |= self._process.call(self._replay_limit, "smoke_test", names, final)
+        except Failure:  # a crash or a hang names no plugin, so each is tried alone
+            for name in (n for n in names if n in self._config.rerankers or self.working([n])):
+                try:
+                    errors |= self._process.call(self._replay_limit, "smoke_test", [name], final)
+                except Failure as failure:
+                    errors[name] = f"it could not be loaded and asked: {failure}"
+        for name in errors:
+            self.fitted.parts.pop(name, None)
 
     def _stage(self, final: bool, share: float, reserve: float) -> None:
         config, errors = self._config, self.fitted.errors
@@ -95,25 +134,25 @@ class Fitter:
         for name in (name for name in plugins if name not in fits):
             # What only learns online has learnt nothing yet, so it starts from the beginning.
             self._keep(name, {}, final, learnt=not plugins[name].defines("update"))
-        parents = sorted((n for n in fits if depth(config, n)), key=lambda n: depth(config, n))
-        slow = [name for name in fits if name not in parents and plugins[name].needs_fit]
-        quick = [name for name in (INTERESTS_PART, *fits) if name not in (*parents, *slow, *errors)]
+        composite = sorted((n for n in fits if depth(config, n)), key=lambda n: depth(config, n))
+        slow = [name for name in fits if name not in composite and plugins[name].needs_fit]
+        quick = [n for n in (INTERESTS_PART, *fits) if n not in (*composite, *slow, *errors)]
 
         brief = max(_QUICK_SHARE * self._seconds, 1.0)
-        self._run(self._jobs(quick, final, brief), leaves=True)
-        # Before the cut, parents need their sources first. Afterwards they have their examples,
-        # and going first leaves the slow fits all the time that remains.
-        self._run(self._jobs(parents if final else (), final, brief))
+        self._run(self._jobs(quick, final, brief), remote=True)
+        # Before the cut, composites need their sources first. Afterwards they have their
+        # examples, and going first leaves the slow fits all the time that remains.
+        self._run(self._jobs(composite if final else (), final, brief))
         self._run_slow(
             slow, final, share * min(self._left, self._deadline - time.monotonic() - reserve)
         )
-        self._run(self._jobs(() if final else parents, final, brief))
+        self._run(self._jobs(() if final else composite, final, brief))
 
     def _run_slow(self, names: Sequence[str], final: bool, seconds: float) -> None:
         """Plugins that cannot answer without a fit are the ones that make use of more time."""
         started, seconds = time.monotonic(), max(seconds, 0.5)
         rounds = math.ceil(len(names) / (self._cluster.width if self._cluster else 1))
-        self._run(self._jobs(names, final, seconds / max(rounds, 1)), leaves=True)
+        self._run(self._jobs(names, final, seconds / max(rounds, 1)), remote=True)
         self._left -= seconds
         # Half of a first overrun is start-up, such as imports; the rest will come again.
         self._overrun = max(time.monotonic() - started - seconds, 0.0) / 2
@@ -121,45 +160,72 @@ class Fitter:
     def _jobs(self, names: Sequence[str], final: bool, seconds: float) -> list[Job]:
         return [Job(name, final, seconds, self._previous.get(name)) for name in names]
 
-    def _run(self, jobs: Sequence[Job], leaves: bool = False) -> None:
-        """Leaves need only the log, so they can go to a cluster. Parents need the replay."""
-        outcomes: Iterable[Outcome] = map(self._fit, jobs)
-        if self._cluster and leaves and jobs:
-            self._tell(f"Fitting {', '.join(job.name for job in jobs)} on the Ray cluster")
-            outcomes = self._cluster.map(self._workshop, "fit", jobs, self._limit(jobs[0]))
-        for job, (state, seconds, error) in zip(jobs, outcomes, strict=True):
+    def _run(self, jobs: Sequence[Job], remote: bool = False) -> None:
+        """A fit that needs only the log, and no replay, can be `remote`: on a cluster."""
+        results: Iterable[CallResult] = map(self._fit, jobs)
+        if self._cluster and remote and jobs:
+            self._progress(f"Fitting {', '.join(job.name for job in jobs)} on the Ray cluster")
+            results = self._cluster.map(self._worker, "fit", jobs, self._limit(jobs[0]))
+        for job, (state, seconds, error) in zip(jobs, results, strict=True):
             self.fitted.seconds[job.name] = self.fitted.seconds.get(job.name, 0.0) + seconds
             if error:
                 self.fitted.errors[job.name] = error
             else:
                 self._keep(job.name, state, job.final)
 
-    def _fit(self, job: Job) -> Outcome:
+    def _fit(self, job: Job) -> CallResult:
         stage = "the whole log" if job.final else "the events before the cut"
-        self._tell(f"Fitting {job.name.strip('_')} on {stage}")
+        self._progress(f"Fitting {job.name.strip('_')} on {stage}")
         started, state, error = time.monotonic(), None, ""
         try:
             state = self._process.call(self._limit(job), "fit", job)
         except Failure as failure:
             error = str(failure)
-        return Outcome(state, time.monotonic() - started, error)
+        return CallResult(state, time.monotonic() - started, error)
 
     def _limit(self, job: Job) -> float:
         replays = self._plan is not None and depth(self._config, job.name) > 0
-        return _OVERRUN * job.seconds + self._grace + replays * self._workshop.replay_seconds
+        return _OVERRUN * job.seconds + self._grace + replays * self._worker.replay_seconds
 
     def _keep(self, name: str, state: State, final: bool, learnt: bool = True) -> None:
-        log = self._plan.split.past if self._plan and not final else self._log
-        part = Part(state, log.position if learnt else 0, self._digests[name])
+        try:
+            state = as_stored(state)
+        except (TypeError, ValueError) as error:
+            self.fitted.errors[name] = f"its state cannot be stored: {error}"
+            return
+        part = Part(
+            state, self._worker.log_for(final).position if learnt else 0, self._digests[name]
+        )
         if final:
             self.fitted.parts[name] = part
         else:
             self._previous[name] = state
         if name == CONTENT_PART or not final:
-            self._process.tell("keep", name, part)
+            self._process.update("keep", name, part)
 
-    def _replay(self, method: str, *arguments: Any) -> Lists:
-        self._tell("Checking on held-out events")
-        seconds = self._workshop.replay_seconds + self._grace
-        lists: Lists = self._process.call(seconds, method, *arguments)
-        return lists
+
+class InProcessFitter(Fitter):
+    """For tests: every fit gets `seconds`, and runs in this process, where it may raise."""
+
+    def __init__(
+        self, config: Config, log: Log, plan: Plan | None, seconds: float, seed: int
+    ) -> None:
+        super().__init__(config, log, plan, seconds, lambda _: None)
+        self._worker.seed, self._each = seed, seconds
+        self._process, self._cluster = InProcess(self._worker), None
+
+    def _jobs(self, names: Sequence[str], final: bool, seconds: float) -> list[Job]:
+        # Nothing is checked, so before the cut only the examples need a fit.
+        sources = {name for spec in self._config.plugins_in_use().values() for name in spec.sources}
+        needed = [name for name in names if final or name in sources]
+        return super()._jobs(needed, final, math.inf if CONTENT_PART in names else self._each)
+
+    def _smoke_test(self, final: dict[str, Part] | None) -> None:
+        """Left to the test, which loads the model and asks it anyway."""
+
+
+def as_stored(state: State) -> State:
+    """A state as it comes back from a model folder."""
+    with TemporaryDirectory() as folder:
+        save_part(Path(folder), "part", state)
+        return load_part(Path(folder), "part")

@@ -1,4 +1,4 @@
-"""Which held-out requests teach the parents, and which check the model."""
+"""Which held-out requests become examples for composite strategies, and which check the model."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -11,9 +11,6 @@ from thawline.evaluation.replay import slow_strategies
 from thawline.evaluation.splits import Protocol, Split, sample
 from thawline.plugin import Flags, Ints
 
-FEWEST_REQUESTS = 60
-"""With fewer, nothing could be learnt or checked, so nothing is held out."""
-
 SECONDS_PER_REQUEST = 0.0015
 
 _BUDGET_SHARE = 0.25
@@ -21,14 +18,14 @@ _ALWAYS_AFFORDABLE = 2_000
 _LEAST_LIKED_SHARE = 0.2
 _FEWEST_OWN_REQUESTS = 100
 """A strategy whose routes have fewer is better off with everyone's."""
-_TEACHING_SHARE = 2 / 3
+_EXAMPLE_SHARE = 2 / 3
 _EVENTS_PER_REQUEST = 5
 """More events are held out than asked about, so that rare kinds of user are found among them."""
 
 
 @dataclass(frozen=True)
-class Audience:
-    """Where a strategy serves."""
+class Traffic:
+    """The requests that a strategy serves."""
 
     placement: Placement
     """The first that reaches it, whose rules it is replayed under."""
@@ -39,23 +36,23 @@ class Audience:
 @dataclass(frozen=True)
 class Plan:
     split: Split
-    teaching: Ints
-    checking: Ints
-    audiences: dict[str, Audience]
+    example_rows: Ints
+    check_rows: Ints
+    traffic: dict[str, Traffic]
     """For each strategy that is replayed, which excludes an LLM and all that rests on it."""
 
     @property
     def requests(self) -> int:
-        return len(self.teaching) + len(self.checking)
+        return len(self.example_rows) + len(self.check_rows)
 
     def is_after(self, position: int) -> bool:
         """Whether a model that knows the log up to there has seen no held-out event."""
         return bool((self.split.future.positions > position).all())
 
     def unchecked(self) -> "Plan":
-        """Every request teaches."""
-        rows = np.concatenate((self.teaching, self.checking))
-        return replace(self, teaching=rows, checking=rows[:0])
+        """Every request becomes an example."""
+        rows = np.concatenate((self.example_rows, self.check_rows))
+        return replace(self, example_rows=rows, check_rows=rows[:0])
 
 
 def plan(
@@ -65,29 +62,33 @@ def plan(
     budget: float,
     newest: int | None = None,
     routed: Config | None = None,
+    fewest: int = 60,
 ) -> Plan | None:
-    """`newest` caps the events held out. `routed` has the real routes, if `config` is narrowed."""
+    """None with under `fewest` requests, which are too few to learn from or to check on.
+
+    `newest` caps the events held out. `routed` has the real routes, if `config` is narrowed.
+    """
     affordable = max(round(_BUDGET_SHARE * budget / SECONDS_PER_REQUEST), _ALWAYS_AFFORDABLE)
     requests = min(config.training.held_out, affordable)
     # Impressions can outnumber the events that are asked about many times over.
     share = max((log.events.weights > 0).sum() / max(len(log), 1), _LEAST_LIKED_SHARE)
     most, routed = round(_EVENTS_PER_REQUEST * requests / share), routed or config
     split = protocol.split(log, min(most, newest or most))
-    real = _audiences(routed, split)
-    audiences = {name: real.get(name, own) for name, own in _audiences(config, split).items()}
-    rows = split.asked(any(audience.placement.repeats for audience in audiences.values()))
+    real = _traffic(routed, split)
+    traffic = {name: real.get(name, own) for name, own in _traffic(config, split).items()}
+    rows = split.asked(any(each.placement.repeats for each in traffic.values()))
     rows = _balanced(rows, split, routed, requests)
-    if len(rows) < FEWEST_REQUESTS or not len(split.past) or not audiences:
+    if len(rows) < fewest or not len(split.past) or not traffic:
         return None
-    for name, audience in audiences.items():
-        if audience.rows[rows].sum() < _FEWEST_OWN_REQUESTS:
-            audiences[name] = replace(audience, rows=np.ones_like(audience.rows))
-    cut = round(_TEACHING_SHARE * len(rows))
-    return Plan(split, rows[:cut], rows[cut:], audiences)
+    for name, each in traffic.items():
+        if each.rows[rows].sum() < _FEWEST_OWN_REQUESTS:
+            traffic[name] = replace(each, rows=np.ones_like(each.rows))
+    cut = round(_EXAMPLE_SHARE * len(rows))
+    return Plan(split, rows[:cut], rows[cut:], traffic)
 
 
-def _audiences(config: Config, split: Split) -> dict[str, Audience]:
-    audiences: dict[str, Audience] = {}
+def _traffic(config: Config, split: Split) -> dict[str, Traffic]:
+    traffic: dict[str, Traffic] = {}
     for _, placement in config.all_placements():
         reached = dict.fromkeys(placement.fallback, np.ones(len(split.future), np.bool_))
         least = 0
@@ -98,9 +99,9 @@ def _audiences(config: Config, split: Split) -> dict[str, Audience]:
             least = route.below or 0
         for top, rows in reached.items():
             for name in config.with_sources([top]):
-                known = audiences.get(name, Audience(placement, rows))
-                audiences[name] = Audience(known.placement, known.rows | rows)
-    return {name: each for name, each in audiences.items() if not slow_strategies(config, [name])}
+                known = traffic.get(name, Traffic(placement, rows))
+                traffic[name] = Traffic(known.placement, known.rows | rows)
+    return {name: each for name, each in traffic.items() if not slow_strategies(config, [name])}
 
 
 def _balanced(rows: Ints, split: Split, config: Config, left: int) -> Ints:

@@ -36,10 +36,26 @@ class Failure(Exception):
         return cls(f"stopped after {seconds:.0f} s without an answer")
 
 
-class Outcome(NamedTuple):
-    result: Any
+class CallResult(NamedTuple):
+    value: Any
     seconds: float
     error: str
+
+
+class InProcess:
+    """A `Process` without the process, for tests: it starts at once, and exceptions propagate."""
+
+    def __init__(self, subject: object) -> None:
+        self._subject = subject
+
+    def call(self, seconds: float, method: str, *arguments: Any) -> Any:
+        return getattr(self._subject, method)(*arguments)
+
+    def update(self, method: str, *arguments: Any) -> None:
+        self.call(0, method, *arguments)
+
+    def close(self) -> None:
+        pass
 
 
 class Process:
@@ -63,7 +79,7 @@ class Process:
             raise result
         return result
 
-    def tell(self, method: str, *arguments: Any) -> None:
+    def update(self, method: str, *arguments: Any) -> None:
         """Change the subject, and its copy too."""
         getattr(self._subject, method)(*arguments)
         if self._running:
@@ -73,7 +89,7 @@ class Process:
                 self.close()
 
     def close(self) -> str:
-        """Says how the process ended."""
+        """Returns how the process ended."""
         if not self._running:
             return ""
         (process, pipe), self._running = self._running, None

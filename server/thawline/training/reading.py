@@ -1,9 +1,12 @@
 """From the store to a log in memory."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from thawline.config.events import WEIGHED_BY_VALUE, EventSettings
 from thawline.domain.event_types import standard_type
+from thawline.domain.log import Item, Served, StoredUser
 from thawline.domain.records import RATING
 from thawline.evaluation.log import Log
 from thawline.plugin import Events, Floats
@@ -12,6 +15,18 @@ from thawline.store import EventColumns, Store
 
 def read_log(store: Store, settings: EventSettings) -> Log:
     columns = store.event_columns()
+    served = [count for count in store.served() if count.position <= columns.position]
+    # Items are read last, so that every event's item is among them.
+    return log_of(columns, settings, store.items(), store.profiles(), served)
+
+
+def log_of(
+    columns: EventColumns,
+    settings: EventSettings,
+    items: Sequence[Item],
+    profiles: Mapping[str, StoredUser],
+    served: Sequence[Served] = (),
+) -> Log:
     is_rating = np.array([standard_type(name) == RATING for name in columns.type_names], np.bool_)
     events = Events(
         columns.users.astype(np.int64),
@@ -26,9 +41,6 @@ def read_log(store: Store, settings: EventSettings) -> Log:
         columns.context_values,
         columns.credited,
     )
-    served = [count for count in store.served() if count.position <= columns.position]
-    # Items are read last, so that every event's item is among them.
-    items, profiles = store.items(), store.profiles()
     return Log(events, columns.values, columns.positions, items, profiles, served, columns.position)
 
 

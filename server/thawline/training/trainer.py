@@ -15,8 +15,8 @@ from thawline.pipeline import registry
 from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
 from thawline.training import forgetting, schedule
-from thawline.training.check import CHECK_PART, Live, check
-from thawline.training.fitting import Fitted, Fitter, Tell
+from thawline.training.check import CHECK_DIGEST, CHECK_PART, Live, check
+from thawline.training.fitting import Fitted, Fitter, Progress
 from thawline.training.plan import Plan, plan
 from thawline.training.reading import read_log
 
@@ -30,42 +30,44 @@ def train(
     store: Store,
     models: ModelStore,
     budget: float | None = None,
-    tell: Tell = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Version:
     registry.check(config)
     with store.lease(schedule.LEASE) as held:
         if not held:
             raise Busy("another training is running on this database")
         failing_for = schedule.note_start(store, clock.now())
-        training = _Training(config, store, models, tell)
+        training = _Training(config, store, models, progress)
         if failing_for >= config.training.forget_within // 4:
             # Better no model than one that keeps an erased user past the stated period.
-            forgetting.retire(models, training.doomed)
+            forgetting.retire(models, training.expired)
         version = training.run(budget or config.training.budget)
         schedule.note_finish(store)
         return version
 
 
 class _Training:
-    def __init__(self, config: Config, store: Store, models: ModelStore, tell: Tell) -> None:
-        self._config, self._store, self._models, self._tell = config, store, models, tell
+    def __init__(
+        self, config: Config, store: Store, models: ModelStore, progress: Progress
+    ) -> None:
+        self._config, self._store, self._models, self._progress = config, store, models, progress
         self._digests = schedule.digests(config)
         self._started, self._read_time = time.monotonic(), clock.now()
         self._erasure = store.last_erasure_position().position
         versions, period = schedule.own_versions(store, models), config.training.forget_within
-        self.doomed = forgetting.expired(versions, self._erasure, self._read_time - period // 2)
+        self.expired = forgetting.expired(versions, self._erasure, self._read_time - period // 2)
 
     def run(self, budget: float) -> Version:
         config, models, live = self._config, self._models, self._live()
-        self._tell("Reading the log")
+        self._progress("Reading the log")
         log = read_log(self._store, config.events)
         self._erasure = self._store.last_erasure_position().position  # there may be a new one
         held, warm = self._plan(log, live, budget)
-        with Fitter(config, log, held, budget - self._elapsed(), self._tell) as fitter:
+        with Fitter(config, log, held, budget - self._elapsed(), self._progress) as fitter:
             fitter.before_cut(self._previous(live, warm))
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
             fitted = fitter.catch_up()
-        fitted.parts[CHECK_PART] = Part(verdict.record, log.position, "")
+        fitted.parts[CHECK_PART] = Part(verdict.record, log.position, CHECK_DIGEST)
         with models.staging() as staging:
             parts, carried = self._stage(staging, fitted)
             report = {
@@ -79,7 +81,7 @@ class _Training:
                 **verdict.held_out,
             }
             version = models.publish(staging, parts, report, live=verdict.passed)
-        forgetting.retire(models, self.doomed)
+        forgetting.retire(models, self.expired)
         models.prune(config.training.keep)
         return version
 
@@ -87,7 +89,7 @@ class _Training:
         return time.monotonic() - self._started
 
     def _live(self) -> Live | None:
-        while (version := self._models.current()) and version not in self.doomed:
+        while (version := self._models.current()) and version not in self.expired:
             with suppress(UnusableModel):  # the store then passes over it
                 return Live(version, self._models.load(version))
         return None
@@ -129,18 +131,15 @@ class _Training:
         """Saves each new part, or else carries the last good one over."""
         parts, carried = {}, {}
         for name, part in fitted.parts.items():
-            try:
-                self._models.save_part(staging, name, part.state)
-                parts[name] = PartInfo(part.position, part.digest)
-            except (TypeError, ValueError) as error:
-                fitted.errors[name] = f"its state cannot be stored: {error}"
-        # A parent that was taught without one of its sources would not know how to weigh it.
-        untaught = [
+            self._models.save_part(staging, name, part.state)
+            parts[name] = PartInfo(part.position, part.digest)
+        # A strategy that was fitted without one of its sources would not know how to weigh it.
+        dependents = [
             name
             for name, spec in self._config.plugins_in_use().items()
             if fitted.errors.keys() & spec.sources and name in parts
         ]
-        for name in (*fitted.errors, *untaught):
+        for name in (*fitted.errors, *dependents):
             if found := self._last_good(name):
                 carried[name], state = found
                 self._models.save_part(staging, name, state)
@@ -152,7 +151,7 @@ class _Training:
             part = version.parts.get(name)
             if (
                 version.live
-                and version not in self.doomed
+                and version not in self.expired
                 and part
                 and part.digest == self._digests[name]
             ):

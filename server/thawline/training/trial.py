@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from thawline.config import Config, Placement
-from thawline.domain.errors import InvalidInput, ThawlineError, quoted
+from thawline.domain.errors import InvalidInput, quoted
 from thawline.evaluation.lists import Lists, collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.replay import alone, narrowed, slow_strategies
 from thawline.evaluation.splits import Protocol, Split, sample
 from thawline.plugin import Ints
-from thawline.training.fitting import Fitted, Fitter, Tell
+from thawline.training.fitting import BrokenPlugins, Fitted, Fitter, Progress
 from thawline.training.plan import plan
-from thawline.training.workshop import depth
+from thawline.training.smoke_test import failing
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,18 @@ def run(
     budget: float | None = None,
     most: int | None = None,
     count: int = 10,
-    tell: Tell = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Result:
     """`most` caps the requests that are scored."""
     started, split = time.monotonic(), protocol.test(log)
     rows = requests(split, placements, most)
-    fitted = fit_past(config, split, protocol, placements, budget or config.training.budget, tell)
+    budget = budget or config.training.budget
+    fitted = fit_past(config, split, protocol, placements, budget, progress)
     trained = time.monotonic()
-    tell(f"Replaying {len(rows):,} held-out events")
+    progress(f"Replaying {len(rows):,} held-out events")
     lists = collect(config, split, fitted.parts, placements, rows, count=count)
+    if errors := failing(lists.failures, len(lists.rows)):
+        raise BrokenPlugins(errors)
     return Result(protocol, count, fitted, lists, trained - started, time.monotonic() - trained)
 
 
@@ -71,7 +74,7 @@ def requests(split: Split, placements: Mapping[str, Placement], most: int | None
     return sample(rows, most)
 
 
-def contestants(
+def placements_to_score(
     config: Config, placement: str, strategies: Sequence[str], rerank: bool, slow: bool
 ) -> dict[str, Placement]:
     """The named strategies; by default the placement as it serves, and each one that it reaches."""
@@ -93,18 +96,18 @@ def fit_past(
     protocol: Protocol,
     placements: Mapping[str, Placement],
     budget: float,
-    tell: Tell = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Fitted:
     """Fit what these placements reach, as `train` would have on the past."""
     needed = narrowed(config, placements.values())
     held = None
-    if any(depth(config, name) for name in needed.plugins_in_use()):
+    if any(spec.sources for spec in needed.plugins_in_use().values()):
         held = plan(needed, split.past, protocol, budget, routed=config)
-    with Fitter(needed, split.past, held and held.unchecked(), budget, tell) as fitter:
+    with Fitter(needed, split.past, held and held.unchecked(), budget, progress) as fitter:
         fitter.before_cut({})
         fitted = fitter.catch_up()
-    for name, error in fitted.errors.items():
-        raise ThawlineError(f"the fit of {name} failed: {error}")
+    if fitted.errors:
+        raise BrokenPlugins(fitted.errors)
     return fitted
 
 

@@ -34,7 +34,7 @@ class Found(NamedTuple):
     trials: int
 
 
-class _Bench(NamedTuple):
+class _Objective(NamedTuple):
     config: Config
     log: Log
     protocol: Protocol
@@ -50,7 +50,7 @@ class _Bench(NamedTuple):
         except ThawlineError:
             if not options:
                 raise
-            return None  # the options do not go together, or the fit failed with them
+            return None  # the options do not go together, or the model fails with them
         return float(result.lists.ndcg(self.name).mean())
 
 
@@ -62,7 +62,9 @@ def search(
     local = config.model_copy(
         update={"training": config.training.model_copy(update={"ray_address": None})}
     )
-    bench = _Bench(local, log, protocol, name, alone(placement, name), seconds / _FEWEST_TRIALS)
+    objective = _Objective(
+        local, log, protocol, name, alone(placement, name), seconds / _FEWEST_TRIALS
+    )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_RANDOM_TRIALS)
     study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -73,7 +75,7 @@ def search(
         started = time.monotonic()
         if not (batch := list(islice(proposals, cluster.width if cluster else 1))):
             break
-        scores = _scores(bench, [options for _, options in batch], cluster)
+        scores = _scores(objective, [options for _, options in batch], cluster)
         for (attempt, options), score in zip(batch, scores, strict=True):
             study.tell(attempt, score or 0.0)
             results.append((score or 0.0, options))
@@ -99,9 +101,9 @@ def _proposals(
 
 
 def _scores(
-    bench: _Bench, batch: Sequence[dict[str, Choice]], cluster: Cluster | None
+    objective: _Objective, batch: Sequence[dict[str, Choice]], cluster: Cluster | None
 ) -> list[float | None]:
     if cluster is None:
-        return [bench.score(options) for options in batch]
-    limit = 4 * (bench.budget + bench.config.training.grace)
-    return [outcome.result for outcome in cluster.map(bench, "score", batch, limit)]
+        return [objective.score(options) for options in batch]
+    limit = 4 * (objective.budget + objective.config.training.grace)
+    return [result.value for result in cluster.map(objective, "score", batch, limit)]

@@ -17,7 +17,7 @@ from thawline.evaluation.splits import Protocol
 from thawline.pipeline import registry
 from thawline.plugin import Strategy
 from thawline.training import trial
-from thawline.training.fitting import Tell
+from thawline.training.fitting import Progress
 from thawline.training.tuning import thresholds
 from thawline.training.tuning.search import Found, search
 from thawline.training.tuning.space import Choice, choices, with_options
@@ -57,10 +57,10 @@ def tune(
     placement: str,
     strategies: Sequence[str],
     budget: float,
-    tell: Tell,
+    progress: Progress,
 ) -> Advice:
     started = time.monotonic()
-    named = trial.contestants(config, placement, strategies, rerank=False, slow=False)
+    named = trial.placements_to_score(config, placement, strategies, rerank=False, slow=False)
     names = [
         n
         for n in named
@@ -68,19 +68,19 @@ def tune(
     ]
     whole, log = _exploiting(config, config.placements[placement]), protocol.split(log).past
 
-    tell("Scoring the current options")
+    progress("Scoring the current options")
     before = _confirm(config, log, protocol, whole, _CONFIRMING_SHARE * budget)
     deadline = started + budget - (time.monotonic() - started)  # room to do that once more
     found = {}
     for done, name in enumerate(names):
         if (seconds := (deadline - time.monotonic()) / (len(names) - done)) > 0:
-            tell(f"Searching the options of {name}")
+            progress(f"Searching the options of {name}")
             earlier = replace(protocol, validation=True)
             found[name] = search(config, log, earlier, name, whole, seconds)
 
     lists, gain = before, None
     if changes := {name: each.options for name, each in found.items() if each.options}:
-        tell("Scoring the best options together")
+        progress("Scoring the best options together")
         tuned = with_options(config, changes)
         after = _confirm(tuned, log, protocol, whole, _CONFIRMING_SHARE * budget)
         gain = metrics.mean(after.ndcg(_WHOLE) - before.ndcg(_WHOLE), after.users)
@@ -110,7 +110,7 @@ def _confirm(
     config: Config, log: Log, protocol: Protocol, whole: Placement, budget: float
 ) -> Lists:
     placements = {_WHOLE: whole} | {route.use: alone(whole, route.use) for route in whole.routes}
-    # Narrowed, each route's strategy is taught on all users, as it would be if the routes moved.
+    # Narrowed, each route's strategy is trained on all users, as it would be if the routes moved.
     config = narrowed(config, placements.values())
     return trial.run(config, log, protocol, placements, budget, _REQUESTS).lists
 

@@ -1,0 +1,148 @@
+"""Every step of a training that runs a plugin's code. It lives in a process of its own."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thawline.config import Config, Placement
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
+from thawline.evaluation.lists import Lists, collect
+from thawline.evaluation.log import Log
+from thawline.evaluation.replay import Step, alone, engine_for, narrowed, replay
+from thawline.pipeline import registry
+from thawline.pipeline.host import LocalHost
+from thawline.plugin import Example, Ints, State, TrainingData
+from thawline.state import Catalogue
+from thawline.state.content import ContentIndex
+from thawline.state.interests import Interests
+from thawline.training.plan import Plan
+from thawline.training.smoke_test import smoke_test
+
+
+class Job(NamedTuple):
+    name: str
+    final: bool
+    """On the whole log, and not only on what lies before the cut."""
+    seconds: float
+    previous: State | None
+
+
+@dataclass
+class FitWorker:
+    config: Config
+    log: Log
+    plan: Plan | None
+    replay_seconds: float
+    seed: int = 0
+    parts: dict[str, Part] = field(default_factory=dict)
+    """The content vectors, and what has been fitted before the cut."""
+    _examples: dict[str, list[Example]] = field(default_factory=dict)
+    _check_examples: dict[str, list[Example]] = field(default_factory=dict)
+    _latest: tuple[Log, Catalogue] | None = None
+
+    def keep(self, name: str, part: Part) -> None:
+        self.parts[name] = part
+
+    def log_for(self, final: bool) -> Log:
+        return self.plan.split.past if self.plan and not final else self.log
+
+    def fit(self, job: Job) -> State:
+        if job.name == CONTENT_PART:
+            return ContentIndex.fit(self.config.content, self.log.items, job.previous, job.seconds)
+        log = self.log_for(job.final)
+        # A composite strategy looks up the items in its examples, which come after the cut.
+        catalogue = self._catalogue(self.log if depth(self.config, job.name) else log)
+        if job.name == INTERESTS_PART:
+            return Interests.fit(log.events, catalogue)
+        plugin = registry.create(self.config, job.name, catalogue, LocalHost())
+        data = TrainingData(
+            log.events,
+            job.seconds,
+            self.seed,
+            job.previous,
+            profiles={user_id: user.profile for user_id, user in log.profiles.items()},
+            catching_up=job.final and job.name in self.parts,
+            served=log.served,
+            examples=_Lazy(lambda: self._examples_for(job.name)),
+        )
+        return dict(plugin.fit(data))
+
+    def smoke_test(self, names: Sequence[str], final: Mapping[str, Part] | None) -> dict[str, str]:
+        """Test the `final` parts, or else those from before the cut."""
+        log, parts = self.log_for(bool(final)), _read_only(final or self.parts)
+        return asyncio.run(smoke_test(self.config, log, parts, names, self.replay_seconds))
+
+    def replay(
+        self, placements: Mapping[str, Placement], rows: Ints, other: Mapping[str, Part] | None
+    ) -> Lists:
+        """Answer held-out requests with an `other` model, or else with ours, keeping examples."""
+        assert self.plan
+        examples: dict[str, list[Example]] = {}
+        if other is None:
+            examples = self._check_examples = {n: [] for n in self._examples if n in placements}
+        parts, visit = _read_only(other or self.parts), partial(self._gather, examples=examples)
+        split, seconds = self.plan.split, self.replay_seconds
+        return collect(self.config, split, parts, placements, rows, seconds=seconds, visit=visit)
+
+    def _catalogue(self, log: Log) -> Catalogue:
+        if self._latest is None or self._latest[0] is not log:
+            content = self.parts[CONTENT_PART].state if CONTENT_PART in self.parts else None
+            self._latest = log, Catalogue(log.items, self.config.content, content)
+        return self._latest[1]
+
+    def _examples_for(self, name: str) -> list[Example]:
+        if not (self.plan and name in self.plan.traffic and depth(self.config, name)):
+            return []
+        if name not in self._examples:
+            # Strategies of one depth share a replay. A deeper one needs them fitted first.
+            level = depth(self.config, name)
+            peers = [peer for peer in self.plan.traffic if depth(self.config, peer) == level]
+            self._examples |= asyncio.run(self._replay_examples(self.plan, peers))
+        return self._examples[name] + self._check_examples.get(name, [])
+
+    async def _replay_examples(self, plan: Plan, names: Sequence[str]) -> dict[str, list[Example]]:
+        examples: dict[str, list[Example]] = {name: [] for name in names}
+        placements = [alone(plan.traffic[name].placement, name) for name in names]
+        parts = _read_only(self.parts)
+        with engine_for(narrowed(self.config, placements), plan.split, parts) as engine:
+            for step in replay(engine, plan.split, plan.example_rows, seconds=self.replay_seconds):
+                await self._gather(step, examples)
+        return examples
+
+    async def _gather(self, step: Step, examples: Mapping[str, list[Example]]) -> None:
+        assert self.plan
+        for name, found in examples.items():
+            traffic = self.plan.traffic[name]
+            found += await step.examples(traffic.placement, name, traffic.rows)
+
+
+def depth(config: Config, name: str) -> int:
+    """0 for a plugin without sources; otherwise one more than the deepest source's."""
+    sources = config.strategies[name].sources if name in config.strategies else ()
+    return max((1 + depth(config, source) for source in sources), default=0)
+
+
+def _read_only(parts: Mapping[str, Part]) -> dict[str, Part]:
+    """A server maps arrays read-only, but pickling makes them writable."""
+    for part in parts.values():
+        for value in part.state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+    return dict(parts)
+
+
+class _Lazy(Sequence[Example]):
+    """Examples that cost a replay only if the plugin looks at them."""
+
+    def __init__(self, make: Callable[[], list[Example]]) -> None:
+        self._examples = cache(make)
+
+    def __len__(self) -> int:
+        return len(self._examples())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._examples()[index]
