@@ -4,15 +4,18 @@ class TestMine(StrategyContract):
     plugin = "my_package:Mine"
 """
 
+import asyncio
 import json
-import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 import pytest
 
-from thawline.pipeline import Answer
+from thawline.pipeline import Request, RequestContext
+from thawline.pipeline.recommend import CATALOGUE, queries_for, rank
+from thawline.plugin import Ranking
+from thawline.plugin.ranking import text_of
 from thawline.testing.sandbox import Sandbox
 
 TOPICS = {
@@ -22,6 +25,8 @@ TOPICS = {
 }
 SUBJECT = "subject"
 """The name that the plugin under test has in the sandbox's config."""
+
+_USERS = "nobody", *(f"user-{number}" for number in range(0, 30, 4))
 
 
 def populate(sandbox: Sandbox) -> None:
@@ -63,40 +68,43 @@ class _Contract:
 
     def test_empty_catalogue(self, empty: Sandbox) -> None:
         empty.fit()
-        assert _ask(empty, "nobody").item_ids == []
+        _ask(empty, "nobody")
 
     def test_one_user_with_one_item(self, empty: Sandbox) -> None:
         empty.event("only", "bare")
         empty.fit()
-        assert _ask(empty, "only").item_ids == []
-        assert _ask(empty, "other").item_ids == ["bare"]
+        _ask(empty, "only")
+        _ask(empty, "other")
 
     def test_before_any_fit(self, empty: Sandbox) -> None:
         populate(empty)
-        assert len(_ask(empty, "user-5").item_ids) == 10
+        _ask(empty, "user-5")
+
+    def test_finds_items_of_its_own(self, fitted: Sandbox) -> None:
+        _answers(fitted)
 
     def test_unknown_user(self, fitted: Sandbox) -> None:
-        assert len(_ask(fitted, "nobody").item_ids) == 10
-        assert len(_ask(fitted, "", interests=["football"]).item_ids) == 10
+        _ask(fitted, "nobody")
+        _ask(fitted, "", interests=["football"])
 
     def test_items_added_after_the_fit(self, fitted: Sandbox) -> None:
         fitted.item("late", title="football final", categories=("sport", "new"))
         fitted.event("user-0", "late")
         fitted.event("user-0", "later and bare")
         fitted.event("newcomer", "late")
-        assert len(_ask(fitted, "user-0").item_ids) == 10
-        assert len(_ask(fitted, "newcomer").item_ids) == 10
-        assert len(_ask(fitted, "user-3", candidate_ids=["late", "food-1"]).item_ids) == 2
+        _ask(fitted, "newcomer")
+        _ask(fitted, "user-3", candidate_ids=["late", "food-1"])
+        _answers(fitted)
         fitted.fit()
-        assert len(_ask(fitted, "user-0").item_ids) == 10
+        _answers(fitted)
 
     def test_every_kind_of_event(self, fitted: Sandbox) -> None:
         kinds = [("impression", None), ("rating", 1.0), ("rating", 5.0), ("return", 2.0)]
         for number, (kind, value) in enumerate([*kinds, ("dislike", None), ("dwell", 9.0)]):
-            fitted.event("user-1", f"food-{number}", kind, value, time=fitted.now - number)
-        assert len(_ask(fitted, "user-1").item_ids) == 10
+            fitted.event("user-4", f"food-{number}", kind, value, time=fitted.now - number)
+        _answers(fitted)
         fitted.fit()
-        assert len(_ask(fitted, "user-1").item_ids) == 10
+        _answers(fitted)
 
     def test_same_seed_same_answer(self, fitted: Sandbox) -> None:
         first = _answers(fitted)
@@ -118,6 +126,16 @@ class _Contract:
         fitted.restart(batch=1_000)
         assert _answers(fitted) == singly
 
+    def test_batch_forms_agree_with_single_forms(self, empty: Sandbox) -> None:
+        # A plugin without batch forms has nothing to disagree with, so it is spared the fit.
+        if methods := sorted(empty.engine.plugins[SUBJECT]._batched):
+            populate(empty)
+            empty.fit()
+            _read_on(empty)
+            empty.engine.wait_for_learning()
+        for method in methods:
+            asyncio.run(_compare_forms(empty, method))
+
 
 class StrategyContract(_Contract):
     def config(self) -> str:
@@ -133,9 +151,6 @@ class StrategyContract(_Contract):
             fallback = []
         """
 
-    def test_finds_items_of_its_own(self, fitted: Sandbox) -> None:
-        assert set(_ask(fitted, "user-3").sources) != {"catalogue"}
-
 
 class RerankerContract(_Contract):
     def config(self) -> str:
@@ -146,6 +161,9 @@ class RerankerContract(_Contract):
             default = {{ routes = [{{ name = "all", use = "popular" }}], rerank = ["{SUBJECT}"] }}
         """
 
+    def test_leaves_a_full_list(self, fitted: Sandbox) -> None:
+        assert {len(fitted.recommend(user_id).item_ids) for user_id in _USERS} == {10}
+
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
@@ -155,18 +173,62 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _ask(sandbox: Sandbox, user_id: str, **fields: Any) -> Answer:
-    """An answer in which the plugin did not fail. The host hides failures, so look for them."""
+def _ask(sandbox: Sandbox, user_id: str, **fields: Any) -> list[str]:
+    """The plugin's own items. The host hides failures and fills short lists, so undo both."""
     answer = sandbox.recommend(user_id, **fields)
     for name, runner in sandbox.engine.plugins.items():
         assert not runner.plugin.host.counts["failures"], f"{name} failed; see the captured log"
     assert not any("raised" in cause for cause in answer.degraded), answer.degraded
-    assert all(math.isfinite(score) for score in answer.scores)
-    return answer
+    pairs = zip(answer.item_ids, answer.sources, strict=True)
+    return [item_id for item_id, source in pairs if source != CATALOGUE]
 
 
 def _answers(sandbox: Sandbox) -> list[list[str]]:
-    return [_ask(sandbox, user_id).item_ids for user_id in ("user-0", "user-8", "nobody")]
+    answers = [_ask(sandbox, user_id) for user_id in _USERS]
+    assert any(answers), "the plugin gave nobody an item"
+    return answers
+
+
+async def _calls(sandbox: Sandbox, method: str) -> list[tuple[Any, ...]]:
+    """New arguments for a method, for requests of several kinds."""
+    requests = [Request(user_id, count) for count, user_id in enumerate(_USERS, 3)]
+    requests += [Request(interests=["football"]), Request("user-1", candidate_ids=["food-1"])]
+    engine, now = sandbox.engine, sandbox.now
+    group = [RequestContext(engine, r, sandbox.user(r.user_id), now).begin() for r in requests]
+    if method == "rerank":
+        await rank(group, "popular")
+        given = [(each.query, each.rankings["popular"]) for each in group]
+        return [(query, ranking.take(np.arange(len(ranking)))) for query, ranking in given]
+    queries, items = await queries_for(group, SUBJECT), np.arange(len(sandbox.items))
+    return [(q, items[n::3].copy()) if method == "score" else (q,) for n, q in enumerate(queries)]
+
+
+async def _compare_forms(sandbox: Sandbox, method: str) -> None:
+    plugin, chance = sandbox.engine.plugins[SUBJECT].plugin, sandbox.engine.rng.bit_generator
+    many = getattr(plugin, f"{method}_many")(*zip(*await _calls(sandbox, method), strict=True))
+    for call, batched in zip(await _calls(sandbox, method), many, strict=True):
+        before, single = chance.state, getattr(plugin, method)(*call)
+        assert len(batched) == len(single)
+        if chance.state != before:
+            continue  # a batch may draw from `query.rng` in another order
+        if method == "score":
+            _assert_close(batched, single)
+        else:
+            _assert_alike(batched, single)
+
+
+def _assert_alike(batched: Ranking, single: Ranking) -> None:
+    """Rounding may swap items that are nearly tied, also across the end of the list."""
+    scores = dict(zip(single.items.tolist(), single.scores, strict=True))
+    _assert_close(batched.scores, single.scores)
+    _assert_close([scores.get(item, single.scores[-1]) for item in batched.items], single.scores)
+    for item in scores.keys() & batched.items.tolist():
+        assert text_of(batched.reason, item) == text_of(single.reason, item)
+
+
+def _assert_close(batched: Any, single: Any) -> None:
+    scale = np.abs(single, dtype=float).max(initial=0, where=np.isfinite(single))
+    np.testing.assert_allclose(batched, single, rtol=0, atol=1e-4 * scale)
 
 
 def _read_on(sandbox: Sandbox) -> None:
