@@ -74,12 +74,12 @@ class Newest(Strategy):
         live = np.array([self._is_live(item, now) for item in changed.tolist()], np.bool_)
         items = self._newest_first(np.append(changed[live], np.setdiff1d(self._pool, changed)))
         times = self.catalogue.publish_times[items]
-        scheduled, known = np.count_nonzero(times > now), np.count_nonzero(times >= self._floor)
+        scheduled, known = int((times > now).sum()), int((times >= self._floor).sum())
         if self._floor > -np.inf and known - scheduled < _POOL // 2:
             # Most of the pool has gone, or was dated back below items that had been left out.
             items, self._floor = self._live_items(now), -np.inf
             times = self.catalogue.publish_times[items]
-            scheduled, known = np.count_nonzero(times > now), len(items)
+            scheduled, known = int((times > now).sum()), len(items)
         size = min(known, scheduled + _POOL)
         if size < len(items):
             self._floor = max(self._floor, times[size])

@@ -40,7 +40,6 @@ def test_five_dislikes_at_least_halve_a_topic_on_both_routes(films):
             record(films, each, "like", likes)
         record(films, user, "not_interested", disliked)
         before, after = share(films, f"{user} twin", "Horror"), share(films, user, "Horror")
-        print(user, before, after)
         assert before >= 0.1 and after <= before / 2
 
 
@@ -83,7 +82,6 @@ def test_what_was_undone_or_only_displayed_is_no_reason(films):
 def test_a_whole_watch_outweighs_a_later_glance(films):
     record(films, "ann", "watch", [films.find("Toy Story (1995)")], value=100)
     record(films, "ann", "watch", [films.find("Saw (2004)")], value=1)
-    print(films.titles(films.client.recommend("ann")))
     assert share(films, "ann", "Children") > share(films, "ann", "Horror")
 
 

@@ -22,7 +22,7 @@ from thawline.plugin import (
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
 from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
-from thawline_plugins.shared.repeats import first_choices, holds
+from thawline_plugins.shared.repeats import first_choices
 
 _WILDCARDS = 8
 _EXEMPLARS = 3
@@ -94,7 +94,7 @@ class Bandit(Strategy):
         for event in changes.events:
             if event.type == IMPRESSION:
                 found[IMPRESSIONS].append((event.user_id, event.item, event.time))
-            elif event.weight > 0 and not holds(event.history.seen, event.item):
+            elif event.weight > 0 and not event.history.has_seen(event.item):
                 for kind in (CLICKS, CREDITED) if event.request_id else (CLICKS,):
                     found[kind].append((event.user_id, event.item, event.time))
         for kind, events in found.items():

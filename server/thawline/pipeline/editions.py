@@ -61,7 +61,8 @@ class Editions:
         items = np.fromiter(self._recent[title], np.int64)
         times = self._catalogue.publish_times[items]
         current = (times >= since) & (self._titles(items) == title)
-        return items[current][np.argsort(-times[current], kind="stable")]
+        editions: Ints = items[current][np.argsort(-times[current], kind="stable")]
+        return editions
 
     def _add(self, items: Ints, since: int) -> None:
         windows = self._catalogue.windows
@@ -73,4 +74,5 @@ class Editions:
                 self._latest[title] = max(time, self._latest.get(title, time))
 
     def _titles(self, items: Ints) -> Ints:
-        return self._catalogue.groups(("title",))[items, 0]
+        titles: Ints = self._catalogue.groups(("title",))[items, 0]
+        return titles

@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 
 from thawline.config import Route
-from thawline.domain.log import Entries, Item, LoggedEvent
+from thawline.domain.log import Entries, Item, LoggedEvent, Served
 from thawline.domain.records import CLICK, IMPRESSION, RATING
 from thawline.pipeline import fatigue
 from thawline.pipeline.context import RequestContext
@@ -47,7 +47,8 @@ def warm_up(engine: Engine, now: int) -> None:
             for n in range(200)
         ]
         users = {event.user_id: User.unknown(event.user_id) for event in events}
-        scratch.apply(Entries(events[-1].position, events[-1].position, items, events), users)
+        end = events[-1].position + 1
+        scratch.apply(Entries(end, end, items, events, [Served("", now, [0], [1.0], end)]), users)
         for each in scratch, engine:
             contexts = [
                 RequestContext(each, request, user, now, placement=placement)
@@ -71,5 +72,5 @@ def _requests(engine: Engine) -> list[Request]:
 
 def _users(engine: Engine, now: int) -> list[User]:
     items = list(range(min(len(engine.catalogue), _ITEMS // 2))) * 2
-    steps = [(item, now, 1.0 if item % 10 else -1.0, math.nan, True) for item in items]
+    steps = [(item, now, 1.0 if item % 4 else -1.0, math.nan, True) for item in items]
     return [User.unknown(""), User("", "", history=History.of(steps))]

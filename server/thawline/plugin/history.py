@@ -85,6 +85,11 @@ class History:
             return self._seen
         return read_only(_united(self._seen, np.array(sorted(self._loose))))
 
+    def has_seen(self, item: int) -> bool:
+        """`item in seen`, without building `seen`."""
+        at = self._seen.searchsorted(item)
+        return item in self._loose or bool(at < len(self._seen) and self._seen.item(at) == item)
+
     @property
     def items(self) -> Ints:
         return self._signs[0]

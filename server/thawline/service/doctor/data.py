@@ -168,7 +168,8 @@ def _check_scales(log: EventColumns, settings: EventSettings) -> Iterator[Findin
 
 def _values(log: EventColumns, standard: str) -> Floats:
     chosen = np.array([standard_type(name) == standard for name in log.type_names], bool)
-    return log.values[chosen[log.types] & ~np.isnan(log.values)]
+    values: Floats = log.values[chosen[log.types] & ~np.isnan(log.values)]
+    return values
 
 
 def _liked(log: EventColumns, settings: EventSettings) -> int:

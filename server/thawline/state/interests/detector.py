@@ -1,6 +1,6 @@
-"""Finds the event at which a history suddenly turned.
+"""Finds the event at which a history suddenly changed: its change point.
 
-Each of the last few events is tried as the turning point. The events since are compared with
+Each of the last few events is tried as the change point. The events since are compared with
 those before in three views: by topic, by content and by audience. How much each comparison
 counts is learnt from the log, by telling users' own next events from a stranger's.
 """
@@ -14,13 +14,13 @@ from thawline.plugin import Floats, Ints, State, Vectors, compiled
 LOOKBACK = 64
 LEAST_BEFORE = 5
 SHORTEST, SETTLED, LONGEST = 3, 10, 20
-"""Events since a turn: the fewest that prove one, the most that are learnt from, and tried."""
+"""Events since a change point: the fewest that prove one, the most learnt from, and tried."""
 
 CLEAR = 2.2
 """A gap in topics, times the root of the events since, that is a shift without any training."""
 
 _GAP, _MEASURES = 0, 7
-_DOUBT = 0.35
+_LENGTH_PENALTY = 0.35
 """Log odds lost for each event more or fewer than `SETTLED`: every try risks a false alarm."""
 _DECAY = 0.5 ** (1 / 20)
 _QUANTILES = np.linspace(0, 1, 1_001)
@@ -35,7 +35,7 @@ class Detector:
         self._threshold = np.inf
         if "weights" in state and false_alarms:
             self._weights = np.array(state["weights"])
-            # Below 0, the user's own next events are the likelier story.
+            # Below 0, the user's own next events are more likely than a stranger's.
             self._threshold = max(np.interp(1 - false_alarms, _QUANTILES, state["usual"]), 0.0)
 
     @staticmethod
@@ -46,41 +46,41 @@ class Detector:
             np.concatenate((own[:-SETTLED], samples[other][-SETTLED:]))
             for own, other in zip(samples, strangers, strict=True)
         ]
-        measures = np.array([_unfolding(*views(items)) for items in (*samples, *spliced)])
-        turned = np.arange(len(measures)) >= len(samples)
+        measures = np.array([_measures_over_time(*views(items)) for items in (*samples, *spliced)])
+        changed = np.arange(len(measures)) >= len(samples)
         weights = np.zeros(measures.shape[1:])
         for since in range(SHORTEST, SETTLED + 1):
-            weights[since] = _logistic(measures[:, since], turned)
-        usual = [_strongest(*views(items), weights)[1] for items in samples]
+            weights[since] = _logistic(measures[:, since], changed)
+        usual = [_best_change_point(*views(items), weights)[1] for items in samples]
         return {"weights": weights, "usual": np.quantile(usual, _QUANTILES)}
 
     def since(self, views: Views) -> int:
-        """How many events follow the turn; 0 if there is none."""
-        since, evidence, clear_since = _strongest(*views, self._weights)
+        """How many events follow the change point; 0 if there is none."""
+        since, evidence, clear_since = _best_change_point(*views, self._weights)
         since = clear_since or (since if evidence > self._threshold else 0)
-        return since if since < LONGEST else 0  # the turn lies further back, and is old news
+        return since if since < LONGEST else 0  # an older change is no longer a shift
 
     def evidence(self, views: Views) -> float:
-        """The log odds of a turn."""
-        return _strongest(*views, self._weights)[1]
+        """The log odds of a change point."""
+        return _best_change_point(*views, self._weights)[1]
 
 
-def _logistic(measures: Floats, turned: np.ndarray) -> Floats:
+def _logistic(measures: Floats, changed: np.ndarray) -> Floats:
     """Ridge logistic regression by Newton's method. The last column is constant."""
     ridge = np.diag(3 * measures.var(axis=0) + 1e-6)
     weights = np.zeros(measures.shape[1])
     for _ in range(8):
         chances = 0.5 + 0.5 * np.tanh(measures @ weights / 2)
         curvature = (measures.T * chances * (1 - chances)) @ measures + ridge
-        weights += np.linalg.solve(curvature, measures.T @ (turned - chances) - ridge @ weights)
+        weights += np.linalg.solve(curvature, measures.T @ (changed - chances) - ridge @ weights)
     return weights
 
 
 @compiled
-def _strongest(
+def _best_change_point(
     topics: Vectors, content: Vectors, audience: Vectors, weights: Floats
 ) -> tuple[int, float, int]:
-    """The likeliest turn, the evidence for any, and the turn that the topics alone make clear."""
+    """The likeliest change point, the evidence for any, and one that topics alone make clear."""
     measures = _measures(topics, content, audience, LONGEST)
     best, best_odds, evidence, clearest, clarity = 0, -np.inf, -np.inf, 0, CLEAR
     for since in range(SHORTEST, len(measures)):
@@ -89,7 +89,7 @@ def _strongest(
             odds += measures[since, column] * weights[min(since, SETTLED), column]
         if odds > best_odds:
             best, best_odds = since, odds
-        evidence = max(evidence, odds - _DOUBT * abs(since - SETTLED))
+        evidence = max(evidence, odds - _LENGTH_PENALTY * abs(since - SETTLED))
         gap = measures[since, _GAP]
         if gap * np.sqrt(min(since, SETTLED)) > CLEAR and gap * np.sqrt(since) > clarity:
             clearest, clarity = since, gap * np.sqrt(since)
@@ -97,8 +97,8 @@ def _strongest(
 
 
 @compiled
-def _unfolding(topics: Vectors, content: Vectors, audience: Vectors) -> Floats:
-    """The measures of a turn `SETTLED` events back, as they stood after each event since."""
+def _measures_over_time(topics: Vectors, content: Vectors, audience: Vectors) -> Floats:
+    """The measures of a change point `SETTLED` events back, after each event since."""
     measures = np.zeros((SETTLED + 1, 3 * _MEASURES + 1))
     for since in range(SHORTEST, SETTLED + 1):
         end = len(topics) - SETTLED + since

@@ -42,7 +42,7 @@ class Interests:
         self._audiences.flags.writeable = False  # one type for Numba, mapped or not
         self.audience_sizes: Ints = np.asarray((state or {}).get("audience_sizes", NO_ITEMS))
         """Each item's number of users at the fit."""
-        self._turns: WeakKeyDictionary[History, int] = WeakKeyDictionary()
+        self._since_shift: WeakKeyDictionary[History, int] = WeakKeyDictionary()
 
     @staticmethod
     def fit(events: Events, catalogue: Catalogue) -> State:
@@ -63,10 +63,10 @@ class Interests:
         """Note that these items changed."""
         if numbers:
             self.topics.update(numbers)
-            self._turns.clear()
+            self._since_shift.clear()
 
-    def taste(self, history: History) -> "Reading":
-        return Reading(self, history)
+    def taste(self, history: History) -> "UserTaste":
+        return UserTaste(self, history)
 
     def views(self, items: Ints) -> Views:
         topics, _ = self.topics.of(items)
@@ -75,11 +75,11 @@ class Interests:
     def since_shift(self, history: History) -> int:
         if len(history.items) < LEAST_BEFORE + SHORTEST:
             return 0
-        if (since := self._turns.get(history)) is None:
+        if (since := self._since_shift.get(history)) is None:
             since = self.detector.since(self.views(history.items[-LOOKBACK:]))
             if since and (change := self.change(history, since)[0]) and change.kind != "sudden":
                 since = 0
-            self._turns[history] = since
+            self._since_shift[history] = since
         return since
 
     def change(self, history: History, since: int) -> tuple[patterns.Change | None, Ints]:
@@ -87,7 +87,7 @@ class Interests:
         return patterns.classify(topics, history.times[-_PATTERN_EVENTS:], since), numbers
 
 
-class Reading:
+class UserTaste:
     """One history's `Taste`."""
 
     def __init__(self, interests: Interests, history: History) -> None:
