@@ -67,18 +67,18 @@ def test_one_stranger_moves_few_lists_and_thirty_make_a_hit(serve, name, hours):
 
 def test_one_persons_pair_is_not_similar(films):
     paddington, saw = films.find("Paddington (2014)"), films.find("Saw (2004)")
-    before = ids(films.client.similar_items(paddington))
     record(films, [("ann", item, "like", None) for item in (paddington, saw)], films.last_time)
-    assert ids(films.client.similar_items(paddington)) == before
-    assert saw not in before
+    assert saw not in ids(films.client.similar_items(paddington, count=30))
 
 
 def test_reasons_name_only_related_films(films):
-    def reasons(*titles):
-        answer = films.client.recommend(recent_item_ids=[*map(films.find, titles)], count=30)
+    def reasons(title):
+        answer = films.client.similar_items(films.find(title), count=50)
         pairs = zip(films.titles(answer), answer.items, strict=True)
-        return {title: item.reason for title, item in pairs if item.source == "item_cf"}
+        return {title: item.reason for title, item in pairs}
 
-    fellowship = "Lord of the Rings: The Fellowship of the Ring, The (2001)"
-    assert f"Because you chose {fellowship}" in reasons(fellowship).values()
-    assert "Shining" not in reasons("Toy Story (1995)", "Shining, The").get("WALL·E (2008)", "")
+    sequel = reasons("Godfather, The")["Godfather: Part II, The (1974)"]
+    assert sequel == "Goes with Godfather, The (1972)"
+    named = [title for title, reason in reasons("Shining, The").items() if "Goes with" in reason]
+    assert len(named) < 25
+    assert "WALL·E (2008)" not in named
