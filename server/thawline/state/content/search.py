@@ -26,7 +26,7 @@ from thawline.state.content.words import (
 _STRENGTHS = np.array([0, 0.6, 0.8, 1, 1])  # by the worst field that holds one of the words
 _WEAK = 0.3
 _CHARACTERS = 4_000  # read of a request's interests
-_CELLS = 25_000_000  # items × terms, which bounds the work on a large catalogue
+_POSTINGS = 800_000  # after which no further phrase is searched for
 _CACHE_BYTES = 16 << 20
 _Value = TypeVar("_Value")
 
@@ -60,17 +60,29 @@ class PhraseSearch:
         return cast(_Value, value)
 
     def _phrases(self, texts: Sequence[str], negated: bool) -> Iterator[Phrase]:
-        characters, cells = _CHARACTERS, _CELLS
+        characters, budget = _CHARACTERS, _POSTINGS
         for text in texts:
-            if (characters := characters - len(text)) < 0:
+            if (characters := characters - len(text)) < 0 or budget <= 0:
                 return
-            for phrase in self.cached((text, self.version), self._parse, text):
-                if phrase.negated == negated and cells > 0:
-                    cells -= sum(map(_width, phrase.words)) * max(len(self._items), 50_000)
+            phrases = self.cached((text, self.version), self._parse, text)
+            for phrase, cost in phrases:
+                if phrase.negated == negated and budget > 0:
                     yield phrase
+                # A list or a negation has also been looked up as a name.
+                budget -= cost * (phrase.negated or not negated or len(phrases) > 1)
 
-    def _parse(self, text: str) -> list[Phrase]:
-        return parse(text, self._analyzer, self._is_name)
+    def _parse(self, text: str) -> list[tuple[Phrase, int]]:
+        """Each phrase, with the postings that it takes; a pass over the items counts for some."""
+        each = max(len(self._items) // 30, 1_500)
+        return [
+            (p, sum(each + self._terms.find(t)[1] for word in p.words for t in self._spell(word)))
+            for p in parse(text, self._analyzer, self._is_name)
+        ]
+
+    def _spell(self, word: str) -> list[str]:
+        if is_unspaced(word):
+            return [*map("".join, pairwise(word[: _width(word)]))] or [word]
+        return [self._analyzer.stem(word)]
 
     def _is_name(self, text: str) -> bool:
         """Whether it is an item's title, less a subtitle or a year, or one of its categories."""
@@ -108,8 +120,7 @@ class PhraseSearch:
         """
         terms, first = [], 0
         for word in words:
-            pairs = [*map("".join, pairwise(word[: _width(word)]))] or [word]
-            for at, term in enumerate(pairs if is_unspaced(word) else [self._analyzer.stem(word)]):
+            for at, term in enumerate(self._spell(word)):
                 rows = slice(first + at, first + min(at + 2, _width(word)))
                 terms.append((rows, self._terms.postings(term)))
             first += _width(word)

@@ -52,12 +52,15 @@ class TermIndex:
             state[f"{name}s"] = np.stack((matrix.indices, matrix.data), axis=1, dtype=np.int32)
         return state
 
+    def find(self, term: str) -> tuple[int, int]:
+        """Its number and its document frequency."""
+        key, counts = hashed(term), self.arrays[0][4]
+        number = self._new_hashes.get(key, self._fitted(np.array([key], np.int32))[0])
+        return number, counts.item(number, FREQUENCY) if 0 <= number < len(counts) else 0
+
     def postings(self, term: str) -> Entries:
         """The items that hold `term`, with their weights."""
-        key = hashed(term)
-        number = self._new_hashes.get(key, self._fitted(np.array([key], np.int32))[0])
-        forward, inverted = self.arrays
-        size = forward[4][number, FREQUENCY] if 0 <= number < len(forward[4]) else 0
+        (number, size), (forward, inverted) = self.find(term), self.arrays
         found = np.empty((size, 2), np.int32)
         return found[: read_postings(forward, inverted, number, found)] if size else found
 
