@@ -8,6 +8,7 @@ import statistics
 import time
 import uuid
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,6 +41,8 @@ class Workload:
     filters: Sequence[str] = ("",)
     rate: float = 0
     """Calls a second, sent whether or not answers keep up; 0 keeps the server saturated."""
+    threads: int = 0
+    """Call from this many blocking threads, as a Python web server would. Reads only."""
 
 
 @dataclass
@@ -69,6 +72,8 @@ def measure(address: str, pid: int, workload: Workload, seconds: float) -> Resul
     async def run() -> Result:
         async with grpc.aio.insecure_channel(address) as channel:
             caller = _Caller(channel, workload)
+            if workload.threads:
+                caller = _BlockingCaller(grpc.insecure_channel(address), workload)
             await caller.run(seconds / 3)
             started, cpu = time.perf_counter(), _cpu_seconds(pid)
             result = await caller.run(seconds)
@@ -129,6 +134,10 @@ class _Caller:
         except grpc.RpcError:
             result.bad += 1
             return
+        self._tally(answers, due)
+
+    def _tally(self, answers: Sequence[RecommendResponse], due: float) -> None:
+        result = self._result
         good = sum(len(each.items) == COUNT and not each.degraded for each in answers)
         result.good += good
         result.bad += len(answers) - good
@@ -159,3 +168,17 @@ class _Caller:
         ]
         body = await self._record(RecordEventsRequest(events=events).SerializeToString())
         return RecordEventsResponse.FromString(body).accepted
+
+
+class _BlockingCaller(_Caller):
+    async def run(self, seconds: float) -> Result:
+        self._result, end = Result(), time.perf_counter() + seconds
+
+        def call(_: int) -> None:
+            while (now := time.perf_counter()) < end:
+                body = self._recommend(self._request().SerializeToString())
+                self._tally([RecommendResponse.FromString(body)], now)
+
+        with ThreadPoolExecutor(self._workload.threads) as threads:
+            list(threads.map(call, range(self._workload.threads)))
+        return self._result

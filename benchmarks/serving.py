@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -23,7 +23,6 @@ from uuid import uuid4
 
 import cyclopts
 import duckdb
-import psutil
 from load import Result, Workload, measure
 from sqlalchemy import func, select
 
@@ -65,6 +64,7 @@ def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None =
     reads, mixed = Workload(users, items), Workload(users, items, mixed=True)
     full: Results = defaultdict(list)
     half: Results = defaultdict(list)
+    threaded: Results = defaultdict(list)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         prepare(trained := trained or scratch / "trained", data, CONFIG)
@@ -84,26 +84,29 @@ def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None =
             "default, mature, mixed": (ours, mixed),
             "default, cold, mixed": (ours, replace(mixed, users=newcomers)),
         }
+        blocking = {
+            "limit": (limit, reads),
+            "item-CF": (ours, replace(reads, placement="item_cf")),
+            "default, mature": (ours, reads),
+        }
         for _ in range(rounds):
+            for name, (target, workload) in blocking.items():
+                threaded[name].append(measure(*target, replace(workload, threads=16), seconds))
             for name, (target, workload) in rows.items():
-                full[name].append(result := measure(*target, workload, seconds))
+                full[name].append(measure(*target, workload, seconds))
                 if workload.mixed:
-                    steady = replace(workload, rate=result.per_second * 6 / 5 / 2)
-                    half[name].append(measure(*target, steady, seconds))
-            for name in "limit", "peer, mixed":
-                target, workload = rows[name]
-                with _uninterrupted(target[1]):
-                    full[f"{name}, SCHED_BATCH"].append(measure(*target, workload, seconds))
+                    calls = full["peer, mixed"][-1].per_second * 6 / 5
+                    half[name].append(measure(*target, replace(workload, rate=calls / 2), seconds))
         writes: Results = defaultdict(list)
         for _ in range(rounds):  # last, because these events change every history
             writes["RecordEvents of 100"].append(
                 measure(*ours, replace(reads, events=100), seconds)
             )
             writes["bare inserts of 100"].append(_insert(bare, users, seconds))
-    _report(full, half, writes)
+    _report(full, half, threaded, writes)
 
 
-def _report(full: Results, half: Results, writes: Results) -> None:
+def _report(full: Results, half: Results, threaded: Results, writes: Results) -> None:
     speed = {name: median(each.per_cpu_second for each in runs) for name, runs in full.items()}
     print("| Server | Lists a second | Per CPU second | Its range | × peer | Of the limit | Bad |")
     print("|---|---:|---:|---:|---:|---:|---:|")
@@ -115,12 +118,20 @@ def _report(full: Results, half: Results, writes: Results) -> None:
             f"| {rates[0]:,.0f} to {rates[-1]:,.0f} | {speed[name] / peer:.2f} "
             f"| {speed[name] / speed['limit']:.0%} | {sum(each.bad for each in runs)} |"
         )
-    print("\n| At half load | Lists a second | Median, ms | p99, ms | Bad |")
+    print("\n| At half the peer's load | Lists a second | Median, ms | p99, ms | Bad |")
     print("|---|---:|---:|---:|---:|")
     for name, runs in half.items():
         middle, tail = (median(each.percentile_ms(at) for each in runs) for at in (50, 99))
         rate, bad = median(each.per_second for each in runs), sum(each.bad for each in runs)
         print(f"| {name} | {rate:,.0f} | {middle:.1f} | {tail:.1f} | {bad} |")
+    print("\n| 16 blocking callers | Lists a second | CPU a call, µs | Of the limit | Bad |")
+    print("|---|---:|---:|---:|---:|")
+    speed = {name: median(each.per_cpu_second for each in runs) for name, runs in threaded.items()}
+    for name, runs in threaded.items():
+        print(
+            f"| {name} | {median(each.per_second for each in runs):,.0f} | {1e6 / speed[name]:.0f} "
+            f"| {speed[name] / speed['limit']:.0%} | {sum(each.bad for each in runs)} |"
+        )
     print("\n| Writes | Events a second |\n|---|---:|")
     for name, runs in writes.items():
         print(f"| {name} | {median(each.per_second for each in runs):,.0f} |")
@@ -166,20 +177,6 @@ def _on_the_server_core() -> Iterator[None]:
     os.sched_setaffinity(0, {SERVER_CORE})
     yield
     os.sched_setaffinity(0, {LOAD_CORE})
-
-
-@contextmanager
-def _uninterrupted(pid: int) -> Iterator[None]:
-    """Keeps a server's threads from interrupting each other, as Thawline does under full load."""
-
-    def schedule(policy: int) -> None:
-        for thread in psutil.Process(pid).threads():
-            with suppress(ProcessLookupError):
-                os.sched_setscheduler(thread.id, policy, os.sched_param(0))
-
-    schedule(os.SCHED_BATCH)
-    yield
-    schedule(os.SCHED_OTHER)
 
 
 def _insert(folder: Path, users: list[str], seconds: float) -> Result:

@@ -3,9 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from thawline.pipeline import Request
 from thawline.pipeline.host import LocalHost
 from thawline.plugin import HOUR, Example, History, Query, Ranking, Table, TrainingData
-from thawline.testing import StrategyContract
+from thawline.testing import Sandbox, StrategyContract
+from thawline.testing.contract import populate
 from thawline_plugins.blend import Blend, BlendOptions
 
 ITEMS, NOW = np.arange(40), 1_000 * HOUR
@@ -92,3 +94,29 @@ def test_stated_interests_count_though_the_log_shows_no_use_for_content():
     assert on_topic(length=0) == 0
     assert on_topic(length=0, interests=["x"]) == 10
     assert 0 < on_topic(length=99, interests=["x"]) < on_topic(length=3, interests=["x"]) < 10
+
+
+@pytest.mark.parametrize(("worth", "spare"), [(0, ["c"]), (1, [])])
+def test_a_source_that_adds_nothing_becomes_spare(worth, spare):
+    rng, examples = np.random.default_rng(0), []
+    for _ in range(3_000):
+        a, b, c = rng.normal(size=(3, 40))
+        chosen = (4 * a + 3 * b + worth * c + rng.gumbel(size=40)).argmax()
+        examples.append(Example(query_of({"a": a, "b": b, "c": c}), int(chosen)))
+    assert fitted(examples).spare_sources == spare
+
+
+def test_a_spare_source_is_asked_only_where_the_others_are_not_enough():
+    with Sandbox('[strategies.personal]\nsources = ["popular", "content"]') as sandbox:
+        populate(sandbox)
+        sandbox.engine.plugins["personal"].plugin.spare_sources = ["content"]
+        requests = [
+            Request("user-9", explain=True),
+            Request("user-9", explain=True, interests=["bread"]),
+            Request("user-9", explain=True, candidate_ids=list(sandbox.items)),
+            Request("user-9", explain=True, count=60),
+            Request("user-19", explain=True),
+        ]
+        answers = sandbox.recommend_many(requests)
+    asked = [{source.name for source in answer.trace.sources} for answer in answers]
+    assert ["content" in names for names in asked] == [False, True, True, True, False]

@@ -1,6 +1,7 @@
 """Combines its sources, with weights learnt from replayed requests."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field
@@ -15,11 +16,11 @@ from thawline.plugin import (
     State,
     Strategy,
     TrainingData,
-    Vectors,
-    compiled,
+    compiled_in_place,
 )
-from thawline_plugins.blend.features import PER_SOURCE, RANK, Reader, width
-from thawline_plugins.blend.network import Network, train
+from thawline_plugins.blend import fitting
+from thawline_plugins.blend.features import FeatureBuilder
+from thawline_plugins.blend.network import Network
 from thawline_plugins.content import match_strengths
 
 _FEWEST_EXAMPLES = 30
@@ -27,7 +28,6 @@ _RANK_OFFSET = 10
 _STATED_RANK_OFFSET = 3
 _NEWCOMER_WEIGHT, _LEAST_WEIGHT = 20.0, 0.4
 """Of the matches of stated interests, against the learnt order. It falls with each interaction."""
-_PRIOR_RANK_WEIGHT = 0.3
 
 
 class BlendOptions(Options):
@@ -35,6 +35,9 @@ class BlendOptions(Options):
         ("content",),
         description="Sources that answer stated interests. The log holds no requests to learn "
         "their worth from, so their matches get a fixed weight, which is highest for a new user.",
+    )
+    spare_sources: bool = Field(
+        True, description="Learn which sources add nothing, and ask them only where needed."
     )
 
 
@@ -45,43 +48,46 @@ class Blend(Strategy):
     inline = True
     needs_sources = True
     cross_scores = True
+    state_version = 1
 
     def setup(self) -> None:
-        self._network: Network | None = None
-        self._reader = Reader(np.empty(0), np.empty(0))
+        self._model: fitting.Model | None = None
 
     def fit(self, data: TrainingData) -> State:
-        examples = [each for each in data.examples if each.item in each.query.table.items]
-        if len(examples) < _FEWEST_EXAMPLES:
+        if len(fitting.usable(data.examples)) < _FEWEST_EXAMPLES:
             return data.previous or {}
-        reader, lists = Reader.fit([example.query for example in examples], self.catalogue)
-        chosen = np.array([each.query.table.items.searchsorted(each.item) for each in examples])
-        prior = _by_rank(np.full(len(reader.units), _PRIOR_RANK_WEIGHT))
-        # Each source alone is a contender too, so the blend cannot end up behind one of them.
-        contenders = [
-            train(lists, chosen, prior.linear, data.seed),
-            *(_by_rank(1e-4 + only) for only in np.eye(len(reader.units))),
-        ]
-        best = max(contenders, key=lambda network: _ndcg(network, lists, chosen))
-        return reader._asdict() | best._asdict()
+        spare = []
+        if self.options.spare_sources:
+            spare = fitting.spare_sources(data.examples, self.catalogue, data.seed)
+        model = fitting.fit(fitting.without(data.examples, spare), self.catalogue, data.seed)
+        return model.builder._asdict() | model.network._asdict() | {"spare_sources": spare}
 
     def load(self, state: State) -> None:
         if state:
-            self._reader = Reader(*(np.array(state[name]) for name in Reader._fields))
-            self._network = Network(*(np.array(state[name]) for name in Network._fields))
-            self._reader.warm_up()
-            _chances(self._network.scores(self._network.linear[None]))
+            builder = FeatureBuilder(*(np.array(state[name]) for name in FeatureBuilder._fields))
+            network = Network(*(np.array(state[name]) for name in Network._fields))
+            self._model = fitting.Model(builder, network)
+            self.spare_sources = state["spare_sources"]
 
     def recommend(self, query: Query) -> Ranking:
-        table = query.table
-        if self._network is None or not len(table.items):
-            scores = (1 / (_RANK_OFFSET + table.ranks)).sum(axis=1)
-        else:
-            described = self._reader.describe(query, self.catalogue)
-            scores = _chances(self._network.scores(described))
-        if query.interests and len(table.items):
-            return self._with_interests(query, scores)
-        return table.credit(query.top(table.items, scores))
+        return self.recommend_many([query])[0]
+
+    def recommend_many(self, queries: Sequence[Query]) -> list[Ranking]:
+        rankings = []
+        for query, scores in zip(queries, self._scores(queries), strict=True):
+            if query.interests and len(scores):
+                rankings.append(self._with_interests(query, scores))
+            else:
+                rankings.append(query.table.credit(query.top(query.table.items, scores)))
+        return rankings
+
+    def _scores(self, queries: Sequence[Query]) -> list[Floats]:
+        if self._model is None:
+            return [(1 / (_RANK_OFFSET + query.table.ranks)).sum(axis=1) for query in queries]
+        features, offsets = self._model.builder.build(queries, self.catalogue)
+        scores = self._model.network.scores(features).astype(np.float64)
+        _softmax(scores, offsets)
+        return [scores[start:end] for start, end in pairwise(offsets.tolist())]
 
     def _with_interests(self, query: Query, scores: Floats) -> Ranking:
         """Reciprocal rank fusion of the learnt order and the interests' matches."""
@@ -102,27 +108,14 @@ class Blend(Strategy):
         return table.credit(query.top(table.items, fused), credited)
 
 
-def _by_rank(weights: Floats) -> Network:
-    """A network that reads nothing but the sources' places."""
-    linear = np.zeros(width(len(weights)), np.float32)
-    linear[PER_SOURCE * np.arange(len(weights)) + RANK] = weights
-    return Network(linear, np.zeros((len(linear), 0), np.float32), linear[:0], linear[:0])
-
-
-def _ndcg(network: Network, lists: Sequence[Vectors], chosen: Ints) -> float:
-    scored = zip(map(network.scores, lists), chosen, strict=True)
-    places = np.array([(scores >= scores[row]).sum() for scores, row in scored])
-    return float(np.mean((places <= 10) / np.log2(1 + places)))
-
-
-@compiled
-def _chances(logits: Vectors) -> Floats:
-    chances, peak, total = np.empty(len(logits)), -np.inf, 0.0
-    for logit in logits:
-        peak = max(peak, logit)
-    for row in range(len(logits)):
-        chances[row] = np.exp(logits[row] - peak)
-        total += chances[row]
-    for row in range(len(logits)):
-        chances[row] /= total
-    return chances
+@compiled_in_place
+def _softmax(scores: Floats, offsets: Ints) -> None:
+    for query in range(len(offsets) - 1):
+        own, peak, total = scores[offsets[query] : offsets[query + 1]], -np.inf, 0.0
+        for logit in own:
+            peak = max(peak, logit)
+        for row in range(len(own)):
+            own[row] = np.exp(own[row] - peak)
+            total += own[row]
+        for row in range(len(own)):
+            own[row] *= 1 / total

@@ -1,7 +1,8 @@
-"""From a user's vector to the chance of each item being next, without torch."""
+"""From a user's vector to the probability of each item being next, without torch."""
 
 import time
 from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -20,14 +21,14 @@ from thawline.plugin import (
     VectorIndex,
     Vectors,
 )
-from thawline_plugins.neural import chances
+from thawline_plugins.neural import probabilities
 
 _MOST_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
 
 
 class Forecast(NamedTuple):
-    """One user's likeliest next items, in order of number, with the log of each one's chance."""
+    """One user's likeliest next items, in order of number, with their log-probabilities."""
 
     items: Ints
     scores: Floats
@@ -40,8 +41,10 @@ class Items:
     """The fitted item vectors. An item added since is a typical rare one, plus its content."""
 
     def __init__(self, state: State, catalogue: Catalogue) -> None:
-        self._catalogue, self._index = catalogue, VectorIndex(state)
+        self._catalogue = catalogue
         self._vectors: Vectors = np.asarray(state["vectors"])
+        self._index = VectorIndex(state) if len(self._vectors) > EXACT_ITEMS else None
+        self._columns = None if self._index else self._vectors.T.copy()  # quicker for BLAS
         self._from_content: Vectors = np.asarray(state["from_content"])
         self._stranger: Vectors = np.asarray(state["stranger"])
         self._repeat_share: float = float(state["repeat_share"])
@@ -54,32 +57,45 @@ class Items:
             vectors[late] = content @ self._from_content + self._stranger
         return vectors
 
-    def forecast(self, user: Vectors, history: History, count: int) -> Forecast:
-        items, logits = self._search(user, 2 * count + min(len(history.seen), _MOST_SEEN))
-        offset = chances.offset_of(items, logits, history, self._repeat_share)
-        chances.settle(items, logits, offset, history.seen, history.items, self._repeat_share)
-        return Forecast(items, logits, user, offset)
+    def forecast(self, users: Vectors, queries: Sequence[Query]) -> Iterator[Forecast]:
+        share = self._repeat_share
+        for user, query, (items, logits) in zip(
+            users, queries, self._search(users, queries), strict=True
+        ):
+            history = query.history
+            offset = probabilities.offset_of(items, logits, history, share)
+            scores = probabilities.scores_of(
+                items, logits, offset, history.seen, history.items, share
+            )
+            yield Forecast(items, scores, user, offset)
 
     def score(self, forecast: Forecast, history: History, items: Ints) -> Floats:
         if len(forecast.items) == len(self._catalogue):
             return forecast.scores[items]
         items, order = np.unique(items, return_inverse=True)
-        scores = (self.embed(items) @ forecast.user).astype(np.float64)
-        share = self._repeat_share
-        chances.settle(items, scores, forecast.offset, history.seen, history.items, share)
-        return scores[order]
+        logits, share = self.embed(items) @ forecast.user, self._repeat_share
+        return probabilities.scores_of(
+            items, logits, forecast.offset, history.seen, history.items, share
+        )[order]
 
-    def _search(self, user: Vectors, count: int) -> tuple[Ints, Floats]:
+    def _search(self, users: Vectors, queries: Sequence[Query]) -> Iterator[tuple[Ints, Vectors]]:
+        """Each user's candidates, in order of number, and their logits."""
         fitted, size = len(self._vectors), len(self._catalogue)
-        items, logits = self._index.search(user, fitted if fitted <= EXACT_ITEMS else count)
-        if fitted > EXACT_ITEMS:
+        late, theirs = np.arange(max(fitted, size - _NEWEST), size), users[:, :0]
+        if len(late):
+            content = self._catalogue.vectors(late)
+            theirs = (users @ self._from_content.T) @ content.T + (users @ self._stranger)[:, None]
+        if self._index is None:
+            items, logits = np.append(np.arange(fitted), late), users @ self._columns
+            yield from (
+                (items, row) for row in (np.hstack((logits, theirs)) if len(late) else logits)
+            )
+            return
+        for user, query, own in zip(users, queries, theirs, strict=True):
+            count = 2 * query.limit + min(len(query.history.seen), _MOST_SEEN)
+            items, scores = self._index.search(user, count)
             order = np.argsort(items)
-            items, logits = items[order], logits[order]
-        if size <= fitted:
-            return items, logits
-        late = np.arange(max(fitted, size - _NEWEST), size)
-        theirs = self._catalogue.vectors(late) @ (self._from_content @ user) + self._stranger @ user
-        return np.concatenate((items, late)), np.concatenate((logits, theirs))
+            yield np.append(items[order], late), np.concatenate((scores[order], own), dtype="f4")
 
 
 class VectorStrategy(Strategy):
@@ -109,21 +125,30 @@ class VectorStrategy(Strategy):
             self._items = Items(state, self.catalogue)
 
     def recommend(self, query: Query) -> Ranking:
-        forecast = self._forecast(query)
-        if forecast is None:
-            return Ranking.empty()
-        reason = self.reason if len(query.history.items) else "A common first choice"
-        return query.top(forecast.items, forecast.scores, reason)
+        return self.recommend_many([query])[0]
+
+    def recommend_many(self, queries: Sequence[Query]) -> list[Ranking]:
+        rankings = {}
+        for query, forecast in self._forecast(queries):
+            reason = self.reason if len(query.history.items) else "A common first choice"
+            rankings[id(query)] = query.top(forecast.items, forecast.scores, reason)
+        return [rankings.get(id(query), Ranking.empty()) for query in queries]
 
     def score(self, query: Query, items: Ints) -> Floats:
-        forecast = self._forecast(query)
-        if forecast is None or self._items is None:
+        if self.name not in query.memo:
+            list(self._forecast([query]))
+        if self._items is None or (forecast := query.memo.get(self.name)) is None:
             return np.full(len(items), np.nan)
         return self._items.score(forecast, query.history, items)
 
-    def _forecast(self, query: Query) -> Forecast | None:
-        if self._items and self.name not in query.memo:
-            user = self.user_vector(query, self._items)
-            if user is not None:
-                query.memo[self.name] = self._items.forecast(user, query.history, query.limit)
-        return query.memo.get(self.name)
+    def _forecast(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Forecast]]:
+        """For those that have a user vector, which all share one matrix product."""
+        if self._items is None:
+            return
+        vectors = [self.user_vector(query, self._items) for query in queries]
+        known = [query for query, user in zip(queries, vectors, strict=True) if user is not None]
+        if known:
+            users = np.array([user for user in vectors if user is not None], np.float32)
+            for query, forecast in zip(known, self._items.forecast(users, known), strict=True):
+                query.memo[self.name] = forecast
+                yield query, forecast

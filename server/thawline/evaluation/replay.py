@@ -54,7 +54,7 @@ class Step:
         pairs = zip(self.rows, self._shared(placement), strict=True)
         if not (contexts := {row: context for row, context in pairs if wanted[row]}):
             return []
-        queries = await queries_for(list(contexts.values()), strategy)
+        queries = await queries_for(list(contexts.values()), strategy, all_sources=True)
         chosen = self._future.items[list(contexts)].tolist()
         return [Example(_slim(query), item) for query, item in zip(queries, chosen, strict=True)]
 

@@ -127,18 +127,37 @@ async def _score_pool(context: RequestContext, strategy: PluginRunner) -> None:
         context.failed(strategy, error)
 
 
-async def queries_for(group: Group, name: str) -> list[Query]:
+async def queries_for(group: Group, name: str, all_sources: bool = False) -> list[Query]:
     """What a strategy is asked: each request's query, with the table of its sources' answers."""
-    plugins = group[0].engine.plugins
-    if not (sources := plugins[name].sources):
+    strategy = group[0].engine.plugins[name]
+    if not strategy.sources:
         return [context.query for context in group]
-    for source in sources:
+    spare = () if all_sources else strategy.plugin.spare_sources
+    usual = [source for source in strategy.sources if source not in spare]
+    for source in usual:
         await rank(group, source)
-    tables = [Table.of(sources, [each.rankings[source] for source in sources]) for each in group]
-    if plugins[name].plugin.cross_scores:
-        for column, source in enumerate(sources):
-            if plugins[source].scores:
-                await _cross_score(group, tables, column, plugins[source])
+    if not spare:
+        return await _with_tables(group, strategy, usual)
+    parts: tuple[list[RequestContext], list[RequestContext]] = [], []
+    for context in group:
+        parts[context.query.is_covered_by(map(context.rankings.__getitem__, usual))].append(context)
+    for source in spare:
+        await rank(parts[False], source)
+    queries = await _with_tables(parts[False], strategy, strategy.sources)
+    queries += await _with_tables(parts[True], strategy, usual)
+    by_context = dict(zip(parts[False] + parts[True], queries, strict=True))
+    return [by_context[context] for context in group]
+
+
+async def _with_tables(group: Group, strategy: PluginRunner, asked: Sequence[str]) -> list[Query]:
+    sources, nothing = strategy.sources, Ranking.empty()
+    tables = [
+        Table.of(sources, [each.rankings[name] if name in asked else nothing for name in sources])
+        for each in group
+    ]
+    for name in asked if group and strategy.plugin.cross_scores else ():
+        if (source := group[0].engine.plugins[name]).scores:
+            await _cross_score(group, tables, sources.index(name), source)
     return [context.query.with_table(table) for context, table in zip(group, tables, strict=True)]
 
 

@@ -1,7 +1,7 @@
 """The two kinds of plugin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Awaitable, Collection, Coroutine, Sequence
 from typing import Any, ClassVar, Protocol, cast
 
 from pydantic import BaseModel, ConfigDict
@@ -118,6 +118,12 @@ class Strategy(Plugin, ABC):
 
     cross_scores: ClassVar[bool] = False
     """Have each source `score` the candidates that only the other sources proposed."""
+
+    spare_sources: Collection[str] = ()
+    """Sources to ask only where the others are not enough, by `query.is_covered_by`.
+
+    Otherwise their columns of the table are empty. Training examples always have them all.
+    """
 
     counts_served: ClassVar[bool] = False
     """Have the host log what this strategy's routes show, for `changes.served`."""

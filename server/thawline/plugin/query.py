@@ -1,6 +1,6 @@
 """One request, as plugins see it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any, Protocol
@@ -85,6 +85,11 @@ class Query:
         Items are numbers: `catalogue.numbers` translates ids.
         """
         return Ranking(*self._eligibility.top(items, scores, self.limit), reason)
+
+    def is_covered_by(self, rankings: Iterable[Ranking]) -> bool:
+        """Whether each would fill the list, for a request with no interests or narrow filter."""
+        plain = not self.interests and self.candidates is None
+        return plain and all([len(ranking.items) >= self.count for ranking in rankings])
 
     def with_table(self, table: Table) -> "Query":
         query = Query(*_fields_of(self))

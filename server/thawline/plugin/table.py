@@ -1,7 +1,7 @@
 """What a strategy's sources said."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,16 @@ class Table:
         return cls(
             names, rankings, union[0, :size], cells[0, :size], cells[1, :size], union[1, :size]
         )
+
+    def without(self, names: Collection[str]) -> "Table":
+        """The table as it would be, had these sources not been asked."""
+        pairs = zip(self.names, self.rankings, strict=True)
+        table = Table.of(self.names, [Ranking.empty() if n in names else r for n, r in pairs])
+        rows = self.items.searchsorted(table.items)
+        for column, name in enumerate(self.names):
+            if name not in names:
+                table.fill(column, self.scores[rows, column])
+        return table
 
     def fill(self, column: int, scores: ArrayLike) -> None:
         """Take a source's `score` for the rows that it did not propose."""

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thawline.plugin import ann
-from thawline.plugin.arrays import Floats, Ints, State, Vectors, compiled
+from thawline.plugin.arrays import Floats, Ints, State, Vectors
 from thawline.plugin.top_k import top_k
 
 EXACT_ITEMS = 30_000
-"""Up to this many vectors, the search is exact, to four digits."""
+"""Up to this many vectors, the search is exact."""
 
 _SAMPLE = 100
 _Code = TypeVar("_Code", np.int8, np.int16)
@@ -21,10 +21,7 @@ class VectorIndex:
 
     def __init__(self, state: State) -> None:
         """`state` is what `build` returned. It may hold other keys too."""
-        vectors = np.nan_to_num(state["index_vectors"], posinf=0, neginf=0)
-        # At 16 bits, a small catalogue stays in the CPU's cache.
-        codes, scales = quantise(vectors, np.int16, axis=0)
-        self._columns, self._scales = codes.T.copy(), scales[0]
+        self._vectors = np.asarray(state["index_vectors"])
         self._search = ann.open_index(state["index_faiss"]) if "index_faiss" in state else None
 
     @staticmethod
@@ -47,8 +44,7 @@ class VectorIndex:
         """The `count` best rows, in any order, and their inner products with `vector`."""
         vector = np.asarray(vector, np.float32)
         if self._search is None:
-            scores = _products(self._columns, vector.reshape(len(self._scales)) * self._scales)
-            exact = scores.astype(np.float64)
+            exact = (self._vectors @ vector).astype(np.float64)
             if count >= len(exact):
                 return np.arange(len(exact)), exact
             rows = top_k(exact, count)
@@ -64,12 +60,3 @@ def quantise(vectors: Vectors, code: type[_Code], axis: int) -> tuple[NDArray[_C
     scales = np.maximum(np.maximum(-lowest, highest), 1e-30) / np.float32(np.iinfo(code).max)
     scaled = vectors / scales
     return np.rint(scaled, out=scaled).astype(code), scales
-
-
-@compiled
-def _products(columns: NDArray[np.int16], vector: Vectors) -> Vectors:
-    products = np.zeros(columns.shape[1], np.float32)
-    for column, factor in enumerate(vector):
-        for row in range(len(products)):
-            products[row] += factor * np.float32(columns[column, row])
-    return products

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 import uvloop
+from threadpoolctl import threadpool_limits
 
 from thawline.rpc.server import listening
 from thawline.runtime.launch import Launch
@@ -20,6 +21,7 @@ _HEARTBEAT = 0.25
 
 
 def work(launch: Launch, worker: int, metrics: MetricsWriter, ready: Callable[[], None]) -> None:
+    threadpool_limits(1, "blas")  # workers scale by process, and BLAS threads spin
     gc.freeze()  # what has been imported stays, so collections need not walk it
     uvloop.run(_serve(launch, worker, metrics, ready))
 

@@ -1,0 +1,59 @@
+"""From logits to each item's log-probability of being next. Items come sorted."""
+
+import math
+
+import numpy as np
+
+from thawline.plugin import Floats, History, Ints, Vectors, compiled, compiled_in_place
+
+_RECENCY = 0.95 ** np.arange(100)  # the odds of an event being repeated, latest first
+
+
+def offset_of(items: Ints, logits: Vectors, history: History, repeat_share: float) -> float:
+    """What turns the logits of the unseen items into their scores."""
+    peak = np.maximum.reduce(logits, initial=-1e4)
+    total = _sum_of_unseen(items, np.exp(logits - peak), history.seen)
+    return math.log1p(-repeat_share) - float(peak) - math.log(total or 1)
+
+
+@compiled
+def scores_of(
+    items: Ints, logits: Vectors, offset: float, seen: Ints, own: Ints, repeat_share: float
+) -> Floats:
+    """The models know only what is new. Seen items go by how often and how lately."""
+    scores, recent = np.empty(len(logits)), min(len(own), len(_RECENCY))
+    for row in range(len(logits)):
+        scores[row] = logits[row] + offset
+    unit = repeat_share / (_RECENCY[:recent].sum() or 1.0)
+    floor = np.log(1e-4 * unit)
+    for item in seen:
+        row = _row(items, item)
+        if row >= 0:
+            scores[row] = floor
+    for age in range(recent):
+        row = _row(items, own[-1 - age])
+        if row >= 0:
+            before = 1e-4 * unit if scores[row] == floor else np.exp(scores[row])
+            scores[row] = np.log(before + _RECENCY[age] * unit)
+    return scores
+
+
+@compiled
+def _sum_of_unseen(items: Ints, odds: Vectors, seen: Ints) -> float:
+    for item in seen:
+        row = _row(items, item)
+        if row >= 0:
+            odds[row] = 0
+    total = np.float32(0)
+    for row in range(len(odds)):
+        total += odds[row]
+    return float(total)
+
+
+@compiled_in_place
+def _row(items: Ints, item: int) -> int:
+    """An item's row, or -1. In a whole catalogue, that is its number."""
+    if item < len(items) and items[item] == item:
+        return item
+    row = int(np.searchsorted(items, item))
+    return row if row < len(items) and items[row] == item else -1
