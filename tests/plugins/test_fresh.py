@@ -16,7 +16,7 @@ fallback = []
 
 
 class TestFresh(RerankerContract):
-    plugin = "thawline_plugins.fresh:Fresh"
+    plugin = "fresh"
     options = {"min_fresh_share": 0, "share": 0.2}  # noqa: RUF012
 
 

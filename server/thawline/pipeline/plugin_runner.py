@@ -53,9 +53,9 @@ class PluginRunner:
         is_async = inspect.iscoroutinefunction(getattr(plugin, main))
         self.inline = plugin.inline and not is_async
         self._thread = None if plugin.inline or is_async else PluginThread(self.name, self._learn)
-        self._batched = {method for method in (main, "score") if _has_batch_form(plugin, method)}
+        self.batched = {method for method in (main, "score") if _has_batch_form(plugin, method)}
         self._batchers = {
-            method: Batcher(partial(self._run_batch, method)) for method in self._batched
+            method: Batcher(partial(self._run_batch, method)) for method in self.batched
         }
         self._timeout = spec.timeout or plugin.timeout
         self._logged = -_LOG_EVERY
@@ -98,7 +98,7 @@ class PluginRunner:
         return [await self._wait_for(method, call) for call in zip(queries, *more, strict=True)]
 
     def _call_all(self, method: str, queries: Sequence[Query], *more: Sequence[Any]) -> list[Any]:
-        if method in self._batched and queries:
+        if method in self.batched and queries:
             try:
                 REQUEST_ID.set(queries[0].request_id if len(queries) == 1 else "")
                 results = list(getattr(self.plugin, f"{method}_many")(queries, *more))
@@ -122,7 +122,7 @@ class PluginRunner:
         REQUEST_ID.set(call[0].request_id)
         try:
             async with asyncio.timeout(min(self._timeout, call[0].deadline - time.monotonic())):
-                if self._thread and method in self._batched:
+                if self._thread and method in self.batched:
                     return await self._batchers[method].submit(call)
                 return await self._run(partial(getattr(self.plugin, method), *call))
         except Exception as error:

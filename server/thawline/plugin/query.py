@@ -89,7 +89,7 @@ class Query:
     def is_covered_by(self, rankings: Iterable[Ranking]) -> bool:
         """Whether each would fill the list, for a request with no interests or narrow filter."""
         plain = not self.interests and self.candidates is None
-        return plain and all([len(ranking.items) >= self.count for ranking in rankings])
+        return plain and all(len(ranking.items) >= self.count for ranking in rankings)
 
     def with_table(self, table: Table) -> "Query":
         query = Query(*_fields_of(self))

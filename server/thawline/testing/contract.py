@@ -128,7 +128,7 @@ class _Contract:
 
     def test_batch_forms_agree_with_single_forms(self, empty: Sandbox) -> None:
         # A plugin without batch forms has nothing to disagree with, so it is spared the fit.
-        if methods := sorted(empty.engine.plugins[SUBJECT]._batched):
+        if methods := sorted(empty.engine.plugins[SUBJECT].batched):
             populate(empty)
             empty.fit()
             _read_on(empty)
