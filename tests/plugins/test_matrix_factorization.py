@@ -50,6 +50,7 @@ def test_a_new_user_is_folded_in_at_once(sandbox):
 
 
 def test_a_new_item_reaches_those_like_its_first_readers(sandbox):
+    sandbox.item("fresh", title="Just published")
     for user in 6, 9, 27, 6, 9:
         sandbox.event(f"user-{user}", "fresh")
     sandbox.event("fan", "sport-12")

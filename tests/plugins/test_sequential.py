@@ -125,6 +125,15 @@ def test_repeats_count_as_much_as_they_do_in_the_log():
         assert sandbox.recommend("regular-3", count=1).item_ids == ["stop-3"]
 
 
+def test_one_users_repeats_do_not_decide_how_much_repeats_count():
+    with sandbox_for("sequential", SMALL, "repeats = true") as sandbox:
+        walk_a_ring(sandbox)
+        for _ in range(3_000):
+            sandbox.event("regular", "stop-0")
+        sandbox.fit(UNHURRIED)
+        assert sandbox.recommend("stop-user-0", count=1).item_ids == ["stop-6"]
+
+
 def test_a_large_catalogue_is_searched_and_scored_alike(monkeypatch):
     monkeypatch.setattr(vectors, "EXACT_ITEMS", 100)
     monkeypatch.setattr(serving, "EXACT_ITEMS", 100)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from thawline.plugin import Events, Ints
+from thawline_plugins.shared.repeats import repeat_share
 
 _MOST_PER_ITEM = 3
 """Of one user's events on an item, so that repeating makes it no more popular."""
@@ -12,6 +13,7 @@ _MOST_PER_ITEM = 3
 
 class Stream:
     def __init__(self, events: Events, catalogue_size: int) -> None:
+        self.repeat_share = repeat_share(events)
         repeats = _earlier_repeats(events)
         events, repeats = events.take(repeats < _MOST_PER_ITEM), repeats[repeats < _MOST_PER_ITEM]
         rows, starts = events.by_user
@@ -30,11 +32,6 @@ class Stream:
 
     def __len__(self) -> int:
         return len(self.items)
-
-    @property
-    def repeat_share(self) -> float:
-        """How often a user's next event is on an item that they had before."""
-        return float((np.count_nonzero(~self.novel) + 0.5) / (self.follows.sum() + 1))
 
     @property
     def density(self) -> float:

@@ -23,6 +23,18 @@ def is_first_choice(history: History, item: int) -> bool:
     return not holds(history.seen, item)
 
 
+def repeat_share(liked: Events) -> float:
+    """How often a user's next event is on an item that they had before.
+
+    The busiest 1% of users are winsorised, so that no one of them decides it.
+    """
+    later = np.bincount(liked.users, minlength=1)
+    repeats = np.bincount(liked.users, ~first_choices(liked), minlength=1)[later > 1]
+    later = later[later > 1] - 1
+    weights = np.minimum(later, np.quantile(later, 0.99, method="lower") if len(later) else 0)
+    return float((weights @ (repeats / later) + 0.5) / (weights.sum() + 1))
+
+
 def user_tag(user_id: str) -> int:
     """A hash that tells two users apart, and is too short to identify either."""
     return zlib.crc32(user_id.encode()) & 0xFFFF
