@@ -16,8 +16,10 @@ _FEWEST_FOR_ELIMINATION = 1_000
 _MOST_FOR_ELIMINATION = 4_000
 _KEPT = 2
 """Sources that are always asked, so that one of them can know what the other has not seen."""
-_MOST_LOST_NDCG, _MOST_LOST_NATS = 0.005, 0.01
-"""On held-out requests: a share of NDCG, and log-likelihood for each, which is less noisy."""
+_MOST_LOST_FINDS = 0.005
+"""The share of NDCG that may come from items which only spare sources propose."""
+_MOST_LOST_NATS = 0.015
+"""Of each request's log-likelihood. NDCG itself is too noisy to show so small a loss."""
 
 
 class Model(NamedTuple):
@@ -61,12 +63,12 @@ def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) 
     examples = examples[:: math.ceil(len(examples) / _MOST_FOR_ELIMINATION)]
     names, training, held_out = examples[0].query.table.names, examples[::2], examples[1::2]
     full, chosen = _logits(_train(training, catalogue, seed), held_out, catalogue)
-    least_ndcg = (1 - _MOST_LOST_NDCG) * _ndcg(full, chosen).sum()
+    gains = _ndcg(full, chosen)
 
     def does_as_well(spare: list[str]) -> bool:
         fewer = without(held_out, spare)
         rows = [row for row, each in enumerate(fewer) if each.item in each.query.table.items]
-        if len(rows) < len(held_out) / 2:
+        if gains[rows].sum() <= (1 - _MOST_LOST_FINDS) * gains.sum():
             return False
         model = _train(without(training, spare), catalogue, seed)
         logits, picks = _logits(model, [fewer[row] for row in rows], catalogue)
@@ -74,8 +76,8 @@ def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) 
         for row, own, pick in zip(rows, logits, picks, strict=True):  # on the same candidates
             same = held_out[row].query.table.items.searchsorted(fewer[row].query.table.items)
             losses.append(_log_loss(own, pick) - _log_loss(full[row][same], pick))
-        lost = np.mean(losses) + np.std(losses) / len(losses) ** 0.5
-        return bool(lost < _MOST_LOST_NATS and _ndcg(logits, picks).sum() >= least_ndcg)
+        nats, ndcg = _estimate(np.array(losses)), _estimate(gains[rows] - _ndcg(logits, picks))
+        return nats.mean + nats.error < _MOST_LOST_NATS and ndcg.mean <= 2 * ndcg.error
 
     ranks = np.array([each.query.table.ranks[_row(each)] for each in examples])
     spare: list[str] = []
@@ -83,6 +85,15 @@ def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) 
         if does_as_well([*spare, names[column]]):
             spare.append(names[column])
     return spare
+
+
+class _Estimate(NamedTuple):
+    mean: float
+    error: float
+
+
+def _estimate(values: Floats) -> _Estimate:
+    return _Estimate(float(values.mean()), float(values.std()) / len(values) ** 0.5)
 
 
 def _train(examples: Sequence[Example], catalogue: Catalogue, seed: int) -> Model:

@@ -44,7 +44,7 @@ class Items:
         self._catalogue = catalogue
         self._vectors: Vectors = np.asarray(state["vectors"])
         self._index = VectorIndex(state) if len(self._vectors) > EXACT_ITEMS else None
-        self._columns = None if self._index else self._vectors.T.copy()  # quicker for BLAS
+        self._columns = self._vectors[: 0 if self._index else None].T.copy()  # quicker for BLAS
         self._from_content: Vectors = np.asarray(state["from_content"])
         self._stranger: Vectors = np.asarray(state["stranger"])
         self._repeat_share: float = float(state["repeat_share"])

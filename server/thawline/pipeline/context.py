@@ -1,6 +1,5 @@
 """One request on its way through the pipeline."""
 
-import copy
 import logging
 import math
 import time
@@ -144,7 +143,8 @@ class RequestContext:
 
     def under(self, placement: Placement) -> "RequestContext":
         """This request on a placement with the same eligibility, sharing `rankings`."""
-        other = copy.copy(self)
+        other = object.__new__(RequestContext)
+        other.__dict__ = self.__dict__.copy()  # a replay does this often, and `copy.copy` is slow
         other.placement, other.route = placement, placement.route(self._history.count)
         other.removed, other.added_by = {}, set()
         return other

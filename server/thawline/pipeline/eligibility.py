@@ -133,8 +133,7 @@ class Eligibility:
             case kernels.WITHDRAWN:
                 return "it is hidden" if self._catalogue[item].hidden else "it has expired"
             case kernels.FILTERED:
-                standing = self._placement.filter
-                passes = not standing or item in self._catalogue.filters.select(standing, "").items
+                passes = self._catalogue.filters.passes(self._placement.filter, item)
                 return f"it does not match the {'request' if passes else 'placement'}'s filter"
             case kernels.BLOCKED:
                 return self._why_blocked(item)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from thawline.plugin import Flags, Floats, Ints
-from thawline.plugin.arrays import compiled, compiled_in_place
+from thawline.plugin.arrays import compiled, compiled_in_place, inlined
 from thawline.plugin.top_k import LOWEST, top_below
 from thawline.state.catalogue import BARE, FROM, UNTIL
 
@@ -16,7 +16,7 @@ Rules = tuple[Ints, Flags, Ints, bool, Ints, int, int, bool]
 OK, UNKNOWN, WITHDRAWN, EARLY, OLD, IS_BARE, FILTERED, UNLISTED, BLOCKED = range(9)
 
 _SCANNED = 256
-_SCATTER = 0x5851F42D4C957F2D
+_BLOCK = 16
 
 
 @compiled_in_place
@@ -37,11 +37,11 @@ def top(
     *rules: *Rules,
 ) -> int:
     """Keep the best eligible items, in order, and only one of each group."""
-    taken = _taken(shown, min(len(kept), len(items)), groups)
+    keys = _keys(shown, min(len(kept), len(items)), groups)
     size, threshold, wanted = 0, math.inf, len(kept) + len(kept) // 4
     while size < len(kept) and threshold > LOWEST:
         rows, threshold = top_below(scores, threshold, wanted)
-        size = _keep(rows, items, scores, kept, kept_scores, size, groups, taken, rules)
+        size = _keep(rows, items, scores, kept, kept_scores, size, groups, keys, len(shown), rules)
         wanted *= 2
     return size
 
@@ -57,14 +57,14 @@ def clean(
     *rules: *Rules,
 ) -> int:
     """Keep the first eligible, finite and distinct rows."""
-    taken = _taken(shown, min(len(kept), len(items)), groups)
-    return _keep(np.arange(len(items)), items, scores, kept, kept_scores, 0, groups, taken, rules)
+    keys, rows = _keys(shown, min(len(kept), len(items)), groups), np.arange(len(items))
+    return _keep(rows, items, scores, kept, kept_scores, 0, groups, keys, len(shown), rules)
 
 
 @compiled
 def scan(found: Ints, pool: Ints, whole: bool, groups: Ints, shown: Ints, *rules: *Rules) -> int:
     """Fill `found` from the end of `pool`, or of the whole catalogue."""
-    return _scan(found, pool, whole, groups, _taken(shown, len(found), groups), rules)
+    return _scan(found, pool, whole, groups, _keys(shown, len(found), groups), len(shown), rules)
 
 
 @compiled_in_place
@@ -76,32 +76,40 @@ def _keep(
     kept_scores: Floats,
     size: int,
     groups: Ints,
-    taken: Ints,
+    keys: Ints,
+    shown: int,
     rules: Rules,
 ) -> int:
     for row in rows:
         if size == len(kept):
             break
-        if math.isfinite(scores[row]) and _admit(items[row], groups, taken, rules):
-            kept[size], kept_scores[size] = items[row], scores[row]
+        item = items[row]
+        if (
+            math.isfinite(scores[row])
+            and _objection(item, rules) == OK
+            and _is_distinct(item, groups, keys, shown + size)
+        ):
+            kept[size], kept_scores[size] = item, scores[row]
             size += 1
     return size
 
 
 @compiled_in_place
-def _scan(found: Ints, pool: Ints, whole: bool, groups: Ints, taken: Ints, rules: Rules) -> int:
+def _scan(
+    found: Ints, pool: Ints, whole: bool, groups: Ints, keys: Ints, shown: int, rules: Rules
+) -> int:
     size = 0
     for at in range((len(rules[0]) if whole else len(pool)) - 1, -1, -1):
         item = at if whole else pool[at]
         if size == len(found):
             break
-        if _admit(item, groups, taken, rules):
+        if _objection(item, rules) == OK and _is_distinct(item, groups, keys, shown + size):
             found[size] = item
             size += 1
     return size
 
 
-@compiled_in_place
+@inlined
 def _objection(item: int, rules: Rules) -> int:
     windows, mask, listed, restricted, blocked, now, oldest, bare_allowed = rules
     if not 0 <= item < len(windows):
@@ -122,47 +130,36 @@ def _objection(item: int, rules: Rules) -> int:
 
 
 @compiled
-def _taken(shown: Ints, room: int, groups: Ints) -> Ints:
-    """A sparse hash set of items and their groups, with `room` for as many more items."""
-    size = 64
-    while size < 8 * (len(shown) + room) * (1 + groups.shape[1]):
-        size *= 2
-    taken = np.zeros(size, np.int64)
-    for item in shown:
-        _take(item, groups, taken)
-    return taken
+def _keys(shown: Ints, room: int, groups: Ints) -> Ints:
+    """By field, the group of each item in the list so far, with `room` for more."""
+    keys = np.zeros((max(groups.shape[1], 1), len(shown) + room + _BLOCK), np.int64)
+    for at, item in enumerate(shown):
+        for field in range(len(keys)):
+            keys[field, at] = _key(item, groups, field)
+    return keys
 
 
-@compiled_in_place
-def _admit(item: int, groups: Ints, taken: Ints, rules: Rules) -> bool:
-    """Take an item, if it is eligible and neither it nor one of its group has been taken."""
-    if _objection(item, rules) != OK or taken[_slot(taken, item + 1)]:
-        return False
-    for column in range(groups.shape[1]):
-        if groups[item, column] and taken[_slot(taken, groups[item, column] + column)]:
-            return False
-    _take(item, groups, taken)
-    return True
+@inlined
+def _key(item: int, groups: Ints, field: int) -> int:
+    """An item without a group is a group of its own."""
+    return (groups[item, field] if groups.shape[1] else 0) or item + 1
 
 
-@compiled_in_place
-def _take(item: int, groups: Ints, taken: Ints) -> None:
-    taken[_slot(taken, item + 1)] = item + 1
-    for column in range(groups.shape[1]):
-        if groups[item, column]:
-            taken[_slot(taken, groups[item, column] + column)] = groups[item, column] + column
+@inlined
+def _is_distinct(item: int, groups: Ints, keys: Ints, size: int) -> bool:
+    """Whether none of the first `size` shares a group with it. If so, it becomes the next."""
+    found = False
+    for field in range(len(keys)):
+        key = _key(item, groups, field)
+        for first in range(0, size, _BLOCK):  # whole blocks with no early exit are SIMD
+            for at in range(_BLOCK):
+                found |= keys[field, np.uint64(first + at)] == key
+    for field in range(0 if found else len(keys)):
+        keys[field, size] = _key(item, groups, field)
+    return not found
 
 
-@compiled_in_place
-def _slot(taken: Ints, key: int) -> int:
-    """Where the set holds `key`, or else the free slot for it."""
-    slot = key * _SCATTER >> 32 & len(taken) - 1
-    while (taken[slot] != key) & (taken[slot] != 0):
-        slot = slot + 1 & len(taken) - 1
-    return slot
-
-
-@compiled_in_place
+@inlined
 def _contains(ordered: Ints, item: int) -> bool:
     low, size, found = 0, len(ordered), False
     while size > _SCANNED:

@@ -42,6 +42,11 @@ def compiled_in_place(function: _Function) -> _Function:
     return _compile(function, _nrt=False)
 
 
+def inlined(function: _Function) -> _Function:
+    """The same for a small helper of other kernels, where a call would cost more than its body."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
 def _compile(function: _Function, **options: Any) -> _Function:
     kernel = numba.njit(**options)(function)
     kernel._cache = KernelCache(kernel)

@@ -109,6 +109,10 @@ class Filters:
             return selection
         return finish(self._select(expressions))
 
+    def passes(self, expression: str, item: int) -> bool:
+        """For one item, without evaluating the filter on the whole catalogue."""
+        return bool(_test(parse(expression), [self._items[item]])[0])
+
     def unknown_fields(self, expression: str) -> list[str]:
         """The fields that this filter names and no item has."""
         entry = self._names.get(expression)
@@ -174,19 +178,7 @@ class Filters:
 
     def _patch(self, selection: Selection) -> None:
         numbers = np.flatnonzero(self._changed_at[: len(self._items)] > selection.version)
-        items = [self._items[number] for number in numbers.tolist()]
-
-        @cache
-        def read(field: str, kind: Kind) -> Column:
-            column = Column(field, kind)
-            column.read(np.arange(len(items)), items)
-            return column
-
-        def columns(field: str, kind: Kind) -> Steps[Column]:
-            yield
-            return read(field, kind)
-
-        passes = finish(evaluate(selection.condition, columns, len(items)))
+        passes = _test(selection.condition, [self._items[number] for number in numbers.tolist()])
         if (selection.mask[numbers] != passes).any():
             selection.mask[numbers] = passes
             selection.items = np.flatnonzero(selection.mask)
@@ -208,3 +200,19 @@ class Filters:
                 self._columns[field, kind, start] = column
             yield
         return column
+
+
+def _test(condition: Condition, items: Sequence[Item]) -> Flags:
+    """Which of a few items pass."""
+
+    @cache
+    def read(field: str, kind: Kind) -> Column:
+        column = Column(field, kind)
+        column.read(np.arange(len(items)), items)
+        return column
+
+    def columns(field: str, kind: Kind) -> Steps[Column]:
+        yield
+        return read(field, kind)
+
+    return finish(evaluate(condition, columns, len(items)))
