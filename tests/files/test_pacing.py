@@ -9,7 +9,7 @@ from thawline.store import Store
     ("run", "header", "rows", "most"),
     [
         (import_events, "item,user", 2_500, 1_000),
-        (import_items, "item,title", 60, 25),
+        (import_items, "item,title", 450, 200),
         (import_users, "user,name", 450, 200),
     ],
 )
@@ -36,7 +36,7 @@ def test_commits_are_small_only_beside_others(database_url, save, run, header, r
 
 
 def test_a_later_commit_rejects_the_right_line(store, sqlite_url, save):
-    path = save("id,embedding\n" + "".join(f"{n},1 2\n" for n in range(30)) + "odd,1 2 3\n")
+    path = save("id,embedding\n" + "".join(f"{n},1 2\n" for n in range(230)) + "odd,1 2 3\n")
     with Store.open(StorageSettings().at(sqlite_url)):
         (cause,) = import_items(store, path).causes.values()
-    assert cause.examples[0].line == 32
+    assert cause.examples[0].line == 232

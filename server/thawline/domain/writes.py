@@ -1,7 +1,7 @@
 """The operations that change the log. Their records have passed validation."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 
 from thawline.domain.log import Served
 from thawline.domain.records import Event, ItemPatch, UserPatch
@@ -38,6 +38,8 @@ class MergeUsers:
 @dataclass(frozen=True, slots=True)
 class DeleteUser:
     user_id: str
+    most_events: int | None = None
+    """Of a user with more, only so many events are erased, and the write is not accepted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,18 @@ class CountServed:
 Write = (
     RecordEvents | UpsertItems | DeleteItems | UpsertUsers | MergeUsers | DeleteUser | CountServed
 )
+Bulk = RecordEvents | UpsertItems | DeleteItems | UpsertUsers
+
+RECORDS_A_COMMIT = {RecordEvents: 1_000, UpsertItems: 200, DeleteItems: 500, UpsertUsers: 200}
+"""Other writes wait for the commit in progress, so each takes a few tens of milliseconds."""
+
+
+def split(write: Bulk, size: int) -> Iterator[tuple[int, Bulk]]:
+    """Parts of up to `size` records, each with the index of its first."""
+    name = fields(write)[0].name
+    records = getattr(write, name)
+    for first in range(0, len(records), size):
+        yield first, replace(write, **{name: records[first : first + size]})
 
 
 @dataclass(frozen=True, slots=True)

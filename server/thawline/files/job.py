@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
-from thawline.domain.writes import Outcome, RecordEvents
+from thawline.domain.writes import Bulk, Outcome, RecordEvents
 from thawline.files import columns
 from thawline.files.options import FileOptions
-from thawline.files.pacing import Bulk, commit
+from thawline.files.pacing import commit
 from thawline.files.report import Ambiguous, BadCell, Rejection, Report, Watcher
 from thawline.files.tables import Table, open_table
 from thawline.files.tables.table import OnBadRow

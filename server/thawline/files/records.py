@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 from thawline.domain import clock, validation
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import ItemPatch, UserPatch
-from thawline.domain.writes import UpsertItems, UpsertUsers
+from thawline.domain.writes import Bulk, UpsertItems, UpsertUsers
 from thawline.files import catalogue, columns, scratch
 from thawline.files.exports import restoring
 from thawline.files.job import Job, Paths, Place
 from thawline.files.merging import merge
 from thawline.files.options import ItemOptions, RecordOptions, UserOptions
-from thawline.files.pacing import Bulk, commit
+from thawline.files.pacing import commit
 from thawline.files.record_rows import Fields, RecordRows
 from thawline.files.report import BadCell, Report, Watcher
 from thawline.files.tables import Table

@@ -118,6 +118,16 @@ class Engine:
             self.recently_shown.forget(user_id)
             self.has_unsaved_erasure = True
 
+    def index(self, numbers: Sequence[int]) -> None:
+        """Index items that were applied without their content, and announce them again."""
+        if changed := self.catalogue.content.index(numbers):
+            self.interests.update(changed)
+            self.dislikes.catalogue_changed()
+            for runner in self._learners:
+                runner.update(Changes(items=changed), self.state.position)
+            if not self.catalogue.content.pending:
+                self.interests.topics.reset()  # clusters may have been found without these items
+
     def wait_for_learning(self) -> None:
         """Block until the plugins on threads have learnt all that was applied. Not for servers."""
         for runner in self._learners:

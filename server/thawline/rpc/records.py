@@ -9,6 +9,7 @@ import numpy as np
 from thawline.domain import clock, limits, validation
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import CLICK, EMPTY, Event, ItemPatch, UserPatch
+from thawline.domain.time_slice import TimeSlice
 from thawline.rpc.values import mapping, time_of, timestamp
 from thawline.service import Service, metrics
 from thawline.v1 import catalog_pb2 as catalog
@@ -29,7 +30,10 @@ class Records:
     ) -> event.RecordEventsResponse:
         validation.check_size("events", message.events, limits.BATCH_SIZE)
         now, events, indices, rejected = clock.now(), [], [], []
+        time_slice = TimeSlice()
         for index, each in enumerate(message.events):
+            if time_slice.is_over:
+                await time_slice.pause()
             try:
                 events.append(_event(each, now))
                 indices.append(index)
@@ -48,7 +52,7 @@ class Records:
     async def upsert_items(
         self, message: catalog.UpsertItemsRequest, deadline: float
     ) -> catalog.UpsertItemsResponse:
-        await self._writer.upsert_items(_convert("items", message.items, _item), deadline)
+        await self._writer.upsert_items(await _convert("items", message.items, _item), deadline)
         return catalog.UpsertItemsResponse()
 
     async def get_item(self, message: catalog.GetItemRequest, deadline: float) -> catalog.Item:
@@ -75,7 +79,7 @@ class Records:
     async def upsert_users(
         self, message: user.UpsertUsersRequest, deadline: float
     ) -> user.UpsertUsersResponse:
-        await self._writer.upsert_users(_convert("users", message.users, _user), deadline)
+        await self._writer.upsert_users(await _convert("users", message.users, _user), deadline)
         return user.UpsertUsersResponse()
 
     async def get_user(self, message: user.GetUserRequest, deadline: float) -> user.User:
@@ -112,12 +116,14 @@ class Records:
         return user.DeleteUserResponse()
 
 
-def _convert(
+async def _convert(
     field: str, messages: Sequence[_Message], convert: Callable[[_Message], _Record]
 ) -> list[_Record]:
     validation.check_size(field, messages, limits.BATCH_SIZE)  # first, as converting takes time
-    records = []
+    records, time_slice = [], TimeSlice()
     for index, message in enumerate(messages):
+        if time_slice.is_over:
+            await time_slice.pause()
         try:
             records.append(convert(message))
         except InvalidInput as error:

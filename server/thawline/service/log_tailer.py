@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from thawline.domain.batcher import Batcher
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import ThawlineError, Unavailable
 from thawline.domain.log import Entries, Item
+from thawline.domain.time_slice import TimeSlice
 from thawline.pipeline import Engine
 from thawline.state import User
 from thawline.store import NOTICE_LIFETIME, Store
@@ -25,7 +27,10 @@ _DATABASE_TIMEOUT = 2.0
 
 # Small steps, since requests wait while one is applied.
 EVENTS_A_STEP = 500
-_ITEMS_A_STEP = 25
+_ITEMS_A_STEP = 50
+_INDEXED_A_STEP = 4
+_INDEXED_AT_ONCE = 25
+"""The text of more items than this is indexed later, between requests."""
 
 _Result = TypeVar("_Result")
 
@@ -71,6 +76,15 @@ class LogTailer:
         while self.lag > 0 and not self.obsolete and time.monotonic() < deadline:
             await (self.step() if self.can_advance else asyncio.sleep(0.01))
 
+    async def index(self, numbers: Iterable[int]) -> None:
+        """Index those of these items whose text is pending."""
+        pending, time_slice = self.engine.catalogue.content.pending, TimeSlice()
+        left = (number for number in numbers if number in pending)
+        while some := list(islice(left, _INDEXED_A_STEP)):
+            self.engine.index(some)
+            if time_slice.is_over:
+                await time_slice.pause()
+
     def cached(self, user_id: str, position: int) -> User | None:
         """The user, if memory is known to be right up to `position`."""
         state = self.engine.state
@@ -111,8 +125,13 @@ class LogTailer:
         self._last_read = time.time()
         if entries.position > state.position or entries.items:
             users = await self._users_of(entries)
-            items = await self._apply_most(sorted(entries.items))
-            self.engine.apply(replace(entries, items=items), users)
+            if len(entries.items) > _INDEXED_AT_ONCE:
+                await self._apply_unindexed(sorted(entries.items))
+                described = [item.number for item in entries.items if not item.bare]
+                if len(described) <= _INDEXED_AT_ONCE:  # the rest came with events
+                    await self.index(described)
+                entries = replace(entries, items=())
+            self.engine.apply(entries, users)
         self.head = entries.head
         return [None] * len(waiting)
 
@@ -129,16 +148,15 @@ class LogTailer:
             users |= await self._in_thread(self._read_users, missing, state.position)
         return users
 
-    async def _apply_most(self, items: list[Item]) -> list[Item]:
-        """Apply a flood of items bit by bit, between requests, and return the last few."""
-        position, first = self.engine.state.position, 0
-        while len(items) - first > _ITEMS_A_STEP:
-            self.engine.apply(
-                Entries(position, self.head, items[first : first + _ITEMS_A_STEP]), {}
-            )
-            first += _ITEMS_A_STEP
-            await asyncio.sleep(0)
-        return items[first:]
+    async def _apply_unindexed(self, items: list[Item]) -> None:
+        """Eligibility is right after this, which takes a small share of the time of indexing."""
+        engine, time_slice = self.engine, TimeSlice()
+        for first in range(0, len(items), _ITEMS_A_STEP):
+            some = items[first : first + _ITEMS_A_STEP]
+            with engine.catalogue.content.deferring():
+                engine.apply(Entries(engine.state.position, self.head, some), {})
+            if time_slice.is_over:
+                await time_slice.pause()
 
     def _read_users(self, user_ids: Collection[str], position: int) -> dict[str, User]:
         stored, settings = self._store.users(user_ids, position), self.engine.config.events

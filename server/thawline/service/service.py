@@ -4,6 +4,7 @@ import asyncio
 import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from itertools import islice
 from typing import Self
 
 from thawline.config import Config
@@ -19,6 +20,8 @@ from thawline.service.recommender import Recommender
 from thawline.service.reloader import EngineReloader
 from thawline.service.writer import Writer
 from thawline.store import ModelStore, Store
+
+_INDEXED_A_ROUND = 500  # after which the engine may have been swapped
 
 
 class Service:
@@ -63,6 +66,7 @@ class Service:
             on_failure.pop_all()
         self._tasks = [
             asyncio.create_task(repeat(0.05, self._tail)),
+            asyncio.create_task(repeat(0.05, self._index)),
             asyncio.create_task(repeat(0.5, self.flush)),
             asyncio.create_task(repeat(5.0, self._count_served)),
             asyncio.create_task(repeat(0.5, self.reloader.refresh)),
@@ -103,6 +107,11 @@ class Service:
                 metrics.LAG.set(tailer.lag)
                 await tailer.step()
             metrics.LAG.set(tailer.lag)
+
+    async def _index(self) -> None:
+        while pending := self.engine.catalogue.content.pending:
+            await self.reloader.tailer.index(list(islice(pending, _INDEXED_A_ROUND)))
+            await asyncio.sleep(0)
 
     async def _count_served(self) -> None:
         if counts := await self._exposures.take_counts(self.engine):

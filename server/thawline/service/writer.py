@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from thawline.domain import clock, limits, validation
@@ -15,6 +16,7 @@ from thawline.domain.batcher import Batcher
 from thawline.domain.errors import InvalidInput, ThawlineError, Unavailable
 from thawline.domain.log import Served
 from thawline.domain.records import Event, ItemPatch, UserPatch
+from thawline.domain.time_slice import TimeSlice
 from thawline.service import metrics
 from thawline.service.log_tailer import EVENTS_A_STEP, NO_DATABASE
 from thawline.service.reloader import EngineReloader
@@ -51,7 +53,10 @@ class Writer:
     ) -> ops.Outcome:
         validation.check_size("events", events, limits.BATCH_SIZE)
         now, good, indices, rejected = clock.now(), [], [], []
+        time_slice = TimeSlice()
         for index, event in enumerate(events):
+            if time_slice.is_over:
+                await time_slice.pause()
             try:
                 validation.check_event(event, now)
             except InvalidInput as error:
@@ -59,7 +64,7 @@ class Writer:
             else:
                 good.append(event)
                 indices.append(index)
-        outcome = await self._commit(ops.RecordEvents(good), deadline) if good else ops.Outcome(0)
+        outcome = await self._commit_in_parts(ops.RecordEvents(good), len(good), deadline)
         rejected += [(indices[index], reason) for index, reason in outcome.rejected]
         tally = {
             "accepted": outcome.accepted,
@@ -75,16 +80,25 @@ class Writer:
 
     async def upsert_items(self, items: Sequence[ItemPatch], deadline: float = math.inf) -> None:
         now = clock.now()
-        _check_each("items", items, lambda item: validation.check_item(item, now))
-        _refuse_rejected("items", await self._commit(ops.UpsertItems(items), deadline))
+        await _check_each("items", items, lambda item: validation.check_item(item, now))
+        outcome = await self._commit_in_parts(ops.UpsertItems(items), len(items), deadline)
+        # Only this caller waits for its text to be indexed. The items are stored either way.
+        with suppress(ThawlineError, TimeoutError):
+            async with _until(deadline):
+                tailer = self._reloader.tailer
+                await tailer.user("", outcome.position, deadline)
+                numbers = tailer.engine.catalogue.numbers([item.item_id for item in items])
+                await tailer.index(numbers.tolist())
+        _refuse_rejected("items", outcome)
 
     async def delete_items(self, item_ids: Sequence[str], deadline: float = math.inf) -> None:
-        _check_each("item_ids", item_ids, lambda item_id: validation.check_id("the id", item_id))
-        await self._commit(ops.DeleteItems(item_ids), deadline)
+        await _check_each("item_ids", item_ids, partial(validation.check_id, "the id"))
+        await self._commit_in_parts(ops.DeleteItems(item_ids), len(item_ids), deadline)
 
     async def upsert_users(self, users: Sequence[UserPatch], deadline: float = math.inf) -> None:
-        _check_each("users", users, validation.check_user)
-        _refuse_rejected("users", await self._commit(ops.UpsertUsers(users), deadline))
+        await _check_each("users", users, validation.check_user)
+        outcome = await self._commit_in_parts(ops.UpsertUsers(users), len(users), deadline)
+        _refuse_rejected("users", outcome)
         self._touched({user.user_id: {} for user in users})
 
     async def merge_users(
@@ -98,16 +112,34 @@ class Writer:
 
     async def delete_user(self, user_id: str, deadline: float = math.inf) -> None:
         validation.check_id("user_id", user_id)
-        await self._commit(ops.DeleteUser(user_id), deadline)
+        write = ops.DeleteUser(user_id, ops.RECORDS_A_COMMIT[ops.RecordEvents])
+        while not (await self._commit(write, deadline)).accepted:
+            pass  # other callers' writes get in between the parts of a long history
 
     async def count_served(self, counts: Sequence[Served]) -> None:
         await self._commits.submit(ops.CountServed(counts))
+
+    async def _commit_in_parts(self, write: ops.Bulk, size: int, deadline: float) -> ops.Outcome:
+        """Other callers' writes get in between the parts of a large one."""
+        most = ops.RECORDS_A_COMMIT[type(write)]
+        if 0 < size <= most:
+            return await self._commit(write, deadline)
+        total = ops.Outcome(0)
+        for first, part in ops.split(write, most):
+            outcome = await self._commit(part, deadline)
+            total = ops.Outcome(
+                outcome.position,
+                total.accepted + outcome.accepted,
+                total.duplicates + outcome.duplicates,
+                [*total.rejected, *((first + index, why) for index, why in outcome.rejected)],
+            )
+        return total
 
     async def _commit(self, write: ops.Write, deadline: float) -> ops.Outcome:
         if self._reloader.tailer.cut_off:
             raise Unavailable(NO_DATABASE)
         try:
-            async with asyncio.timeout(min(deadline - time.monotonic(), _LONGEST_COMMIT)):
+            async with _until(deadline):
                 if isinstance(write, ops.MergeUsers):
                     await self._before_merge()
                 return await self._commits.submit(write)
@@ -117,17 +149,28 @@ class Writer:
     async def _commit_together(self, writes: list[ops.Write]) -> list[ops.Outcome]:
         loop = asyncio.get_running_loop()
         outcomes, commit = await loop.run_in_executor(self._threads, self._store.commit, writes)
-        # Learning first spares this worker's next requests the wait.
-        with suppress(ThawlineError):
-            await self._reloader.tailer.step(commit.entries(EVENTS_A_STEP))
+        # Learning first spares this worker's next requests the wait, unless learning lags.
+        tailer = self._reloader.tailer
+        if commit.head - tailer.engine.state.position <= EVENTS_A_STEP:
+            with suppress(ThawlineError):
+                await tailer.step(commit.entries(EVENTS_A_STEP))
         if not all(isinstance(write, ops.CountServed) for write in writes):
             self._acknowledge(outcomes[-1].position)
         return outcomes
 
 
-def _check_each(field: str, records: Sequence[_Record], check: Callable[[_Record], None]) -> None:
+def _until(deadline: float) -> asyncio.Timeout:
+    return asyncio.timeout(min(deadline - time.monotonic(), _LONGEST_COMMIT))
+
+
+async def _check_each(
+    field: str, records: Sequence[_Record], check: Callable[[_Record], None]
+) -> None:
     validation.check_size(field, records, limits.BATCH_SIZE)
+    time_slice = TimeSlice()
     for index, record in enumerate(records):
+        if time_slice.is_over:
+            await time_slice.pause()
         try:
             check(record)
         except InvalidInput as error:

@@ -7,7 +7,9 @@ encoder's if there is one, else a projection of its words.
 import hashlib
 import math
 import time
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from typing import ClassVar
@@ -41,6 +43,9 @@ class ContentIndex:
     def __init__(self, settings: ContentSettings, items: list[Item], state: State | None) -> None:
         """`items` is the catalogue's own list, which `update` reads again."""
         self._items = items
+        self.pending: OrderedDict[int, None] = OrderedDict()
+        """Changed items that `index` has yet to see, oldest first."""
+        self._deferring = False
         self._encoder, self._width = _encoder(settings)
         state = state or self.fit(settings, [])
         self._terms, self._table = TermIndex(state), VectorTable(state)
@@ -82,14 +87,33 @@ class ContentIndex:
         parts = {**TermIndex.build(bags), **VectorTable.build(vectors)}
         return {"position": position, "stamps": stamps, **parts}
 
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """Meanwhile, `update` only adds to `pending`."""
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = False
+
     def update(self, numbers: Sequence[int]) -> None:
         self._stamps = with_room(self._stamps, len(self._items))
+        if self._deferring:
+            self.pending.update(dict.fromkeys(numbers))
+        else:
+            self.index(numbers)
+
+    def index(self, numbers: Sequence[int]) -> list[int]:
+        """Returns the items whose content had changed."""
+        for number in numbers:
+            self.pending.pop(number, None)
         stamps = {number: _stamp(self._items[number]) for number in sorted(numbers)}
         # Most upserts change a price or a flag, and leave the content alone.
         items = [self._items[n] for n, stamp in stamps.items() if stamp != self._stamps[n]]
         for first in range(0, len(items), _CHUNK):
             self._put(items[first : first + _CHUNK])
         self._stamps[list(stamps)] = list(stamps.values())
+        return [item.number for item in items]
 
     def vectors(self, items: Ints) -> Vectors:
         return self._table.get(np.asarray(items, np.int64))

@@ -24,16 +24,16 @@ class Topics:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._reset()
+        self.reset()
 
     def update(self, numbers: Sequence[int]) -> None:
         # Deleted and renamed categories would otherwise pile up.
         if len(self.names) > 1_000 + 2 * PER_ITEM * len(self._catalogue):
-            self._reset()
+            self.reset()
         changed = [number for number in numbers if number < len(self._table)]
         self._table[changed, 0] = _UNREAD
         if self._clusters and self._clusters.outdated(numbers):
-            self._reset()
+            self.reset()
 
     def of(self, items: Ints) -> tuple[Vectors, Ints]:
         """Items × the topics that they have, in rows of unit length, and those topics' numbers."""
@@ -46,7 +46,7 @@ class Topics:
             matrix, topics, _ = _spread(self._table, items)
         return matrix, topics
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self.names = [""]
         self._numbers: dict[str, int] = {}
         self._table = np.zeros((0, PER_ITEM), np.int32)

@@ -38,8 +38,8 @@ def _apply(commit: Commit, write: ops.Write) -> WriteCounts:
             return users.upsert(commit, patches)
         case ops.MergeUsers(anonymous_id, user_id):
             return users.merge(commit, anonymous_id, user_id)
-        case ops.DeleteUser(user_id):
-            return users.erase(commit, user_id)
+        case ops.DeleteUser(user_id, most_events):
+            return users.erase(commit, user_id, most_events)
         case ops.CountServed(counts):
             new = [rows.from_served(served, commit.next_position()) for served in counts]
             commit.session.insert(schema.served, new)

@@ -18,6 +18,8 @@ _ERASED = "was erased, and has had no event since"
 _USER = bindparam("user", type_=events.c.user_id.type)
 _ANY_EVENT = select(events.c.position).where(events.c.user_id == _USER).limit(1)
 _EVENT_IDS = select(events.c.event_id).where(events.c.user_id == _USER)
+_OLDEST_EVENT_IDS = _EVENT_IDS.order_by(events.c.time).limit(bindparam("most"))
+_DROP_EVENTS = events.delete().where(among(events.c.event_id))
 _EXPERIMENTS = select(enrolments.c.experiment).where(enrolments.c.user_id == _USER)
 _UNENROL = enrolments.delete().where(enrolments.c.user_id == _USER, among(enrolments.c.experiment))
 _DROP_PROFILE = users.delete().where(users.c.user_id == _USER)
@@ -94,9 +96,15 @@ def merge(commit: Commit, anonymous_id: str, user_id: str) -> WriteCounts:
     return WriteCounts(accepted=1)
 
 
-def erase(commit: Commit, user_id: str) -> WriteCounts:
+def erase(commit: Commit, user_id: str, most_events: int | None) -> WriteCounts:
     session = commit.session
     owner = identity.owners(session, [user_id]).get(user_id, user_id)
+    if most_events:
+        oldest = session.column(_OLDEST_EVENT_IDS, user=owner, most=most_events + 1)
+        if len(oldest) > most_events:
+            commit.erased_events.add(oldest[:most_events], commit.now)
+            session.run(_DROP_EVENTS, ids=oldest[:most_events])
+            return WriteCounts()
     user_ids = identity.with_aliases(session, [owner])
     commit.erased_events.add(session.column(_EVENT_IDS, user=owner), commit.now)
     commit.erased_users.add(user_ids, commit.now)
