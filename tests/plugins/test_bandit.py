@@ -111,6 +111,12 @@ def test_new_items_like_the_leaders_are_tried_first():
         assert explored(box, lists=5) == {"alike": 5}
 
 
+def test_a_user_with_interests_explores_only_near_the_top_of_the_first_source():
+    with sandbox("share = 0.5", items=300) as box:
+        lists = [box.recommend(count=4, interests=["x"]).item_ids for _ in range(50)]
+    assert {item for each in lists for item in each} == {f"old-{number}" for number in range(8)}
+
+
 def test_items_that_no_source_proposes_get_a_chance():
     with sandbox("share = 0.1", items=300) as box:
         answers = [box.recommend() for _ in range(200)]
