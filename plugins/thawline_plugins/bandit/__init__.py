@@ -18,7 +18,6 @@ from thawline.plugin import (
     Strategy,
     Table,
     TrainingData,
-    read_only,
     text_of,
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
@@ -141,10 +140,10 @@ class Bandit(Strategy):
             z_scores = np.full(len(items), _UCB_DEVIATIONS)
         else:
             z_scores = query.rng.standard_normal(len(items))
-        kept = read_only(ranking.items[: query.count - slots])
+        kept = ranking.items[: query.count - slots].copy()
         if query.interests:  # someone who asked for films for kids is not shown just any film
             fitting = table.rankings[0].items[: 2 * query.count]
-            kept = read_only(np.union1d(kept, np.setdiff1d(items, fitting)))
+            kept = np.union1d(kept, np.setdiff1d(items, fitting))
         picks = items[: put_best_first(*beliefs, z_scores, kept, slots)].tolist()
         ranked = ranking.items.tolist()
         if added := [item for item in picks if item not in ranked]:

@@ -132,7 +132,7 @@ class VectorStrategy(Strategy):
         for query, forecast in self._forecast(queries):
             reason = self.reason if len(query.history.items) else "A common first choice"
             rankings[id(query)] = query.top(forecast.items, forecast.scores, reason)
-        return [rankings.get(id(query), Ranking.empty()) for query in queries]
+        return [rankings.get(id(query)) or Ranking.empty() for query in queries]
 
     def score(self, query: Query, items: Ints) -> Floats:
         if self.name not in query.memo:

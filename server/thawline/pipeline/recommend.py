@@ -279,5 +279,6 @@ def _paginate(context: RequestContext) -> None:
     else:
         page = ranking.take(slice(count))
     # A caller that sorts by score must not undo the rerankers' work.
-    page.scores = np.sort(page.scores)[::-1]
+    page.scores = scores = page.scores.copy()
+    scores[::-1].sort()
     context.advance("pinned slots", page)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from thawline.plugin.arrays import Floats, Ints, compiled_in_place
-from thawline.plugin.ranking import Ranking, text_of
+from thawline.plugin.ranking import Label, Ranking
 
 
 @dataclass(slots=True)
@@ -63,26 +63,19 @@ class Table:
         `columns` names that source for each row of the table, and it must have proposed the
         item. By default it is the source that placed the item highest.
         """
-        origins = _Origins(self, self.finders if columns is None else columns)
-        ranking.source, ranking.reason = origins.source, origins.reason
+        rankings, items = self.rankings, self.items.data
+        finders = (self.finders if columns is None else columns).data
+
+        def credited(labels: list[Label]) -> Label:
+            def text(item: int) -> str:  # called only for the items that are shown
+                label = labels[finders[bisect_left(items, item)]]
+                return label if isinstance(label, str) else label(item)
+
+            return text
+
+        ranking.source = credited([each.source for each in rankings])
+        ranking.reason = credited([each.reason for each in rankings])
         return ranking
-
-
-class _Origins(dict[int, Ranking]):
-    """By item, the ranking that gets the credit. Only items that are shown are looked up."""
-
-    def __init__(self, table: Table, columns: Ints) -> None:
-        self._rankings, self._items, self._columns = table.rankings, table.items.data, columns
-
-    def __missing__(self, item: int) -> Ranking:
-        self[item] = origin = self._rankings[self._columns.item(bisect_left(self._items, item))]
-        return origin
-
-    def source(self, item: int) -> str:
-        return text_of(self[item].source, item)
-
-    def reason(self, item: int) -> str:
-        return text_of(self[item].reason, item)
 
 
 @compiled_in_place

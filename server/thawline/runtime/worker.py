@@ -42,9 +42,9 @@ async def _serve(
         await stack.enter_async_context(listening(service, launch.settings))
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
-        # Requests wait for a collection: young ones stay short, and those that walk every item
-        # and user stay rare.
-        gc.set_threshold(2_000, 2, 10_000)
+        # Requests wait for a collection: a batch's own objects must not start one, and those
+        # that walk every item and user stay rare.
+        gc.set_threshold(20_000, 2, 10_000)
         ready()
         while not stopping.is_set():
             launch.shared.heartbeats[worker] = time.monotonic()
