@@ -17,8 +17,9 @@ from thawline.plugin import (
     State,
     Strategy,
     TrainingData,
+    contains,
+    first_choices,
 )
-from thawline_plugins.shared.repeats import first_choices, holds
 
 _DEEP = 1_000
 
@@ -66,7 +67,7 @@ class Content(Strategy):
 
     def update(self, changes: Changes) -> None:
         for event in changes.events:
-            if event.weight > 0 and not holds(event.history.items, event.item):
+            if event.weight > 0 and not contains(event.history.items, event.item):
                 self._counts()[event.item] += 1
 
     def recommend(self, query: Query) -> Ranking:

@@ -9,6 +9,7 @@ from thawline.plugin import (
     DAY,
     HOUR,
     Changes,
+    Counters,
     Events,
     Ints,
     Options,
@@ -18,10 +19,9 @@ from thawline.plugin import (
     Served,
     State,
     TrainingData,
+    first_choices,
 )
-from thawline.plugin.counters import Counters
 from thawline_plugins.shared.arrivals import arrival_reason
-from thawline_plugins.shared.repeats import first_choices
 
 _FRESH_FOR = DAY
 _VIEWS_HALF_LIFE = 6 * HOUR

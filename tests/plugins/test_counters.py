@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from thawline.plugin import HOUR
-from thawline.plugin.counters import Counters
+from thawline.plugin import HOUR, Counters
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])

@@ -7,7 +7,7 @@ from thawline.domain import clock
 from thawline.domain.clock import DAY, HOUR
 from thawline.domain.records import ItemPatch
 from thawline.domain.writes import UpsertItems
-from thawline.state import Catalogue, State, User
+from thawline.state import Catalogue, ServingState, User
 from thawline.training.reading import read_log
 
 YEAR = 365 * DAY
@@ -18,7 +18,7 @@ def dates(store, *writes):
     """Each item's age in days, which a worker, a restart and a training must agree on."""
     now = clock.now()
     write(store, UpsertItems([ItemPatch("a"), ItemPatch("b")]))
-    state = State(Catalogue([], CONFIG.content), CONFIG.events, 1e9)
+    state = ServingState(Catalogue([], CONFIG.content), CONFIG.events, 1e9)
     for number, batch in enumerate(writes):
         events = [
             click(f"{number} {at}", user, item, 0 if age is None else now - age)

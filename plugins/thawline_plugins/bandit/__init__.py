@@ -18,11 +18,11 @@ from thawline.plugin import (
     Strategy,
     Table,
     TrainingData,
+    first_choices,
     text_of,
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
 from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
-from thawline_plugins.shared.repeats import first_choices
 
 _WILDCARDS = 8
 _EXEMPLARS = 3

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, Served, State, compiled, compiled_in_place
-from thawline.plugin.counters import Counters, advance, claim, find
+from thawline.plugin import Counters, Floats, Ints, Served, State, compiled, compiled_in_place
+from thawline.plugin.counters import advance, claim, find
 from thawline_plugins.bandit.senders import Senders
 
 CLICKS, CREDITED, SERVED, IMPRESSIONS = range(4)

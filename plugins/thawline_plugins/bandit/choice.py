@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Flags, Floats, Ints, compiled, compiled_in_place
-from thawline_plugins.shared.repeats import holds
+from thawline.plugin import Flags, Floats, Ints, compiled, compiled_in_place, contains
 
 _OPTIMISM = 1.5
 """Standard deviations added to a click rate, or an unlucky start would bury a good item."""
@@ -17,7 +16,7 @@ def contenders(proposed: Ints, wildcards: Ints, allowed: Flags) -> Ints:
         items[at] = proposed[at]
     for at, item in enumerate(wildcards):
         items[size] = item
-        size += allowed[at] and not holds(items[:size], item)
+        size += allowed[at] and not contains(items[:size], item)
     return items[:size]
 
 
@@ -62,7 +61,7 @@ def put_best_first(
     for at, shape in enumerate(shapes):
         # Wilson and Hilferty: the cube root of a Gamma variable is close to normal.
         draw = shape * (1 - 1 / (9 * shape) + z_scores[at] / (3 * np.sqrt(shape))) ** 3 / rates[at]
-        z_scores[at] = -np.inf if holds(kept, items[at]) else draw
+        z_scores[at] = -np.inf if contains(kept, items[at]) else draw
     for place in range(count):
         for at in range(place, len(items)):
             if z_scores[at] > z_scores[place]:

@@ -19,9 +19,11 @@ from thawline.plugin import (
     Strategy,
     TrainingData,
     Vectors,
+    first_choices,
+    is_first_choice,
+    user_tag,
 )
 from thawline_plugins.ftrl import keys, learner
-from thawline_plugins.shared.repeats import first_choices, is_first_choice, user_tag
 
 _RECENT = 500
 _MOST_PER_USER = 25

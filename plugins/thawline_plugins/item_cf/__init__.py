@@ -19,13 +19,16 @@ from thawline.plugin import (
     State,
     Strategy,
     TrainingData,
+    first_choices,
+    is_first_choice,
+    user_tag,
 )
 from thawline_plugins.item_cf import cosine
 from thawline_plugins.item_cf.building import Histories, build
 from thawline_plugins.item_cf.graph import Graph, Hyperparameters, Rows, learn, new_pending
 from thawline_plugins.item_cf.scoring import PLAUSIBLE, SPECIFIC, gather, look_up, new_scratch
 from thawline_plugins.item_cf.tuning import tune
-from thawline_plugins.shared.repeats import SEVERAL_USERS, first_choices, is_first_choice, user_tag
+from thawline_plugins.shared import SEVERAL_USERS
 
 _TUNING_SHARE = 0.7
 _REPEAT_SAMPLE = 1_000_000

@@ -4,7 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Events, Floats, Ints, Vectors, compiled, compiled_in_place, top_k
+from thawline.plugin import (
+    Events,
+    Floats,
+    Ints,
+    Vectors,
+    compiled,
+    compiled_in_place,
+    first_choices,
+    top_k,
+    user_tags,
+)
 from thawline_plugins.item_cf.graph import (
     CHOICES,
     MOST_SUPPORT,
@@ -18,7 +28,6 @@ from thawline_plugins.item_cf.graph import (
     is_rare,
     tick_of,
 )
-from thawline_plugins.shared.repeats import first_choices, user_tags
 
 _MOST_HALF_LIVES = 900
 _SUM, _PENDING, _USERS = range(3)

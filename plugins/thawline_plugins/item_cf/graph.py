@@ -9,9 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thawline.plugin import Floats, Ints, State, Vectors, compiled_in_place
-from thawline.plugin.counters import Counters, claim
-from thawline_plugins.shared.repeats import holds
+from thawline.plugin import (
+    Counters,
+    Floats,
+    Ints,
+    State,
+    Vectors,
+    compiled_in_place,
+    contains,
+    read_only,
+)
+from thawline.plugin.counters import claim
 
 WIDTH = 128
 """The most neighbours that an item has."""
@@ -142,7 +150,7 @@ _BY_LIVE_ROW = ("live_headers", "live_neighbours", "live_weights", "live_support
 
 def _read_only(rows: Rows) -> Rows:
     """As mapped rows are, so that Numba compiles each kernel once."""
-    return Rows._make(np.broadcast_to(array, array.shape) for array in rows)
+    return Rows._make(read_only(np.asarray(array)) for array in rows)
 
 
 def new_pending() -> Counters:
@@ -204,7 +212,7 @@ def learn(
         at -= 1
     start = max(at - SPAN, 0)
     for step in range(start, min(at + SPAN, len(items))):
-        if holds(items[step + 1 : at] if step < at else items[start:step], items[step]):
+        if contains(items[step + 1 : at] if step < at else items[start:step], items[step]):
             continue
         first, second = (items[step], item) if step < at else (item, items[step])
         amount = min(weight, 1.0) * params.nearness ** (at - 1 - step if step < at else step - at)

@@ -22,8 +22,8 @@ from thawline_plugins.item_cf.graph import (
     Neighbours,
     Support,
 )
+from thawline_plugins.shared import SEVERAL_USERS
 from thawline_plugins.shared.cutoff import cutoff
-from thawline_plugins.shared.repeats import SEVERAL_USERS
 
 UNEXPLAINED, PLAUSIBLE, SPECIFIC = range(3)
 """How well an item's strongest source explains it."""

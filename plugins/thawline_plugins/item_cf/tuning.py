@@ -5,12 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from thawline.plugin import HOUR, Events, Flags, Floats, Ints, Vectors, compiled
-from thawline.plugin.counters import Counters
+from thawline.plugin import (
+    HOUR,
+    Counters,
+    Events,
+    Flags,
+    Floats,
+    Ints,
+    Vectors,
+    compiled,
+    first_choices,
+    user_tags,
+)
 from thawline_plugins.item_cf.building import Histories, build
 from thawline_plugins.item_cf.graph import Graph, Hyperparameters, learn, new_pending
 from thawline_plugins.item_cf.scoring import gather, new_scratch
-from thawline_plugins.shared.repeats import first_choices, user_tags
 
 _GRID = {
     "half_life": [*(HOUR * 3.0**step for step in range(11)), np.inf],

@@ -15,11 +15,11 @@ from thawline.plugin import (
     Strategy,
     TrainingData,
     Vectors,
+    is_first_choice,
 )
 from thawline_plugins.matrix_factorization import fitting
 from thawline_plugins.matrix_factorization.factors import Factors
 from thawline_plugins.matrix_factorization.options import MatrixFactorizationOptions
-from thawline_plugins.shared.repeats import is_first_choice
 
 _REASON = "Chosen by people with your taste"
 _DEEP = 2_000

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from thawline.plugin import Events, Ints
-from thawline_plugins.shared.repeats import repeat_share
+from thawline.plugin import Events, Ints, repeat_share
 
 _MOST_PER_ITEM = 3
 """Of one user's events on an item, so that repeating makes it no more popular."""

@@ -18,12 +18,14 @@ from thawline.plugin import (
     State,
     Strategy,
     TrainingData,
+    is_first_choice,
+    user_tag,
+    user_tags,
 )
 from thawline_plugins.popularity import boards as kernels
 from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards, Votes
 from thawline_plugins.popularity.groups import BUILT_IN, NEWCOMER_STEPS, Groups
 from thawline_plugins.popularity.mixture import Past, count_and_weigh
-from thawline_plugins.shared.repeats import is_first_choice, user_tag, user_tags
 
 _HALF_LIVES = [HOUR / 8 * 4**step for step in range(10)]
 _HALF_LIFE_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Flags, Floats, Ints, State, compiled, compiled_in_place
-from thawline.plugin.counters import Counters, advance, claim, find
+from thawline.plugin import Counters, Flags, Floats, Ints, State, compiled, compiled_in_place
+from thawline.plugin.counters import advance, claim, find
 from thawline_plugins.shared.cutoff import cutoff
 
 EVERYONE, NO_BOARD = 0, -1

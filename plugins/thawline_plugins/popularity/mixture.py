@@ -5,8 +5,8 @@ The weights of the mixture are fitted by maximum likelihood.
 
 import numpy as np
 
-from thawline.plugin import Events, Floats, Ints, compiled, compiled_in_place
-from thawline.plugin.counters import Counters, find
+from thawline.plugin import Counters, Events, Floats, Ints, compiled, compiled_in_place
+from thawline.plugin.counters import find
 from thawline_plugins.popularity.boards import NO_BOARD, PRIOR_VOTES, Boards, Votes
 from thawline_plugins.popularity.groups import NEWCOMER_STEPS
 

@@ -15,7 +15,7 @@ from thawline.plugin import (
     TrainingData,
     compiled,
 )
-from thawline_plugins.shared.repeats import SEVERAL_USERS
+from thawline_plugins.shared import SEVERAL_USERS
 from thawline_plugins.user_cf.people import BUCKETS, NONE, Cells, People
 
 _SEEDS = 10

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+State = Mapping[str, Any]
+"""What a plugin stores: each value is a NumPy array, bytes, or anything that JSON can hold."""
+
 CONTENT_PART = "_content"
 INTERESTS_PART = "_interests"
 """No strategy can have these names."""
 
 
 class Part(NamedTuple):
-    state: Mapping[str, Any]
+    state: State
     position: int
     """It has learnt from the log up to here."""
     digest: str

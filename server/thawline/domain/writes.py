@@ -65,7 +65,7 @@ def split(write: Bulk, size: int) -> Iterator[tuple[int, Bulk]]:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class WriteResult:
     """What became of one write's records."""
 
     position: int

@@ -9,7 +9,7 @@ from thawline.experiments.enrolments import Enrolments
 from thawline.experiments.registry import Record
 from thawline.store import Store
 from thawline.store.experiments import credits
-from thawline.store.experiments.credits import Credit, Event, ServedList
+from thawline.store.experiments.credits import Credit, EnrolledEvent, ServedList
 
 # Lists are written after the response, so an event can be stored before its list is.
 # It is looked at again until it has been in the log for this long.
@@ -38,7 +38,10 @@ def credit_events(
 
 
 def _credits(
-    store: Store, records: Mapping[str, Record], weights: EventSettings, batch: Sequence[Event]
+    store: Store,
+    records: Mapping[str, Record],
+    weights: EventSettings,
+    batch: Sequence[EnrolledEvent],
 ) -> Iterator[Credit]:
     window = max(record.experiment.window for record in records.values())
     pairs = [pair for pair in _sources(store, batch, window) if pair[1].variant]
@@ -56,10 +59,12 @@ def _credits(
             yield event.position, name, source.variant, clicked
 
 
-def _sources(store: Store, batch: Sequence[Event], window: int) -> list[tuple[Event, ServedList]]:
+def _sources(
+    store: Store, batch: Sequence[EnrolledEvent], window: int
+) -> list[tuple[EnrolledEvent, ServedList]]:
     """Of the lists that showed an event's user its item: the one it names, or else the latest."""
-    named: dict[str, dict[int, list[Event]]] = defaultdict(dict)
-    unnamed: dict[str, dict[int, list[Event]]] = defaultdict(dict)
+    named: dict[str, dict[int, list[EnrolledEvent]]] = defaultdict(dict)
+    unnamed: dict[str, dict[int, list[EnrolledEvent]]] = defaultdict(dict)
     for event in batch:
         group = named[event.request_id] if event.request_id else unnamed[event.user_id]
         group.setdefault(event.item, []).append(event)
@@ -72,7 +77,7 @@ def _sources(store: Store, batch: Sequence[Event], window: int) -> list[tuple[Ev
     return [(event, found[event.position]) for event in batch if event.position in found]
 
 
-def _offer(source: ServedList, events: list[Event], found: dict[int, ServedList]) -> None:
+def _offer(source: ServedList, events: list[EnrolledEvent], found: dict[int, ServedList]) -> None:
     for event in events:
         # A time in whole seconds was probably cut down from some moment within that second.
         latest = event.time if event.time % SECOND else event.time + SECOND

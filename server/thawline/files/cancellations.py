@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from thawline.files.cells.text import MISSING
 from thawline.files.columns import plain
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 
 _MARKS = {"cancelledat", "canceledat", "cancelled", "canceled", "iscancelled", "iscanceled"}
 _STATUSES = {"status", "orderstatus", "financialstatus", "paymentstatus"}
@@ -13,11 +13,11 @@ _UNSOLD = {"cancelled", "canceled", "refunded", "voided", "failed"}
 _UNMARKED = MISSING | {"0", "false", "False", "FALSE", "no", "No", "f", "N"}
 
 
-def cancellation_columns(table: Table) -> list[int]:
+def cancellation_columns(table: TableFile) -> list[int]:
     return [at for at, name in enumerate(table.columns) if plain(name) in _MARKS | _STATUSES]
 
 
-def cancellation_test(table: Table, identifying: Sequence[int]) -> Callable[[list[str]], bool]:
+def cancellation_test(table: TableFile, identifying: Sequence[int]) -> Callable[[list[str]], bool]:
     """`identifying` are the user's and the time's columns, which the lines of an order share."""
     names = list(map(plain, table.columns))
     columns = cancellation_columns(table)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.files.cells.times import looks_like_time
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 
 # A unit or a format in brackets, RecBole's types, and the prefixes of feeds and tracking APIs.
 _DECORATION = re.compile(
@@ -174,7 +174,7 @@ def count_known(wanted: Wanted, cells: Sequence[str]) -> tuple[int, int]:
     return sum(role.required for role in found), len(found)
 
 
-def assign(table: Table, wanted: Wanted, synonyms: bool = True) -> dict[Role, int]:
+def assign(table: TableFile, wanted: Wanted, synonyms: bool = True) -> dict[Role, int]:
     """The index of each role's column. A named column takes no other role by its name."""
     if not table.columns:
         raise InvalidInput(f"{table.path} has no rows")
@@ -206,13 +206,13 @@ def assign(table: Table, wanted: Wanted, synonyms: bool = True) -> dict[Role, in
     return {role: found[role] for role in wanted if role in found}
 
 
-def _names_its_columns(table: Table, wanted: Wanted) -> bool:
+def _names_its_columns(table: TableFile, wanted: Wanted) -> bool:
     """One known name is not enough: a row of data may hold a word such as `book`."""
     has_id = any(words(name)[-1:] == ["id"] for name in table.columns)
     return has_id or count_known(dict.fromkeys(wanted), table.columns)[1] > 1
 
 
-def _example_names(table: Table, wanted: Wanted) -> str:
+def _example_names(table: TableFile, wanted: Wanted) -> str:
     names = [f"{role.name}_id" for role in wanted if role.required]
     for cell in table.columns[len(names) :]:
         if TITLE in wanted:
@@ -226,7 +226,7 @@ def _example_names(table: Table, wanted: Wanted) -> str:
     return ",".join(names)
 
 
-def find(table: Table, name: str, flag: str | None) -> int:
+def find(table: TableFile, name: str, flag: str | None) -> int:
     matches = Role(name, flag, ()).matches(table.columns, name)
     if len(matches) != 1:
         count = "more than one" if matches else "no"
@@ -236,10 +236,10 @@ def find(table: Table, name: str, flag: str | None) -> int:
     return matches[0]
 
 
-def describe(table: Table, uses: Mapping[int, str]) -> dict[str, str]:
+def describe(table: TableFile, uses: Mapping[int, str]) -> dict[str, str]:
     mapping = {name: uses.get(index, "ignored") for index, name in enumerate(table.columns) if name}
     return mapping | ({f"(each of {table.unnested})": "a row"} if table.unnested else {})
 
 
-def _listing(table: Table) -> str:
+def _listing(table: TableFile) -> str:
     return "Its header reads " + ", ".join(map(quoted, table.columns[:20]))

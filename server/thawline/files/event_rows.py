@@ -28,7 +28,7 @@ from thawline.files.columns import (
 )
 from thawline.files.options import EventOptions
 from thawline.files.report import BadCell
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 
 NO_CONTEXT = -1
 NO_TIME = -(2**63)
@@ -102,7 +102,7 @@ def cutover(options: EventOptions) -> int | None:
 
 
 class EventRows:
-    def __init__(self, table: Table, options: EventOptions, synonyms: bool = True) -> None:
+    def __init__(self, table: TableFile, options: EventOptions, synonyms: bool = True) -> None:
         self.table = table
         self.options = options
         self._at = columns.assign(table, wanted_columns(options), synonyms)

@@ -24,7 +24,7 @@ from thawline.files.exports import restoring
 from thawline.files.job import Job, Paths
 from thawline.files.options import EventOptions
 from thawline.files.report import Report, Watcher
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 from thawline.store import Store
 
 _ID_CLASHES = """
@@ -50,7 +50,7 @@ def import_events(
     return job.report
 
 
-def _import(job: Job, tables: list[Table], options: EventOptions) -> None:
+def _import(job: Job, tables: list[TableFile], options: EventOptions) -> None:
     with (
         scratch.spill_file() as spill,
         scratch.staged(STAGED, _read(job, tables, options, spill)) as db,
@@ -64,7 +64,7 @@ def _import(job: Job, tables: list[Table], options: EventOptions) -> None:
 
 
 def _read(
-    job: Job, tables: list[Table], options: EventOptions, spill: scratch.SpillFile
+    job: Job, tables: list[TableFile], options: EventOptions, spill: scratch.SpillFile
 ) -> Iterator[Staged]:
     for file, table in enumerate(tables):
         rows = EventRows(table, options)

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
-from thawline.domain.writes import Bulk, Outcome, RecordEvents
+from thawline.domain.writes import Bulk, RecordEvents, WriteResult
 from thawline.files import columns
 from thawline.files.options import FileOptions
 from thawline.files.pacing import commit
 from thawline.files.report import Ambiguous, BadCell, Rejection, Report, Watcher
-from thawline.files.tables import Table, open_table
+from thawline.files.tables import TableFile, open_table
 from thawline.files.tables.table import OnBadRow
 from thawline.store import Store
 
@@ -34,7 +34,7 @@ class Job:
         self.first_malformed: Rejection | None = None
         """A row that could not even be cut into its cells."""
 
-    def tables(self, options: FileOptions, wanted: columns.Wanted) -> list[Table]:
+    def tables(self, options: FileOptions, wanted: columns.Wanted) -> list[TableFile]:
         known = partial(columns.count_known, wanted)
         return [open_table(path, options, known) for path in self.paths]
 
@@ -75,7 +75,7 @@ class Job:
         for first, outcome in commit(self.store, write):
             self.count(outcome, places, first)
 
-    def count(self, outcome: Outcome, places: Sequence[Place], first: int = 0) -> None:
+    def count(self, outcome: WriteResult, places: Sequence[Place], first: int = 0) -> None:
         report = self.report
         report.accepted += outcome.accepted
         report.duplicates += outcome.duplicates

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from thawline.domain.writes import RECORDS_A_COMMIT, Bulk, Outcome, split
+from thawline.domain.writes import RECORDS_A_COMMIT, Bulk, WriteResult, split
 from thawline.store import Store
 
 
-def commit(store: Store, write: Bulk) -> Iterator[tuple[int, Outcome]]:
+def commit(store: Store, write: Bulk) -> Iterator[tuple[int, WriteResult]]:
     """Gives each commit's outcome, with the index of its first record."""
     # Large commits rewrite less of an index, so they are used where nobody can be waiting.
     if not store.database.is_shared():

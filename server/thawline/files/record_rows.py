@@ -17,7 +17,7 @@ from thawline.files.cells.visibility import Visibility
 from thawline.files.columns import Role
 from thawline.files.options import RecordOptions
 from thawline.files.report import BadCell
-from thawline.files.tables import Json, Table
+from thawline.files.tables import Json, TableFile
 
 Fields = dict[str, Any]
 """By the names of roles, and `attributes`. What a row leaves blank is absent."""
@@ -34,7 +34,7 @@ _SAMPLE = 20_000
 
 
 class RecordRows:
-    def __init__(self, table: Table, wanted: columns.Wanted, options: RecordOptions) -> None:
+    def __init__(self, table: TableFile, wanted: columns.Wanted, options: RecordOptions) -> None:
         self._table = table
         self._options = options
         self._at = columns.assign(table, wanted)
@@ -177,7 +177,7 @@ def _read_time(times: Times, optional: bool, cell: str) -> int | str:
         raise
 
 
-def _read_image(table: Table, cell: str) -> str:
+def _read_image(table: TableFile, cell: str) -> str:
     """The first, where the cell lists several."""
     if not isinstance(cell, Json):
         return _NEXT_URL.split(read_text(table, cell))[0]

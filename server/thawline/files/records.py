@@ -21,7 +21,7 @@ from thawline.files.options import ItemOptions, RecordOptions, UserOptions
 from thawline.files.pacing import commit
 from thawline.files.record_rows import Fields, RecordRows
 from thawline.files.report import BadCell, Report, Watcher
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 from thawline.store import Store
 
 Patch = TypeVar("Patch", ItemPatch, UserPatch)
@@ -147,7 +147,7 @@ def _update(job: Job, patches: Iterable[ItemPatch]) -> int:
 @contextmanager
 def _records(
     job: Job,
-    tables: Sequence[Table],
+    tables: Sequence[TableFile],
     wanted: columns.Wanted,
     options: RecordOptions,
     build: Callable[[str, Fields], Patch],

@@ -18,7 +18,7 @@ from thawline.pipeline.fatigue import RecentlyShown
 from thawline.pipeline.host import LocalHost
 from thawline.pipeline.plugin_runner import PluginRunner
 from thawline.plugin import Changes, Host
-from thawline.state import Catalogue, State, User
+from thawline.state import Catalogue, ServingState, User
 from thawline.state.interests import Interests
 
 
@@ -61,7 +61,7 @@ class Engine:
             name for name, each in self.plugins.items() if getattr(each.plugin, "prefetches", False)
         }
         self._learners = [each for each in self.plugins.values() if each.learns and each.ready]
-        self.state = State(self.catalogue, config.events, cache_bytes)
+        self.state = ServingState(self.catalogue, config.events, cache_bytes)
         readers = [each for each in self._learners if each.plugin.reads_events]
         self.state.position = min((each.position for each in readers), default=start)
         self.has_unsaved_erasure = False

@@ -8,14 +8,32 @@ from thawline.domain.clock import DAY, HOUR, MINUTE, SECOND
 from thawline.domain.errors import MissingExtra
 from thawline.domain.event_types import standard_type
 from thawline.domain.log import Item, Served
+from thawline.domain.model import State
 from thawline.domain.records import IMPRESSION, Attribute
-from thawline.plugin.arrays import Flags, Floats, Ints, State, Vectors, compiled, compiled_in_place
+from thawline.plugin.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    Vectors,
+    compiled,
+    compiled_in_place,
+    read_only,
+)
 from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
 from thawline.plugin.catalogue import GOOD_MATCH, Catalogue, Likeness, Matches
 from thawline.plugin.changes import Changes, Signal
+from thawline.plugin.counters import Counters
 from thawline.plugin.history import History
 from thawline.plugin.query import Query
 from thawline.plugin.ranking import Label, Ranking, text_of
+from thawline.plugin.repeats import (
+    contains,
+    first_choices,
+    is_first_choice,
+    repeat_share,
+    user_tag,
+    user_tags,
+)
 from thawline.plugin.table import Table
 from thawline.plugin.taste import Shift, Taste
 from thawline.plugin.top_k import top_k
@@ -33,6 +51,7 @@ __all__ = [
     "Attribute",
     "Catalogue",
     "Changes",
+    "Counters",
     "Events",
     "Example",
     "Flags",
@@ -62,7 +81,14 @@ __all__ = [
     "Vectors",
     "compiled",
     "compiled_in_place",
+    "contains",
+    "first_choices",
+    "is_first_choice",
+    "read_only",
+    "repeat_share",
     "standard_type",
     "text_of",
     "top_k",
+    "user_tag",
+    "user_tags",
 ]

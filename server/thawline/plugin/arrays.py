@@ -1,6 +1,6 @@
 """The array types of the plugin API."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,8 +14,6 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Vectors = NDArray[np.float32]
 
-State = Mapping[str, Any]
-"""What a plugin stores: each value is a NumPy array, bytes, or anything that JSON can hold."""
 
 NO_ITEMS: Ints = np.empty(0, np.int64)
 NO_SCORES: Floats = np.empty(0, np.float64)

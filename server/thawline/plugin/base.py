@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Protocol, cast
 
 from pydantic import BaseModel, ConfigDict
 
-from thawline.plugin.arrays import Floats, Ints, State
+from thawline.domain.model import State
+from thawline.plugin.arrays import Floats, Ints
 from thawline.plugin.catalogue import Catalogue
 from thawline.plugin.changes import Changes
 from thawline.plugin.query import Query

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin.arrays import Floats, Ints, State, compiled, compiled_in_place
+from thawline.domain.model import State
+from thawline.plugin.arrays import Floats, Ints, compiled, compiled_in_place
 
 _CAPACITY = 1 << 18
 _PROBES = 8

@@ -9,8 +9,9 @@ import numpy as np
 
 from thawline.domain.event_types import action, normalised, spellings
 from thawline.domain.log import Served
+from thawline.domain.model import State
 from thawline.domain.records import Attribute
-from thawline.plugin.arrays import Flags, Floats, Ints, State
+from thawline.plugin.arrays import Flags, Floats, Ints
 from thawline.plugin.history import judge
 from thawline.plugin.query import Query
 

@@ -5,8 +5,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from thawline.domain.model import State
 from thawline.plugin import ann
-from thawline.plugin.arrays import Floats, Ints, State, Vectors
+from thawline.plugin.arrays import Floats, Ints, Vectors
 from thawline.plugin.top_k import top_k
 
 EXACT_ITEMS = 30_000

@@ -50,7 +50,7 @@ class Writer:
 
     async def record_events(
         self, events: Sequence[Event], deadline: float = math.inf
-    ) -> ops.Outcome:
+    ) -> ops.WriteResult:
         validation.check_size("events", events, limits.BATCH_SIZE)
         now, good, indices, rejected = clock.now(), [], [], []
         time_slice = TimeSlice()
@@ -119,15 +119,17 @@ class Writer:
     async def count_served(self, counts: Sequence[Served]) -> None:
         await self._commits.submit(ops.CountServed(counts))
 
-    async def _commit_in_parts(self, write: ops.Bulk, size: int, deadline: float) -> ops.Outcome:
+    async def _commit_in_parts(
+        self, write: ops.Bulk, size: int, deadline: float
+    ) -> ops.WriteResult:
         """Other callers' writes get in between the parts of a large one."""
         most = ops.RECORDS_A_COMMIT[type(write)]
         if 0 < size <= most:
             return await self._commit(write, deadline)
-        total = ops.Outcome(0)
+        total = ops.WriteResult(0)
         for first, part in ops.split(write, most):
             outcome = await self._commit(part, deadline)
-            total = ops.Outcome(
+            total = ops.WriteResult(
                 outcome.position,
                 total.accepted + outcome.accepted,
                 total.duplicates + outcome.duplicates,
@@ -135,7 +137,7 @@ class Writer:
             )
         return total
 
-    async def _commit(self, write: ops.Write, deadline: float) -> ops.Outcome:
+    async def _commit(self, write: ops.Write, deadline: float) -> ops.WriteResult:
         if self._reloader.tailer.cut_off:
             raise Unavailable(NO_DATABASE)
         try:
@@ -146,7 +148,7 @@ class Writer:
         except TimeoutError:
             raise Unavailable("the database did not answer in time; retrying is safe") from None
 
-    async def _commit_together(self, writes: list[ops.Write]) -> list[ops.Outcome]:
+    async def _commit_together(self, writes: list[ops.Write]) -> list[ops.WriteResult]:
         loop = asyncio.get_running_loop()
         outcomes, commit = await loop.run_in_executor(self._threads, self._store.commit, writes)
         # Learning first spares this worker's next requests the wait, unless learning lags.
@@ -177,7 +179,7 @@ async def _check_each(
             raise InvalidInput(f"{field}[{index}]: {error}") from None
 
 
-def _refuse_rejected(field: str, outcome: ops.Outcome) -> None:
+def _refuse_rejected(field: str, outcome: ops.WriteResult) -> None:
     for index, reason in outcome.rejected:
         stored = outcome.accepted + outcome.duplicates
         raise InvalidInput(f"{field}[{index}]: {reason}; {stored} others were stored")

@@ -11,7 +11,7 @@ from thawline.state.catalogue import Catalogue
 from thawline.state.users import User, UserCache, step
 
 
-class State:
+class ServingState:
     def __init__(self, catalogue: Catalogue, settings: EventSettings, cache_bytes: float) -> None:
         self.catalogue = catalogue
         self.users = UserCache(cache_bytes)

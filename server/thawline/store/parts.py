@@ -16,10 +16,8 @@ from urllib.parse import quote
 import numpy as np
 
 from thawline.domain.errors import ThawlineError
+from thawline.domain.model import State
 from thawline.store.database import DiskFull
-
-State = Mapping[str, Any]
-"""Each value is an array, bytes or JSON."""
 
 _INDEX = "index.json"
 

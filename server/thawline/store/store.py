@@ -14,7 +14,7 @@ from thawline.domain import clock
 from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Entries, Item, Served, StoredUser
 from thawline.domain.records import Event
-from thawline.domain.writes import Outcome, Write
+from thawline.domain.writes import Write, WriteResult
 from thawline.store import copying, housekeeping, opening, reading, rows, schema, values, writing
 from thawline.store.columns import EventColumns, read_columns
 from thawline.store.database import SMALL_PAGE, Database, Row, among
@@ -87,11 +87,11 @@ class Store:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def write(self, writes: Sequence[Write]) -> list[Outcome]:
+    def write(self, writes: Sequence[Write]) -> list[WriteResult]:
         """Applies the writes in order, in one durable commit."""
         return self.commit(writes)[0]
 
-    def commit(self, writes: Sequence[Write]) -> tuple[list[Outcome], Commit]:
+    def commit(self, writes: Sequence[Write]) -> tuple[list[WriteResult], Commit]:
         """`write`, which also gives the finished commit."""
         with self.database.writing() as session:
             commit = Commit(session, clock.now())

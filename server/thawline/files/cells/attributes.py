@@ -16,7 +16,7 @@ from thawline.files.cells.text import MISSING, read_text
 from thawline.files.cells.times import Times, looks_like_date, zone_named
 from thawline.files.options import FileOptions
 from thawline.files.report import BadCell
-from thawline.files.tables import Json, Table
+from thawline.files.tables import Json, TableFile
 
 Kind = Literal["text", "number", "boolean", "date", "list", "code"]
 
@@ -35,7 +35,7 @@ def read_boolean(name: str, cell: str) -> bool:
 
 
 class Attributes:
-    def __init__(self, table: Table, columns: Sequence[int], options: FileOptions) -> None:
+    def __init__(self, table: TableFile, columns: Sequence[int], options: FileOptions) -> None:
         self._table = table
         self._keys = _keys(table, columns)
         self._counts = _survey(table, columns)
@@ -103,7 +103,7 @@ def _from_json(cell: str) -> Attribute:
     return str(cell) if _CODE.fullmatch(cell) else "" if cell == "NaN" else float(value)
 
 
-def _keys(table: Table, columns: Sequence[int]) -> dict[int, str]:
+def _keys(table: TableFile, columns: Sequence[int]) -> dict[int, str]:
     """People type headers as they please, so those become names that a filter can spell."""
     keys: dict[int, str] = {}
     for column in columns:
@@ -118,7 +118,7 @@ def _keys(table: Table, columns: Sequence[int]) -> dict[int, str]:
     return keys
 
 
-def _survey(table: Table, columns: Sequence[int]) -> dict[int, Counter[Kind]]:
+def _survey(table: TableFile, columns: Sequence[int]) -> dict[int, Counter[Kind]]:
     counts: dict[int, Counter[Kind]] = {column: Counter() for column in columns}
     interpreted = set()
     for _, row in table.rows() if columns else ():

@@ -9,7 +9,7 @@ from itertools import islice
 from thawline.domain.errors import quoted
 from thawline.files.cells.text import read_text
 from thawline.files.report import Ambiguous, BadCell
-from thawline.files.tables import Json, Table
+from thawline.files.tables import Json, TableFile
 
 _PRINTED_LIST = re.compile(r"""\[(?:[][\s,]|'[^']*'|"[^"]*")*\]""")  # as Python prints one
 _SAMPLE = 10_000
@@ -18,7 +18,7 @@ _SAMPLE = 10_000
 class Lists:
     """Reads one column of lists. Its other cells settle what separates the entries."""
 
-    def __init__(self, table: Table, column: int, separator: str | None) -> None:
+    def __init__(self, table: TableFile, column: int, separator: str | None) -> None:
         self._table = table
         self._column = column
         self._name = table.columns[column]

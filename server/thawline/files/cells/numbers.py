@@ -6,7 +6,7 @@ from functools import cached_property
 from thawline.domain.errors import quoted
 from thawline.files.options import DecimalMark
 from thawline.files.report import Ambiguous, BadCell
-from thawline.files.tables import Json, Table
+from thawline.files.tables import Json, TableFile
 
 
 def _spelling(decimal: str, groups: str) -> re.Pattern[str]:
@@ -53,7 +53,7 @@ def readings(cell: str) -> dict[DecimalMark, float]:
 class Numbers:
     """Reads one column. Its other cells settle whether 1,234 is a thousand or one and a bit."""
 
-    def __init__(self, table: Table, column: int, decimal: DecimalMark | None) -> None:
+    def __init__(self, table: TableFile, column: int, decimal: DecimalMark | None) -> None:
         self._table = table
         self._column = column
         self._name = table.columns[column]

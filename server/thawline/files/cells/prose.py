@@ -7,7 +7,7 @@ from contextlib import suppress
 from html.parser import HTMLParser
 
 from thawline.files.cells.text import read_text
-from thawline.files.tables import Json, Table
+from thawline.files.tables import Json, TableFile
 
 _MARKUP = re.compile(
     r"</(p|div|span|a|b|i|u|em|strong|li|ul|h\d|td|table)>"
@@ -17,11 +17,11 @@ _MARKUP = re.compile(
 _INLINE = {"a", "b", "i", "u", "em", "strong", "span", "sub", "sup", "font", "small", "code"}
 
 
-def read_title(table: Table, cell: str) -> str:
+def read_title(table: TableFile, cell: str) -> str:
     return read_text(table, _joined(cell))
 
 
-def read_description(table: Table, cell: str) -> str:
+def read_description(table: TableFile, cell: str) -> str:
     text = read_title(table, cell)
     if not (("<" in text or "&" in text) and _MARKUP.search(text)):
         return text

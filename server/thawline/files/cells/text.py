@@ -5,7 +5,7 @@ from collections.abc import Callable
 from thawline.domain.errors import quoted
 from thawline.files.options import FloatIds
 from thawline.files.report import Ambiguous, BadCell
-from thawline.files.tables import Json, Table
+from thawline.files.tables import Json, TableFile
 
 NULLS = frozenset({"", "NULL", "null", "\\N"})
 MISSING = NULLS | {"NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "None", "undefined"}
@@ -15,14 +15,14 @@ _FLOAT_ID = re.compile(r"(-?\d+)\.0+|-?\d(?:[.,]\d+)?[eE]\+\d+")
 _EXACT_FLOATS = 2**53
 
 
-def read_text(table: Table, cell: str) -> str:
+def read_text(table: TableFile, cell: str) -> str:
     if table.typed:
         return unicodedata.normalize("NFC", cell)
     text = cell.strip().replace("\r\n", "\n").replace("\r", "\n")
     return "" if text in NULLS else unicodedata.normalize("NFC", text)
 
 
-def id_reader(table: Table, column: int, float_ids: FloatIds | None) -> Callable[[str], str]:
+def id_reader(table: TableFile, column: int, float_ids: FloatIds | None) -> Callable[[str], str]:
     """Ids stay as they are written, unless they show signs of having been through a float."""
     name, typed = table.columns[column], table.typed
 

@@ -12,7 +12,7 @@ from thawline.domain import clock
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.files.options import DateOrder, FileOptions, TimeUnit
 from thawline.files.report import Ambiguous, BadCell
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 
 _NUMBER = re.compile(r"-?\d{1,20}(?:[.,]\d{1,20})?(?:[eE]\+?\d\d?)?")
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?")
@@ -76,7 +76,7 @@ def looks_like_time(cell: str) -> bool:
 class Times:
     """Reads one column. Its other cells settle a number's unit and the order of day and month."""
 
-    def __init__(self, table: Table, column: int, options: FileOptions) -> None:
+    def __init__(self, table: TableFile, column: int, options: FileOptions) -> None:
         self._table = table
         self._column = column
         self._name = table.columns[column]

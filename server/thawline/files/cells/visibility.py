@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from thawline.files.columns import plain
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 
 _SHOWN = "active publish published live visible catalog enabled public"
 _HIDDEN = (
@@ -31,7 +31,7 @@ _MEANINGS = {
 
 
 class Visibility:
-    def __init__(self, table: Table, free: Collection[int]) -> None:
+    def __init__(self, table: TableFile, free: Collection[int]) -> None:
         names = {at: plain(table.columns[at]) for at in free}
         self.columns = {
             at: _MEANINGS[name]

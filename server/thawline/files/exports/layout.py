@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from thawline.files import scratch
 from thawline.files.report import BadCell
-from thawline.files.tables import Structured, Table
+from thawline.files.tables import Structured, TableFile
 from thawline.files.tables.table import OnBadRow
 
 Format = Literal["jsonl", "parquet", "csv"]
@@ -63,14 +63,14 @@ def write(path: Path, kind: Kind, file_format: Format, rows: Iterable[tuple[Any,
     )
 
 
-def kind_of(table: Table) -> str | None:
+def kind_of(table: TableFile) -> str | None:
     """None for a file that is not an export."""
     if isinstance(table, Structured):
         return next((record.get(MARK) for _, record in table.objects()), None)
     return next(table.cells(table.columns.index(MARK)), None) if MARK in table.columns else None
 
 
-def read(table: Table, kind: Kind, on_bad_row: OnBadRow) -> Iterator[tuple[int, Record]]:
+def read(table: TableFile, kind: Kind, on_bad_row: OnBadRow) -> Iterator[tuple[int, Record]]:
     if isinstance(table, Structured):
         yield from table.objects(on_bad_row)
         return

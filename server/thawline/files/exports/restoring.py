@@ -21,7 +21,7 @@ from thawline.files.exports.layout import Format, Kind, Record
 from thawline.files.job import Job
 from thawline.files.options import FileOptions
 from thawline.files.report import BadCell, Report, Watcher
-from thawline.files.tables import Table
+from thawline.files.tables import TableFile
 from thawline.store import Store
 
 _EVENT, _ITEM, _USER = TypeAdapter(Event), TypeAdapter(ItemPatch), TypeAdapter(UserPatch)
@@ -41,7 +41,7 @@ class _Alias(NamedTuple):
 Restored = Event | ItemPatch | UserPatch | _Alias
 
 
-def are_exports(tables: Sequence[Table], kind: Kind) -> bool:
+def are_exports(tables: Sequence[TableFile], kind: Kind) -> bool:
     kinds: dict[str | None, Path] = {layout.kind_of(table): table.path for table in tables}
     for found, path in kinds.items():
         if found and found != kind:
@@ -68,7 +68,7 @@ def import_export(store: Store, folder: Path | str, watcher: Watcher | None = No
     return report
 
 
-def restore(job: Job, tables: Sequence[Table], kind: Kind, until: int | None = None) -> None:
+def restore(job: Job, tables: Sequence[TableFile], kind: Kind, until: int | None = None) -> None:
     parsers: dict[Kind, Callable[[Record], Restored]] = {"items": _item, "users": _user}
     parse = parsers.get(kind, partial(_event, until=until))
     size = scratch.ROW_BATCH if kind == "events" else scratch.RECORD_BATCH

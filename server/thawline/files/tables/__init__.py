@@ -7,13 +7,13 @@ from pathlib import Path
 from thawline.domain.errors import InvalidInput
 from thawline.files.options import FileOptions
 from thawline.files.tables.delimited import Delimited
-from thawline.files.tables.query import Query
+from thawline.files.tables.query import QueryResult
 from thawline.files.tables.source import Source, choose
 from thawline.files.tables.structured import JsonDocument, JsonLines, Parquet, Structured
-from thawline.files.tables.table import CountKnown, Json, Table
+from thawline.files.tables.table import CountKnown, Json, TableFile
 from thawline.files.tables.workbook import read_sheet
 
-__all__ = ["Json", "Structured", "Table", "open_table"]
+__all__ = ["Json", "Structured", "TableFile", "open_table"]
 
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}  # of Office Open XML and OpenDocument
@@ -21,7 +21,7 @@ _XML = re.compile(r"<[?!]|<[\w:.-]+(\s+[\w:]+=|>\s*(<|$))")
 _JSON_ARRAY = re.compile(r"\[\s*([{\]]|$)")
 
 
-def open_table(path: Path, options: FileOptions, known: CountKnown) -> Table:
+def open_table(path: Path, options: FileOptions, known: CountKnown) -> TableFile:
     """`known` finds the header, and in JSON the list that holds the rows."""
     table = _open(Source(path, options.encoding), options, known)
     if isinstance(table, Structured) and (options.columns or options.separator):
@@ -29,13 +29,13 @@ def open_table(path: Path, options: FileOptions, known: CountKnown) -> Table:
     if options.sql:
         if table.header_looks_like_data and not known(table.columns)[0]:
             raise InvalidInput(f"{path} seems to have no header: name its --columns a,b,c")
-        table = Query(table, options.sql)
+        table = QueryResult(table, options.sql)
     if isinstance(table, Structured):
         table.known = known
     return table
 
 
-def _open(source: Source, options: FileOptions, known: CountKnown) -> Table:
+def _open(source: Source, options: FileOptions, known: CountKnown) -> TableFile:
     path, start = source.path, source.start()
     if start == b"PAR1":
         return Parquet(source)

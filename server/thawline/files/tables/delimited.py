@@ -10,7 +10,7 @@ from pathlib import Path
 from thawline.domain.errors import InvalidInput
 from thawline.files.options import FileOptions
 from thawline.files.report import BadCell
-from thawline.files.tables.table import CountKnown, OnBadRow, Row, Table
+from thawline.files.tables.table import CountKnown, OnBadRow, Row, TableFile
 
 _SEPARATORS = (",", ";", "\t", "|", "::")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -21,7 +21,7 @@ _DIGITS = re.compile(r"\d+")
 csv.field_size_limit(4_000_000)  # past every limit on records, which give the better message
 
 
-class Delimited(Table):
+class Delimited(TableFile):
     typed = False
 
     def __init__(

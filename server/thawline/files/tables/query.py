@@ -10,15 +10,15 @@ import duckdb
 from thawline.domain.errors import InvalidInput
 from thawline.files import scratch
 from thawline.files.tables.structured import Parquet, Structured, json_rows
-from thawline.files.tables.table import OnBadRow, Table
+from thawline.files.tables.table import OnBadRow, TableFile
 
 _OBJECTS = "read_ndjson_objects($path, maximum_object_size = 268435456)"
 
 
-class Query(Structured):
+class QueryResult(Structured):
     """The query sees the rows that our own readers give, so their checks and flags still apply."""
 
-    def __init__(self, table: Table, sql: str) -> None:
+    def __init__(self, table: TableFile, sql: str) -> None:
         self.path, self.typed, self.separator = table.path, table.typed, table.separator
         self._bad_rows: list[tuple[int, InvalidInput]] = []
         with scratch.database() as (db, folder):
@@ -49,7 +49,7 @@ class Query(Structured):
             on_bad_row(*bad_row)
         return super().objects(on_bad_row)
 
-    def _load(self, db: duckdb.DuckDBPyConnection, table: Table, path: Path) -> None:
+    def _load(self, db: duckdb.DuckDBPyConnection, table: TableFile, path: Path) -> None:
         with path.open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(record) + "\n" for record in self._records(table))
         # Unlike read_json, this leaves text alone that looks like a date or a UUID.
@@ -63,7 +63,7 @@ class Query(Structured):
             {"path": str(path), "structure": json.dumps(_text_if_unknown(json.loads(structure)))},
         )
 
-    def _records(self, table: Table) -> Iterator[dict[str, Any]]:
+    def _records(self, table: TableFile) -> Iterator[dict[str, Any]]:
         def on_bad_row(line: int, error: InvalidInput) -> None:
             self._bad_rows.append((line, error))
 

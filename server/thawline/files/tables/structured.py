@@ -16,7 +16,7 @@ from thawline.domain.errors import InvalidInput
 from thawline.files.report import BadCell
 from thawline.files.scratch import RECORD_BATCH, TextFile, database, fetch
 from thawline.files.tables.source import Source
-from thawline.files.tables.table import CountKnown, Json, OnBadRow, Row, Table
+from thawline.files.tables.table import CountKnown, Json, OnBadRow, Row, TableFile
 
 _MAX_COLUMNS = 10_000
 
@@ -28,7 +28,7 @@ class _Layout(NamedTuple):
     prefix: str = ""
 
 
-class Structured(Table):
+class Structured(TableFile):
     typed = True
     known: CountKnown
 

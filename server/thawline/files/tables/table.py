@@ -15,7 +15,7 @@ class Json(str):
     """A cell that was a number, boolean, list or object in its file, as JSON text."""
 
 
-class Table(ABC):
+class TableFile(ABC):
     """A file that can be read any number of times."""
 
     path: Path

@@ -20,7 +20,7 @@ Credit = tuple[int, str, str, str | None]
 """The event's position, the experiment, the variant, and for a click a key of list and item."""
 
 
-class Event(NamedTuple):
+class EnrolledEvent(NamedTuple):
     position: int
     user_id: str
     item: int
@@ -40,7 +40,7 @@ class ServedList(NamedTuple):
     variant: str
 
 
-_EVENTS = select(*events.c[Event._fields]).where(
+_EVENTS = select(*events.c[EnrolledEvent._fields]).where(
     events.c.position > bindparam("after"),
     events.c.position <= bindparam("through"),
     type_is_not(IMPRESSION),
@@ -53,13 +53,17 @@ _SOME_LISTS = _ALL_LISTS.where(
 )
 
 
-def events_of(store: Store, experiments: Collection[str], after: int, through: int) -> list[Event]:
+def events_of(
+    store: Store, experiments: Collection[str], after: int, through: int
+) -> list[EnrolledEvent]:
     with store.database.snapshot(no_timeout=True) as session:
         found = session.rows(_EVENTS, after=after, through=through, ids=experiments)
-    return list(map(Event._make, found))
+    return list(map(EnrolledEvent._make, found))
 
 
-def candidate_lists(store: Store, batch: Sequence[Event], window: int) -> Iterator[ServedList]:
+def candidate_lists(
+    store: Store, batch: Sequence[EnrolledEvent], window: int
+) -> Iterator[ServedList]:
     """The lists that events name, and at least the window's lists for events that name none."""
     user_ids = {event.user_id for event in batch}
     requests = {event.request_id for event in batch}

@@ -9,7 +9,7 @@ from thawline.store.writing import events, items, users
 from thawline.store.writing.commit import Commit, WriteCounts
 
 
-def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.Outcome]:
+def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.WriteResult]:
     results: list[WriteCounts] = []
     # Neighbouring batches of events share their statements.
     for _, neighbours in groupby(writes, type):
@@ -23,7 +23,7 @@ def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.Outcome]:
             results += events.record(commit, batches)
     commit.finish()
     return [
-        ops.Outcome(commit.head, counts.accepted, counts.duplicates, tuple(counts.rejected))
+        ops.WriteResult(commit.head, counts.accepted, counts.duplicates, tuple(counts.rejected))
         for counts in results
     ]
 

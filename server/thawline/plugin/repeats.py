@@ -4,10 +4,9 @@ import zlib
 
 import numpy as np
 
-from thawline.plugin import Events, Flags, History, Ints, compiled_in_place
-
-SEVERAL_USERS = 3
-"""How many must have chosen two items together before that is shown, as similar or in a reason."""
+from thawline.plugin.arrays import Flags, Ints, compiled_in_place
+from thawline.plugin.history import History
+from thawline.plugin.training import Events
 
 
 def first_choices(liked: Events) -> Flags:
@@ -20,7 +19,7 @@ def first_choices(liked: Events) -> Flags:
 
 def is_first_choice(history: History, item: int) -> bool:
     """Unlike `history.items`, `seen` has no window and keeps what was disliked or undone."""
-    return not holds(history.seen, item)
+    return not contains(history.seen, item)
 
 
 def repeat_share(liked: Events) -> float:
@@ -41,12 +40,14 @@ def user_tag(user_id: str) -> int:
 
 
 def user_tags(events: Events) -> Ints:
+    """The `user_tag` of each event's user."""
     tags: Ints = np.fromiter(map(user_tag, events.user_ids), np.int64)[events.users]
     return tags
 
 
 @compiled_in_place
-def holds(items: Ints, item: int) -> bool:
+def contains(items: Ints, item: int) -> bool:
+    """`item in items` as a linear scan with no branches. Compiled code can call it too."""
     found = False
     for at in range(len(items)):
         found |= items[at] == item
