@@ -24,7 +24,7 @@ def of_user(user_id: str) -> int:
 
 
 def of_item(catalogue: Catalogue, item: int) -> tuple[int, ...]:
-    return _CONSTANT, item, *_of_categories(catalogue[item].categories)
+    return _CONSTANT, item, *_of_categories(catalogue[item].categories[:CATEGORIES])
 
 
 def of_request(
@@ -40,7 +40,7 @@ def of_request(
 
 @lru_cache(1 << 14)
 def _of_categories(categories: tuple[str, ...]) -> tuple[int, ...]:
-    keys = [_hash(category) for category in categories[:CATEGORIES]]
+    keys = [_hash(category) for category in categories]
     return (*keys, *[-1] * (CATEGORIES - len(keys)))
 
 

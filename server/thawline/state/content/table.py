@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors, top_k
 from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled, read_only
 from thawline.plugin.vectors import quantise
-from thawline.state.content.growing import with_room
+from thawline.state.content.growing import with_reserve, with_room
 
 Codes = NDArray[np.int8]
 """Directions, at a byte for each coordinate."""
@@ -37,7 +37,8 @@ class VectorTable:
         self._rows = with_room(self._rows, items.max(initial=-1) + 1)
         new = items[self._rows[items] == 0]
         size = self._size + len(new)
-        self._overlay, self._owners = with_room(self._overlay, size), with_room(self._owners, size)
+        self._overlay = with_reserve(self._overlay, size)
+        self._owners = with_room(self._owners, size)
         self._owners[self._size : size] = new
         self._rows[new] = np.arange(self._size, size) + 1
         self._overlay[self._rows[items] - 1] = quantise(vectors, np.int8, axis=1)[0]

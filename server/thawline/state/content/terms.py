@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from thawline.plugin import Ints, State, Vectors, compiled_in_place
 from thawline.plugin.arrays import read_only
-from thawline.state.content.growing import with_room
+from thawline.state.content.growing import with_reserve, with_room
 from thawline.state.content.words import Bags, Entries, hashed
 
 FREQUENCY, LATEST = range(2)
@@ -74,10 +74,11 @@ class TermIndex:
         if size > len(spans) or width > len(counts) or end > len(self._log):
             # A reader on another thread keeps the old arrays, which must not point past their ends.
             spans, counts = with_room(spans.copy(), size), with_room(counts.copy(), width)
-            self._log, by_term = with_room(self._log, end), with_room(by_term, len(counts))
+            self._log, by_term = with_reserve(self._log, end), with_room(by_term, len(counts))
+            links = with_reserve(inverted[2], end)
             self.arrays = (
                 (starts, rows, spans, read_only(self._log), counts, by_term),
-                (*inverted[:2], with_room(inverted[2], end), with_room(inverted[3], len(spans))),
+                (*inverted[:2], links, with_room(inverted[3], len(spans))),
             )
         self._log[self._logged : end] = np.stack((terms, bags.entries[:, 1]), axis=1)
         _link(self.arrays[0], self.arrays[1][2], items, bags.starts + self._logged)
