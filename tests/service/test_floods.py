@@ -105,3 +105,23 @@ async def test_a_long_history_is_erased_in_parts_and_stays_out(service):
     assert [event.event_id for event in service.store.iter_events()] == ["mine"]
     again = await service.writer.record_events([e._replace(time=clock.now()) for e in events])
     assert [index for index, _ in again.rejected] == list(range(4_500))
+
+
+async def test_a_request_does_not_wait_for_learning_that_lags(service, database_url):
+    with open_store(database_url) as other:
+        record(other, *(click(str(n), f"u{n}") for n in range(2_000)))
+    await service.writer.upsert_items([ItemPatch("a", hidden=True), ItemPatch("b", text="otter")])
+    assert (await service.recommender.recommend(Request("ann"))).item_ids == ["b"]
+    assert (matches(service, "otter"), service.engine.state.position) == (1, 0)
+
+    tailer = service.reloader.tailer
+    learning = asyncio.create_task(tailer.catch_up(60))
+    for turn in range(10):
+        await service.writer.upsert_items([ItemPatch("b", title=str(turn))])
+        await service.writer.record_events([click(f"more{turn}", "u0")])
+        assert (await service.recommender.item("b")).title == str(turn)
+        assert (await service.recommender.user("u0")).history.count == 2 + turn
+    await learning
+    await tailer.catch_up(60)
+    assert not tailer.obsolete
+    assert tailer.cached("u0", service.store.head()).history.count == 11

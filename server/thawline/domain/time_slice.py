@@ -9,6 +9,10 @@ _WORK = 0.003
 _PAUSE = 0.001
 
 
+async def pause() -> None:
+    await asyncio.sleep(_PAUSE)
+
+
 class TimeSlice:
     def __init__(self) -> None:
         self._end = perf_counter() + _WORK
@@ -19,5 +23,5 @@ class TimeSlice:
 
     async def pause(self) -> None:
         """Let other calls run, and then start the next slice."""
-        await asyncio.sleep(_PAUSE)
+        await pause()
         self._end = perf_counter() + _WORK

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
@@ -27,6 +28,7 @@ _DATABASE_TIMEOUT = 2.0
 
 # Small steps, since requests wait while one is applied.
 EVENTS_A_STEP = 500
+_EVENTS_A_LAGGING_STEP = 200
 _ITEMS_A_STEP = 50
 _INDEXED_A_STEP = 4
 _INDEXED_AT_ONCE = 25
@@ -45,6 +47,9 @@ class LogTailer:
         self._store = store
         self._threads = threads
         self._steps: Batcher[Entries | None, None] = Batcher(self._step)
+        self._catalogue_steps: Batcher[None, None] = Batcher(self._step_catalogue)
+        self._reading = asyncio.Lock()
+        """Held from a read until `head` has moved, so that items never go back."""
         self._misses = Batcher(self._load)
         self._failed = False
         self._reading_since: float | None = None
@@ -62,6 +67,10 @@ class LogTailer:
     def cut_off(self) -> bool:
         since = self._reading_since
         return self._failed or (since is not None and time.monotonic() - since > _DATABASE_TIMEOUT)
+
+    def is_near(self, position: int) -> bool:
+        """Whether one step would learn everything up to there."""
+        return position - self.engine.state.position <= EVENTS_A_STEP
 
     def step(self, own: Entries | None = None) -> asyncio.Future[None]:
         """Done once the log's next stretch has been applied.
@@ -99,7 +108,8 @@ class LogTailer:
         try:
             async with asyncio.timeout(min(deadline - time.monotonic(), 2 * _DATABASE_TIMEOUT)):
                 if self.head < position:
-                    await self.step()
+                    near = self.is_near(position)
+                    await (self.step() if near else self._catalogue_steps.submit(None))
                 if not user_id:
                     return _ANONYMOUS
                 return self.cached(user_id, position) or await self._misses.submit(user_id)
@@ -115,25 +125,43 @@ class LogTailer:
         return [users[user_id] for user_id in user_ids]
 
     async def _step(self, waiting: list[Entries | None]) -> list[None]:
-        state, entries = self.engine.state, waiting[0]
-        if len(waiting) > 1 or not (entries and self._comes_next(entries)):
-            entries = await self._read()
-        # After a restore, or once notices that we never read may have expired.
+        entries, done = waiting[0], [None] * len(waiting)
+        async with self._reading:
+            if len(waiting) > 1 or not (entries and self._comes_next(entries)):
+                most = _EVENTS_A_LAGGING_STEP if self.lag else EVENTS_A_STEP
+                # Back-pressure: only the catalogue moves on while a plugin has much left to learn.
+                entries = await self._read(0 if self.engine.is_backlogged else most)
+            if not self._continues(entries):
+                return done
+            if entries.items:
+                await self._apply_items(entries.items)
+            if entries.position == entries.head:  # `head` waits, so that users stay cached
+                await self._learn(entries)
+            self.head = entries.head
+        await self._learn(entries)
+        return done
+
+    async def _step_catalogue(self, waiting: list[None]) -> list[None]:
+        """All that a request needs while learning lags, since its user then comes from SQL."""
+        async with self._reading:
+            entries = await self._read(0)
+            if self._continues(entries):
+                await self._apply_items(entries.items)
+                self.head = entries.head
+        return waiting
+
+    def _continues(self, entries: Entries) -> bool:
+        """False after a restore, or once notices that we never read may have expired."""
         if entries.head < self.head or (time.time() - self._last_read) * SECOND > NOTICE_LIFETIME:
             self.obsolete = True
-            return [None] * len(waiting)
+            return False
         self._last_read = time.time()
-        if entries.position > state.position or entries.items:
+        return True
+
+    async def _learn(self, entries: Entries) -> None:
+        if entries.position > self.engine.state.position:
             users = await self._users_of(entries)
-            if len(entries.items) > _INDEXED_AT_ONCE:
-                await self._apply_unindexed(sorted(entries.items))
-                described = [item.number for item in entries.items if not item.bare]
-                if len(described) <= _INDEXED_AT_ONCE:  # the rest came with events
-                    await self.index(described)
-                entries = replace(entries, items=())
-            self.engine.apply(entries, users)
-        self.head = entries.head
-        return [None] * len(waiting)
+            self.engine.apply(replace(entries, items=()) if entries.items else entries, users)
 
     def _comes_next(self, entries: Entries) -> bool:
         return entries.events[0].position == self.head + 1 and not (
@@ -148,26 +176,23 @@ class LogTailer:
             users |= await self._in_thread(self._read_users, missing, state.position)
         return users
 
-    async def _apply_unindexed(self, items: list[Item]) -> None:
+    async def _apply_items(self, items: Sequence[Item]) -> None:
         """Eligibility is right after this, which takes a small share of the time of indexing."""
-        engine, time_slice = self.engine, TimeSlice()
+        engine, time_slice, items = self.engine, TimeSlice(), sorted(items)
+        is_flood = sum(not item.bare for item in items) > _INDEXED_AT_ONCE
         for first in range(0, len(items), _ITEMS_A_STEP):
-            some = items[first : first + _ITEMS_A_STEP]
-            with engine.catalogue.content.deferring():
-                engine.apply(Entries(engine.state.position, self.head, some), {})
             if time_slice.is_over:
                 await time_slice.pause()
+            some = items[first : first + _ITEMS_A_STEP]
+            with engine.catalogue.content.deferring() if is_flood else nullcontext():
+                engine.apply(Entries(engine.state.position, self.head, some), {})
 
     def _read_users(self, user_ids: Collection[str], position: int) -> dict[str, User]:
         stored, settings = self._store.users(user_ids, position), self.engine.config.events
         return {user_id: User.of(user, settings) for user_id, user in stored.items()}
 
-    async def _read(self) -> Entries:
-        # Back-pressure: only the catalogue moves on while a plugin has much left to learn.
-        position, events = (
-            self.engine.state.position,
-            EVENTS_A_STEP * (not self.engine.is_backlogged),
-        )
+    async def _read(self, events: int) -> Entries:
+        position = self.engine.state.position
         try:
             result = await self._in_thread(self._timed_read, position, self.head, events)
         except ThawlineError as error:

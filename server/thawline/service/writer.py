@@ -16,7 +16,7 @@ from thawline.domain.batcher import Batcher
 from thawline.domain.errors import InvalidInput, ThawlineError, Unavailable
 from thawline.domain.log import Served
 from thawline.domain.records import Event, ItemPatch, UserPatch
-from thawline.domain.time_slice import TimeSlice
+from thawline.domain.time_slice import TimeSlice, pause
 from thawline.service import metrics
 from thawline.service.log_tailer import EVENTS_A_STEP, NO_DATABASE
 from thawline.service.reloader import EngineReloader
@@ -114,7 +114,7 @@ class Writer:
         validation.check_id("user_id", user_id)
         write = ops.DeleteUser(user_id, ops.RECORDS_A_COMMIT[ops.RecordEvents])
         while not (await self._commit(write, deadline)).accepted:
-            pass  # other callers' writes get in between the parts of a long history
+            await pause()  # other callers' writes get in between the parts of a long history
 
     async def count_served(self, counts: Sequence[Served]) -> None:
         await self._commits.submit(ops.CountServed(counts))
@@ -135,6 +135,7 @@ class Writer:
                 total.duplicates + outcome.duplicates,
                 [*total.rejected, *((first + index, why) for index, why in outcome.rejected)],
             )
+            await pause()  # or writes that are waiting would share the next part's commit
         return total
 
     async def _commit(self, write: ops.Write, deadline: float) -> ops.WriteResult:
@@ -153,7 +154,7 @@ class Writer:
         outcomes, commit = await loop.run_in_executor(self._threads, self._store.commit, writes)
         # Learning first spares this worker's next requests the wait, unless learning lags.
         tailer = self._reloader.tailer
-        if commit.head - tailer.engine.state.position <= EVENTS_A_STEP:
+        if tailer.is_near(commit.head):
             with suppress(ThawlineError):
                 await tailer.step(commit.entries(EVENTS_A_STEP))
         if not all(isinstance(write, ops.CountServed) for write in writes):
