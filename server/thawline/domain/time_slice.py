@@ -3,7 +3,7 @@
 import asyncio
 from time import perf_counter
 
-_WORK = 0.003
+_WORK = 0.002
 # A real sleep, since the store's threads need the GIL after each statement, and a call needs
 # several turns of the loop.
 _PAUSE = 0.001

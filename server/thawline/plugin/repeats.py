@@ -19,7 +19,7 @@ def first_choices(liked: Events) -> Flags:
 
 def is_first_choice(history: History, item: int) -> bool:
     """Unlike `history.items`, `seen` has no window and keeps what was disliked or undone."""
-    return not contains(history.seen, item)
+    return not history.has_seen(item)
 
 
 def repeat_share(liked: Events) -> float:

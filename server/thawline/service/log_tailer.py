@@ -92,6 +92,8 @@ class LogTailer:
         while some := list(islice(left, _INDEXED_A_STEP)):
             self.engine.index(some)
             if time_slice.is_over:
+                async with self._reading:  # requests wait for a read, so it goes first
+                    pass
                 await time_slice.pause()
 
     def cached(self, user_id: str, position: int) -> User | None:
