@@ -4,9 +4,12 @@ import asyncio
 import threading
 
 from support.servers import ids, stock, worker
+from thawline import config as configs
 from thawline.client import RecommendRequest
 from thawline.domain.batcher import Batcher
+from thawline.domain.records import ItemPatch
 from thawline.pipeline import Request, RequestContext, recommend
+from thawline.service import Service
 from thawline.testing import Sandbox
 from thawline.testing.contract import populate
 
@@ -104,3 +107,29 @@ async def test_a_cancelled_job_or_batch_leaves_the_others_alone():
     cancelled, kept = together.submit("cancel"), together.submit("kept")
     assert await kept == "kept"
     assert cancelled.cancelled() and batches == [["cancel"], ["kept"]]
+
+
+async def test_jobs_that_were_given_up_on_do_not_pile_up_behind_a_stuck_batch():
+    together = Batcher(lambda jobs: asyncio.Event().wait())
+    together.submit("stuck")
+    await asyncio.sleep(0)
+    for job in range(100):
+        together.submit(job).cancel()
+    assert len(together._waiting) == 1
+    together._task.cancel()
+
+
+async def test_a_fault_of_the_host_fails_only_the_call_that_met_it(sqlite_url, monkeypatch):
+    def answer(context, usual=RequestContext.answer):
+        return 1 / 0 if context.request.user_id == "bad" else usual(context)
+
+    config = configs.parse("")
+    async with Service(
+        config.model_copy(update={"storage": config.storage.at(sqlite_url)})
+    ) as site:
+        await site.writer.upsert_items([ItemPatch("a")])
+        await asyncio.gather(*map(site.recommender.user, ("good", "bad")))
+        monkeypatch.setattr(RequestContext, "answer", answer)
+        calls = (site.recommender.recommend(Request(name)) for name in ("good", "bad"))
+        good, bad = await asyncio.gather(*calls, return_exceptions=True)
+    assert good.item_ids == ["a"] and isinstance(bad, ZeroDivisionError)

@@ -19,6 +19,13 @@ def config(strategy="InOrder", rerank=(), rule="", placement="", timeout=60):
         timeout = {timeout}
         [rerankers.pusher]
         plugin = "support.plugins:PushesBeer"
+        [rerankers.cut]
+        plugin = "support.plugins:Cut"
+        [rerankers.learnt]
+        plugin = "support.plugins:LearntRule"
+        [rerankers.tiring]
+        plugin = "support.plugins:TiringRule"
+        {rule}
         [rerankers.rule]
         plugin = "support.plugins:NoAlcohol"
         {rule}
@@ -72,6 +79,36 @@ def test_a_required_reranker_is_never_skipped():
     assert answer.degraded == ["rule raised RuntimeError", "rule is required, so the list is empty"]
 
 
+def test_a_required_reranker_that_is_untrained_lets_nothing_pass():
+    with bar([3], rerank=["learnt"]) as sandbox:
+        assert sandbox.recommend("child").item_ids == []
+        sandbox.fit()
+        assert sandbox.recommend("child").item_ids == ["i3"]
+
+
+@pytest.mark.parametrize("rule", ["required = true", ""])
+def test_a_failure_on_a_deeper_pass_keeps_what_the_first_approved(rule):
+    with bar(range(3, 300, 10), rerank=["tiring"], rule=rule) as sandbox:
+        answer = sandbox.recommend("child")
+    assert answer.item_ids == ["i3", "i13", "i23", "i33", "i43"]
+    assert answer.degraded == ["tiring timed out", "tiring left 5 of 10"]
+
+
+def test_what_was_only_cut_off_fills_a_gap_that_a_later_rule_leaves():
+    with bar(range(1, 300), strategy="Together", rerank=["cut", "rule"]) as sandbox:
+        assert sandbox.recommend("child").item_ids == [f"i{number}" for number in range(1, 11)]
+
+
+def test_a_lone_reranker_cannot_pin_what_the_user_is_against():
+    with bar(strategy="Together", rerank=["pusher"]) as sandbox:
+        for number in (0, *range(292, 300)):
+            sandbox.item(f"i{number}", categories=("horror",))
+        for number in range(292, 299):
+            sandbox.event("u", f"i{number}", "dislike")
+        plain, explained = (sandbox.recommend("u", explain=flag) for flag in (False, True))
+    assert plain.item_ids == explained.item_ids and "i299" not in plain.item_ids
+
+
 @pytest.mark.parametrize(
     ("does", "error"),
     [
@@ -79,6 +116,8 @@ def test_a_required_reranker_is_never_skipped():
         ("query.history.items[:] = 10**9", "ValueError"),
         ("query.history.weights[:] = 0", "ValueError"),
         ("query.history.seen[:] = 9", "ValueError"),
+        ("self.catalogue[5].attributes['price'] = 0", "TypeError"),
+        ("query.degrade(['not', 'text'])", None),
         ("query.candidates[:] = 10**9", "ValueError"),
         ("query.top(['7', '8'], [1, 2])", "TypeError"),
         ("query.top([7.5], [1])", "TypeError"),
@@ -92,6 +131,7 @@ def test_a_required_reranker_is_never_skipped():
 def test_meddling_changes_nothing_for_the_host(does, error):
     with bar(strategy="Meddling", rerank=["diversity"]) as sandbox:
         sandbox.item("i1", publish_time=sandbox.now + DAY)
+        sandbox.item("i5", attributes={"price": 5.0})
         sandbox.event("u", "i0")
         candidates = [f"i{number}" for number in range(30)]
         answer = sandbox.recommend("u", context={"does": does}, candidate_ids=candidates)

@@ -134,7 +134,10 @@ class PushesBeer(Reranker):
 
     def rerank(self, query, ranking):
         beers = self.catalogue.numbers(["i0", "i299"])
-        return query.top(beers, np.zeros(len(beers))).then(ranking)
+        pushed = query.top(beers, np.zeros(len(beers)))
+        longer = pushed.then(ranking)
+        longer.pinned = {item: slot for slot, item in enumerate(pushed.items.tolist())}
+        return longer
 
 
 class Meddling(Strategy):
@@ -171,3 +174,26 @@ class Unloadable(Together):
 
     def load(self, state):
         raise KeyError("a secret")
+
+
+class LearntRule(NoAlcohol):
+    required = True
+
+    def fit(self, data):
+        return {"known": True}
+
+
+class TiringRule(NoAlcohol):
+    """Fails on a long ranking, as one that calls a service would time out."""
+
+    def rerank(self, query, ranking):
+        if len(ranking) > 100:
+            raise TimeoutError
+        return super().rerank(query, ranking)
+
+
+class Cut(Reranker):
+    inline = True
+
+    def rerank(self, query, ranking):
+        return ranking.take(slice(query.count))

@@ -16,12 +16,12 @@ _RETRY_LINGER_EVERY = 8
 class Batcher(Generic[Job, Result]):
     def __init__(
         self,
-        run: Callable[[list[Job]], Awaitable[Sequence[Result]]],
+        run: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]],
         *,
         capacity: float = math.inf,
         linger: int = 0,
     ) -> None:
-        """A batch takes jobs until their costs reach `capacity`.
+        """`run` gives each job a result or an error. A batch's costs go up to `capacity`.
 
         It starts once `linger` turns of the event loop have brought no new job. No timer is
         involved, and while jobs come alone, few of them linger.
@@ -37,6 +37,8 @@ class Batcher(Generic[Job, Result]):
     def submit(self, job: Job, cost: float = 1) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
+        while self._waiting and self._waiting[0][2].done():  # given up on, behind a stuck batch
+            self._cost -= self._waiting.popleft()[1]
         self._waiting.append((job, cost, future))
         self._cost += cost
         if self._task is None:
@@ -77,7 +79,11 @@ class Batcher(Generic[Job, Result]):
     async def _settle(self, jobs: list[Job], futures: list[asyncio.Future[Result]]) -> None:
         try:
             for future, result in zip(futures, await self._run(jobs), strict=True):
-                if not future.done():
+                if future.done():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
                     future.set_result(result)
         except Exception as error:
             for future in futures:

@@ -55,8 +55,7 @@ class RequestContext:
             if assignment := engine.assigner.assign(request, user, now):
                 self.assignment, placement = assignment, assignment.placement
         self.placement = placement
-        self.count = self.wanted = request.count
-        """`wanted` is the length below which the fallbacks are asked."""
+        self.count = request.count
 
         self._history = user.history
         self._feed = self._shown = (
@@ -69,13 +68,20 @@ class RequestContext:
             self._history = NO_HISTORY.add((anchor, now, 1.0, math.nan, True))
             self._shown = np.append(self._shown, anchor)
         self.route = placement.route(self._history.count)
+        self.reset()
 
-        self.ranking = Ranking.empty()
-        """The list, as the latest stage left it."""
+    def reset(self) -> None:
+        """Forget all that the stages have done."""
+        request, engine = self.request, self.engine
+        self.wanted = self.count
+        """The length below which the fallbacks are asked."""
+        self.ranking = self._approved = Ranking.empty()
+        """The list as the latest stage left it, and as it was before going deeper."""
         self.removed: dict[int, str] = {}
         """The items that must stay out, each with the reranker that removed it."""
         self.added_by: set[str] = set()
         self._was_reranked = False
+        self._left_short: tuple[str, ...] = ()
         self.degraded: list[str] = []
         self.has_more = False
         self.seconds = 0.0
@@ -95,7 +101,7 @@ class RequestContext:
 
     def _set_up(self, shortlist: int) -> None:
         engine, request, user, history = self.engine, self.request, self.user, self._history
-        self.limit = self.count + shortlist
+        self.limit, degraded = self.count + shortlist, self.degraded
         self.rankings: dict[str, Ranking] = {}
         """Each strategy's answer, so that none is asked twice."""
         self.queries: dict[str, Query] = {}
@@ -131,7 +137,7 @@ class RequestContext:
             prefetch=request.prefetch,
             similar=bool(request.similar_to),
             memo={},
-            degrade=self.degraded.append,
+            degrade=lambda cause: degraded.append(str(cause)),
             _eligibility=self.eligibility,
             _taste=partial(engine.interests.taste, history),
         )
@@ -164,26 +170,45 @@ class RequestContext:
         # Comparing the lists takes time, and nobody needs the result for a lone, full one.
         is_lone = name == self.placement.rerank[-1] and not self._was_reranked
         self._was_reranked = True
-        if not is_lone or len(after.items) < self.count or self.trace:
+        if (
+            not is_lone
+            or len(after.items) < self.count
+            or self.trace
+            or len(self._history.disliked)
+        ):
             after = after.without(self.removed)
             given, kept = set(before.items.tolist()), set(after.items.tolist())
             self.removed |= dict.fromkeys(given - kept, name)
             if kept - given:
                 self.added_by.add(name)
+            if len(kept) < self.count:
+                self._left_short += (name,)
         if after.source is not before.source or after.reason is not before.reason:
             after.keep_labels(before, name)
         after.pinned = {**after.pinned, **before.pinned} if after.pinned else before.pinned
         self.advance(name, after)
 
     def skip(self, reranker: PluginRunner) -> None:
-        """Go on without a reranker that gave no answer, or with nothing if it is required."""
-        if reranker.required:
-            self.degraded.append(f"{reranker.name} is required, so the list is empty")
+        """Go on without a reranker that gave no answer, unless it is known to enforce a rule."""
+        if reranker.required or reranker.name in self.removed.values():
             self._deeper = ()
             self.advance(reranker.name, Ranking.empty())
+        if reranker.required and not len(self._approved):
+            self.degraded.append(f"{reranker.name} is required, so the list is empty")
+
+    def needs_another_pass(self) -> bool:
+        """Whether rerankers left too few, and it has been set up to try further items."""
+        if len(self.ranking) < len(self._approved):
+            self.advance("the earlier pass", self._approved)
+        if not self._left_short or len(self.ranking) >= self.count:
+            return False
+        # What was merely cut off the end of a full list gets another chance.
+        self.removed = {item: by for item, by in self.removed.items() if by in self._left_short}
+        self._approved = self.ranking
+        return bool(self.removed) and self.deepen()
 
     def deepen(self) -> bool:
-        """Start again with a longer shortlist, if rerankers left too few and that could help."""
+        """Start again with a longer shortlist, if the list is short and that could help."""
         if len(self.ranking) >= self.count or not self._deeper or time.monotonic() > self.deadline:
             return False
         self._set_up(self._deeper[0])

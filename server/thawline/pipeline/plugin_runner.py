@@ -63,6 +63,10 @@ class PluginRunner:
 
     @property
     def ready(self) -> bool:
+        if self.required and (
+            self._lost_changes or (self.plugin.defines("fit") and not self.fitted)
+        ):
+            return False  # a rule that knows nothing would let everything pass
         return self.fitted or not self.plugin.needs_fit
 
     @property

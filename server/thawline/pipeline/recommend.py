@@ -42,7 +42,9 @@ async def compose(contexts: Sequence[RequestContext]) -> None:
                 unsettled = [context for context in unsettled if not _heed_dislikes(context)]
             _demote(pending)
             await _rerank(pending)
-            pending = [context for context in pending if context.removed and context.deepen()]
+            pending = [
+                context for context in pending if context.removed and context.needs_another_pass()
+            ]
         for context in group:
             _paginate(context)
         share = (time.perf_counter() - started) / len(group)

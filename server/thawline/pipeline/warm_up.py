@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
-from thawline.config import Route
+from thawline.config import Config, Placement, Route
 from thawline.domain.log import Entries, Item, LoggedEvent, Served
 from thawline.domain.records import CLICK, IMPRESSION, RATING
 from thawline.pipeline import fatigue
@@ -27,32 +29,15 @@ def warm_up(engine: Engine, now: int) -> None:
     The real engine may be empty, and must learn only what is true. So a scratch one learns
     made-up events and answers too.
     """
-    inline = [name for name in engine.config.strategies if _is_inline(engine, name)]
-    rerankers = [name for name in engine.config.rerankers if _is_inline(engine, name)]
-    default = engine.placement("default")
-    plain = {"fallback": (), "rerank": tuple(rerankers), "filter": "", "max_age": None}
-    placements = {
-        name: default.model_copy(update={"routes": (Route(name="all", use=name),), **plain})
-        for name in inline
-    }
-    config = engine.config.model_copy(update={"placements": placements, "experiments": {}})
-    items = [
-        Item(n, str(n), title=f"word {n}", categories=(str(n % 2),), added_time=now, position=1)
-        for n in range(_ITEMS)
-    ]
-    with closing(Engine(config, [], {})) as scratch:
-        kinds = (CLICK, None), (CLICK, None), (RATING, 1.0), (IMPRESSION, None)
-        events = [
-            LoggedEvent(2 + n, str(n // 20), n % 23, kinds[n % 4][0], now, kinds[n % 4][1], "list")
-            for n in range(200)
-        ]
-        users = {event.user_id: User.unknown(event.user_id) for event in events}
-        end = events[-1].position + 1
-        scratch.apply(Entries(end, end, items, events, [Served("", now, [0], [1.0], end)]), users)
+    with closing(Engine(_inline_config(engine), [], {})) as scratch:
+        entries = _made_up_log(now)
+        scratch.apply(
+            entries, {each.user_id: User.unknown(each.user_id) for each in entries.events}
+        )
         for each in scratch, engine:
             contexts = [
                 RequestContext(each, request, user, now, placement=placement)
-                for placement in placements.values()
+                for placement in _placements(each, _inline(each, each.config.strategies)).values()
                 for request in _requests(each)
                 for user in _users(each, now)
             ]
@@ -60,14 +45,64 @@ def warm_up(engine: Engine, now: int) -> None:
     fatigue.demote(Ranking(np.arange(1), np.zeros(1)), bytes(4), 1.0)
 
 
-def _is_inline(engine: Engine, name: str) -> bool:
-    runner = engine.plugins.get(name)
-    return bool(runner and runner.inline and all(_is_inline(engine, s) for s in runner.sources))
+def _inline_config(engine: Engine) -> Config:
+    """The inline plugins in use. An inline strategy stands in for each source that is not."""
+    specs = {
+        name: spec for name, spec in engine.config.strategies.items() if name in engine.plugins
+    }
+    leaves = [specs[name] for name in _inline(engine, specs) if not specs[name].sources]
+    specs = {
+        name: spec if engine.plugins[name].inline else leaves[0]
+        for name, spec in specs.items()
+        if leaves
+    }
+    changes = {"strategies": specs, "placements": _placements(engine, specs), "experiments": {}}
+    return engine.config.model_copy(update=changes)
+
+
+def _inline(engine: Engine, names: Iterable[str]) -> list[str]:
+    """Those that are in use, and wait for nothing."""
+    runners = [engine.plugins[name] for name in names if name in engine.plugins]
+    return [
+        each.name
+        for each in runners
+        if each.inline and _inline(engine, each.sources) == list(each.sources)
+    ]
+
+
+def _placements(engine: Engine, strategies: Iterable[str]) -> dict[str, Placement]:
+    rerank = tuple(_inline(engine, engine.config.rerankers))
+    return {
+        name: Placement(routes=(Route(name="all", use=name),), rerank=rerank) for name in strategies
+    }
+
+
+def _made_up_log(now: int) -> Entries:
+    items = [
+        Item(
+            number,
+            str(number),
+            title=f"word {number}",
+            categories=(str(number % 2),),
+            embedding=np.ones(2, "<f4").tobytes() if number == _ITEMS - 1 else b"",
+            added_time=now,
+            position=1,
+        )
+        for number in range(_ITEMS)
+    ]
+    kinds = (CLICK, None), (CLICK, None), (RATING, 1.0), (IMPRESSION, None)
+    events = [
+        LoggedEvent(2 + n, str(n // 20), n % 23, kinds[n % 4][0], now, kinds[n % 4][1], "list")
+        for n in range(200)
+    ]
+    end = events[-1].position + 1
+    return Entries(end, end, items, events, [Served("", now, [0], [1.0], end)])
 
 
 def _requests(engine: Engine) -> list[Request]:
     ids = engine.catalogue.ids[:_ITEMS]
-    return [Request(), Request(interests=["word"], recent_item_ids=ids[-1:], candidate_ids=ids)]
+    session = Request(interests=["word"], recent_item_ids=ids[-1:])
+    return [Request(), session, replace(session, candidate_ids=ids)]
 
 
 def _users(engine: Engine, now: int) -> list[User]:

@@ -90,14 +90,15 @@ class Loader:
             return
         engine.has_unsaved_erasure = False
         self._next_erasure_snapshot = time.monotonic() + _ERASURE_SNAPSHOT_EVERY
-        self._snapshot_position, parts = engine.state.position, {}
+        self._snapshot_position, version, parts = engine.state.position, self.version, {}
         for name, runner in engine.plugins.items():
             if runner.ready and runner.plugin.defines("snapshot"):
                 try:
                     parts[name] = await runner.snapshot()
                 except Exception as error:
                     runner.failed(error)
-        await asyncio.to_thread(self._models.save_snapshot, self.version, parts)
+        if self.version is version:  # else another model has been swapped in meanwhile
+            await asyncio.to_thread(self._models.save_snapshot, version, parts)
 
     def _build(self, config: Config) -> tuple[Engine, int, Version | None]:
         try:

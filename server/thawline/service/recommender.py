@@ -136,8 +136,16 @@ class Recommender:
                             await rank([context.begin()], name)
 
 
-async def _answer_together(calls: list[list[RequestContext]]) -> list[list[Answer]]:
-    answers = iter(await recommend([context for call in calls for context in call]))
+async def _answer_together(calls: list[list[RequestContext]]) -> list[list[Answer] | Exception]:
+    contexts = [context for call in calls for context in call]
+    try:
+        answers = iter(await recommend(contexts))
+    except Exception as error:
+        if len(calls) == 1:
+            return [error]
+        for context in contexts:  # each call is tried alone, so that only a bad one fails
+            context.reset()
+        return [result for call in calls for result in await _answer_together([call])]
     return [[next(answers) for _ in call] for call in calls]
 
 

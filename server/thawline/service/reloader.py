@@ -43,6 +43,8 @@ class EngineReloader:
             await self._reload(self._file)
         if self.tailer.obsolete or await self._loader.is_outdated():
             await self._swap(self.tailer.engine.config)
+
+    async def snapshot(self) -> None:
         if self._file and self._worker == 0:
             await self._loader.snapshot(self.tailer.engine)
 

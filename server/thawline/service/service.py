@@ -70,6 +70,7 @@ class Service:
             asyncio.create_task(repeat(0.5, self.flush)),
             asyncio.create_task(repeat(5.0, self._count_served)),
             asyncio.create_task(repeat(0.5, self.reloader.refresh)),
+            asyncio.create_task(repeat(0.5, self.reloader.snapshot)),
         ]
         return self
 

@@ -1,6 +1,7 @@
 """Every item, with the columns that eligibility reads."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
 
 import numpy as np
 
@@ -113,6 +114,8 @@ class Catalogue:
         numbers = np.unique([item.number for item in items])
         self._count_coverage(numbers[numbers < len(self)], -1)
         for item in sorted(items):
+            if isinstance(item.attributes, dict):  # plugins see them, and filters go by them
+                item = item._replace(attributes=MappingProxyType(item.attributes))
             self.items[item.number : item.number + 1] = [item]
             self.ids[item.number : item.number + 1] = [item.item_id]
             self._numbers[item.item_id] = item.number

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from thawline.domain.log import Item
 from thawline.plugin import Floats, Ints, Matches
-from thawline.plugin.arrays import NO_ITEMS
+from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.state.content.phrases import Phrase, parse
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import (
@@ -41,7 +41,8 @@ class PhraseSearch:
 
     def wanted(self, texts: Sequence[str]) -> Iterator[Matches]:
         for phrase in self._phrases(texts, negated=False):
-            yield Matches(phrase.text, *self.cached((phrase, self.version), self._match, phrase))
+            items, strengths = self.cached((phrase, self.version), self._match, phrase)
+            yield Matches(phrase.text, read_only(items), read_only(strengths))
 
     def refused(self, texts: Sequence[str]) -> Ints:
         phrases = tuple(self._phrases(texts, negated=True))

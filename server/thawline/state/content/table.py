@@ -49,6 +49,7 @@ class VectorTable:
 
     def cosines(self, items: Ints, vector: Vectors) -> Floats:
         """With a `vector` of unit length; NaN for an item without one."""
+        items, vector = np.array(items, np.int64), np.array(vector, np.float32)  # one signature
         return _cosines(items, vector, self._fitted, self._overlay, self._rows)
 
     def nearest(self, vector: Vectors, count: int) -> tuple[Ints, Floats]:
