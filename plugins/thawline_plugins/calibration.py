@@ -36,7 +36,7 @@ class Calibration(Reranker):
             target, shares = taste.compare(ranking.items, query.now)
             # A click or two is not yet a distribution.
             strength *= events / (events + _PRIOR_EVENTS)
-            ranking = ranking.take(_order(target, shares, query.count, strength))
+            ranking = ranking.take(_calibrated_order(target, shares, query.count, strength))
         return self._explore(query, ranking, since) if since else ranking
 
     def _explore(self, query: Query, ranking: Ranking, since: int) -> Ranking:
@@ -54,13 +54,13 @@ class Calibration(Reranker):
 
 
 @compiled
-def _order(target: Floats, shares: Vectors, count: int, strength: float) -> Ints:
+def _calibrated_order(target: Floats, shares: Vectors, count: int, strength: float) -> Ints:
     """Fill each slot with the item that best trades its rank against the list's KL divergence."""
     size = len(shares)
     # Ranks, unlike scores, mean the same for every strategy.
-    merit = -(1 - strength) * np.log(np.arange(1, size + 1))
+    relevance = -(1 - strength) * np.log(np.arange(1, size + 1))
     order, taken = np.empty(size, np.int64), np.zeros(size, np.bool_)
-    held = target * _SMOOTHING * count
+    list_mass = target * _SMOOTHING * count
     for slot in range(size):
         best, best_value = -1, -np.inf
         for row in range(size):
@@ -72,14 +72,14 @@ def _order(target: Floats, shares: Vectors, count: int, strength: float) -> Ints
             gain, known = 0.0, 0.0
             for topic in range(len(target)):
                 known += shares[row, topic]
-                if shares[row, topic] and held[topic] > 0:
-                    gain += target[topic] * np.log1p(shares[row, topic] / held[topic])
-            # Times the list's length, a topic that has its due gains about 1, and so does none.
+                if shares[row, topic] and list_mass[topic] > 0:
+                    gain += target[topic] * np.log1p(shares[row, topic] / list_mass[topic])
+            # Scaled so that a topic at its target share gains about 1, like an item without topics.
             gain = gain * (slot + 1 + _SMOOTHING * count) if known else 1.0
-            value = merit[row] + 4 * strength * gain
+            value = relevance[row] + 4 * strength * gain
             if value > best_value:
                 best, best_value = row, value
         order[slot], taken[best] = best, True
         for topic in range(len(target)):
-            held[topic] += shares[best, topic]
+            list_mass[topic] += shares[best, topic]
     return order

@@ -17,9 +17,9 @@ from thawline.plugin import (
     compiled,
 )
 
-_SCREEN = 10
-_REACH = 50  # how far down the ranking a screenful may draw from
-_RANK_COST = np.log(np.arange(1, _REACH + 1)) / np.log(_REACH)
+_PAGE_SIZE = 10
+_POOL_SIZE = 50  # how far down the ranking a page may draw from
+_RANK_COST = np.log(np.arange(1, _POOL_SIZE + 1)) / np.log(_POOL_SIZE)
 
 
 class DiversityOptions(Options):
@@ -47,7 +47,9 @@ class Diversity(Reranker):
     def setup(self) -> None:
         self._categories: Ints = np.zeros(0, np.int64)
         self.update(Changes(items=range(len(self.catalogue))))
-        _order(np.zeros((0, 1), np.float32), self._categories[:0], 1, 0.5, 0.5)  # compiles it
+        _diversified_order(
+            np.zeros((0, 1), np.float32), self._categories[:0], 1, 0.5, 0.5
+        )  # compiles it
 
     def update(self, changes: Changes) -> None:
         if not changes.items:
@@ -63,16 +65,20 @@ class Diversity(Reranker):
             return ranking
         vectors, categories = self.catalogue.vectors(ranking.items), self._categories[ranking.items]
         share = self.options.category_share
-        return ranking.take(_order(vectors, categories, query.count, float(strength), share))
+        return ranking.take(
+            _diversified_order(vectors, categories, query.count, float(strength), share)
+        )
 
 
 @compiled
-def _order(vectors: Vectors, categories: Ints, count: int, strength: float, share: float) -> Ints:
-    """Each screenful is chosen for variety, and then keeps the strategy's order within it."""
-    order, screen = np.arange(len(vectors)), min(count, _SCREEN)
-    for first in range(0, min(count, len(order)), screen):
-        rest, size = order[first:].copy(), min(screen, count - first)
-        taken = _choose(rest[:_REACH], vectors, categories, size, strength, share)
+def _diversified_order(
+    vectors: Vectors, categories: Ints, count: int, strength: float, share: float
+) -> Ints:
+    """Each page is chosen for variety, and then keeps the strategy's order within it."""
+    order, page_size = np.arange(len(vectors)), min(count, _PAGE_SIZE)
+    for first in range(0, min(count, len(order)), page_size):
+        rest, size = order[first:].copy(), min(page_size, count - first)
+        taken = _greedy_mmr(rest[:_POOL_SIZE], vectors, categories, size, strength, share)
         for wanted in (True, False):
             for row in range(len(taken)):
                 if taken[row] == wanted:
@@ -82,7 +88,7 @@ def _order(vectors: Vectors, categories: Ints, count: int, strength: float, shar
 
 
 @compiled
-def _choose(
+def _greedy_mmr(
     rows: Ints, vectors: Vectors, categories: Ints, size: int, strength: float, share: float
 ) -> Flags:
     cap, chosen, taken = math.ceil(share * size), rows.copy(), np.zeros(len(rows), np.bool_)
@@ -90,11 +96,11 @@ def _choose(
     for rank in range(len(rows)):
         # Ranks, unlike scores, mean the same for every strategy.
         values[rank] = -(1 - strength) * _RANK_COST[rank]
-    compared, peers = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+    compared, category_counts = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for slot in range(min(size, len(rows))):
         best, best_value = 0, -np.inf
         for rank, row in enumerate(rows):
-            # Values only fall, so an item that is already behind needs no more comparing.
+            # Lazy greedy: values only fall, so an item that is behind needs no update.
             while not taken[rank] and values[rank] > best_value:
                 if compared[rank] == slot:
                     best, best_value = rank, values[rank]
@@ -102,10 +108,10 @@ def _choose(
                 other, cosine = chosen[compared[rank]], np.float32(0)
                 for column in range(vectors.shape[1]):
                     cosine += vectors[row, column] * vectors[other, column]
-                peer = categories[row] != 0 and categories[row] == categories[other]
-                peers[rank] += peer
-                crowded = peer and peers[rank] >= cap
-                values[rank] -= strength * (2 * max(np.float64(cosine), 0.0) + crowded) / size
+                same_category = categories[row] != 0 and categories[row] == categories[other]
+                category_counts[rank] += same_category
+                over_cap = same_category and category_counts[rank] >= cap
+                values[rank] -= strength * (2 * max(np.float64(cosine), 0.0) + over_cap) / size
                 compared[rank] += 1
         chosen[slot], taken[best] = rows[best], True
     return taken

@@ -15,7 +15,7 @@ from thawline.pipeline import Request, RequestContext, recommend, registry
 from thawline.testing import Sandbox, StrategyContract
 from thawline.testing.contract import populate
 from thawline_plugins.llm import prompts
-from thawline_plugins.llm.breaker import Breaker
+from thawline_plugins.llm.circuit_breaker import CircuitBreaker
 
 
 @pytest.fixture
@@ -276,7 +276,7 @@ async def test_failures_pause_calls(server, site):
 
 
 def test_the_breaker_tries_one_call_after_each_pause(monkeypatch):
-    breaker, now = Breaker(failures=1, pause=10), time.monotonic()
+    breaker, now = CircuitBreaker(failures=1, pause=10), time.monotonic()
     breaker.failed()
     assert not breaker.admit()
     monkeypatch.setattr(time, "monotonic", lambda: now + 100)

@@ -4,7 +4,7 @@ import torch
 
 from support.habits import read_one_topic_each, sandbox_for
 from thawline.testing import StrategyContract
-from thawline_plugins.maml.adaptation import Learner
+from thawline_plugins.maml.adaptation import MetaLearner
 
 TOPICS = ("sport", "food", "tech", "art")
 UNHURRIED = 600
@@ -42,12 +42,12 @@ def test_a_profile_sets_where_a_user_starts():
 def test_an_inner_step_is_a_gradient_step_in_torch_and_in_numpy():
     torch.manual_seed(0)
     user, chosen, crowd = torch.randn(4, requires_grad=True), torch.randn(3, 4), torch.randn(9, 4)
-    learner = Learner(None, None, rates=torch.rand(1, 4), recency=torch.zeros(3))
+    learner = MetaLearner(None, None, rates=torch.rand(1, 4), recency=torch.zeros(3))
     loss = ((user @ crowd.T).logsumexp(0) - chosen[:2] @ user).sum() / 3
     (gradient,) = torch.autograd.grad(loss, user)
     expected = (user - learner.rates[0] * gradient).detach().numpy()
 
     given = user.detach(), chosen, torch.tensor([1.0, 1.0, 0.0]), crowd
     assert learner.adapt(torch, *given).numpy() == pytest.approx(expected, abs=1e-5)
-    plain = Learner(None, None, learner.rates.numpy(), learner.recency.numpy())
+    plain = MetaLearner(None, None, learner.rates.numpy(), learner.recency.numpy())
     assert plain.adapt(np, *(x.numpy() for x in given)) == pytest.approx(expected, abs=1e-5)

@@ -13,7 +13,7 @@ from thawline.testing import StrategyContract
 from thawline_plugins.neural import running, serving
 from thawline_plugins.sequential import gaps
 from thawline_plugins.sequential.export import export
-from thawline_plugins.sequential.network import Network
+from thawline_plugins.sequential.network import Transformer
 from thawline_plugins.sequential.options import SequentialOptions
 
 SMALL = "width = 32\nwindow = 8\ndropout = 0.1\n"
@@ -155,7 +155,7 @@ def test_the_served_graph_agrees_with_training_where_histories_are_packed(object
 
     torch.manual_seed(0)
     options = SequentialOptions(width=16, window=8, objective=objective)
-    network = Network(options).requires_grad_(False)
+    network = Transformer(options).requires_grad_(False)
     for weight in network.parameters():
         weight.normal_(std=0.3)
     session = onnxruntime.InferenceSession(export(network, np.arange(gaps.BUCKETS)))

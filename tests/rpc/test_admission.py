@@ -65,8 +65,8 @@ async def test_calls_that_queue_for_the_cpu_are_refused_and_none_is_cancelled(sq
 
 
 def test_calls_that_are_queued_at_a_stop_are_served(sqlite_url, monkeypatch):
-    monkeypatch.setattr(admission, "_LONGEST_EMPTYING", 600)
-    monkeypatch.setattr(admission, "_LONGEST_QUEUE", 600)
+    monkeypatch.setattr(admission, "_DRAIN_SECONDS", 600)
+    monkeypatch.setattr(admission, "_MAX_QUEUE_SECONDS", 600)
     with ExitStack() as channels:
         with worker(sqlite_url, BY_HAND) as client:
             slow_down(client)

@@ -19,4 +19,4 @@ def test_the_database_password_is_blanked_however_it_is_spelt(monkeypatch, url, 
     monkeypatch.setattr(logging, "captureWarnings", lambda _: None)
     monkeypatch.setenv("THAWLINE_DATABASE_URL", url)
     logs.configure(config.parse(""))
-    assert logs.blanked(f"db:5432 refused {password}.") == "db:5432 refused ***."
+    assert logs.redacted(f"db:5432 refused {password}.") == "db:5432 refused ***."

@@ -8,7 +8,7 @@ from support.trials import Trial
 from thawline import config
 from thawline.config.events import EventSettings
 from thawline.domain.event_types import SYNONYMS, spellings
-from thawline.evaluation.log import Users
+from thawline.evaluation.log import UsersAsOf
 from thawline.plugin.history import WINDOW, History
 from thawline.state import User
 from thawline.testing import Sandbox
@@ -70,7 +70,7 @@ def test_live_stored_and_replayed_histories_agree(store, types, weights, dislike
             sandbox.event("ann", "a", name)
         live = sandbox.user("ann")
     stored = User.of(store.users(["ann"], store.head())["ann"], DEFAULTS)
-    for user in live, stored, Users(log, len(log))[0]:
+    for user in live, stored, UsersAsOf(log, len(log))[0]:
         history = user.history
         assert (history.weights.tolist(), history.count) == (weights, count)
         assert len(history.disliked) == disliked

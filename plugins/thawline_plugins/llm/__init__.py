@@ -1,4 +1,4 @@
-"""A language model's opinion of a shortlist, from any OpenAI-compatible server."""
+"""Reranks a shortlist with a language model, on any OpenAI-compatible server."""
 
 from thawline_plugins.llm.strategy import Llm
 

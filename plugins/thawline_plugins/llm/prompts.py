@@ -1,4 +1,4 @@
-"""What is sent to the model, and what is believed of its answer."""
+"""Builds prompts, and parses and validates the answers."""
 
 import json
 import re
@@ -22,7 +22,7 @@ SAMPLE = {
     "count": 1,
 }
 
-_LENGTH = 200
+_MAX_LENGTH = 200
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 _NUMBERS = re.compile(r'\[([\s,"]*\d[\d\s,".-]*)(\]|$)|^([\d\s,]+)$')
 
@@ -36,7 +36,7 @@ def quote(value: Attribute) -> str:
     """One short line in quotes, so that nobody's text can pass for a part of the prompt."""
     text = ", ".join(value) if isinstance(value, list) else value
     if isinstance(text, str):
-        text = " ".join(text[:_LENGTH].split())
+        text = " ".join(text[:_MAX_LENGTH].split())
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -45,7 +45,7 @@ def allowed(fields: Mapping[str, Attribute], names: Sequence[str]) -> dict[str, 
 
 
 def describe(item: Item) -> str:
-    """Empty for an item with nothing to say. Ids are never sent."""
+    """Empty for an item without text or categories. Ids are never sent."""
     name = item.title or item.text
     if item.deleted or not (name or item.categories):
         return ""
@@ -92,11 +92,11 @@ def read_phrases(answer: str) -> list[str]:
         found, _ = json.JSONDecoder().raw_decode(text, text.index("["))
     except ValueError:
         return []
-    return [phrase[:_LENGTH] for phrase in found if isinstance(phrase, str)][:PHRASES]
+    return [phrase[:_MAX_LENGTH] for phrase in found if isinstance(phrase, str)][:PHRASES]
 
 
-def _list_schema(key: str, entry: dict[str, Any], most: int) -> dict[str, Any]:
-    entries = {"type": "array", "items": entry, "minItems": 1, "maxItems": most}
+def _list_schema(key: str, entry: dict[str, Any], max_items: int) -> dict[str, Any]:
+    entries = {"type": "array", "items": entry, "minItems": 1, "maxItems": max_items}
     return {
         "type": "object",
         "properties": {key: entries},

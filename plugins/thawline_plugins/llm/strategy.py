@@ -11,16 +11,16 @@ from cachetools import TTLCache
 
 from thawline.plugin import Changes, Floats, Item, Label, Query, Ranking, Strategy, text_of
 from thawline_plugins.llm import prompts
-from thawline_plugins.llm.memory import Call, Memory, Verdict, picks_of
-from thawline_plugins.llm.model import Model, NoAnswer
+from thawline_plugins.llm.cache import AnswerCache, Call, LlmAnswer, picks_of
+from thawline_plugins.llm.client import LlmClient, NoAnswer
 from thawline_plugins.llm.options import LlmOptions
 
 log = logging.getLogger(__name__)
 
-_DAMPING = 10  # of reciprocal ranks
-_QUEUE = 8  # calls that may wait, for each that may run
-_MARGIN = 0.05  # seconds of a deadline that are left for the rest of the request
-_INTERESTS = 10
+_RRF_K = 10  # the constant of reciprocal rank fusion
+_QUEUED_PER_SLOT = 8
+_DEADLINE_MARGIN = 0.05  # seconds of a deadline that are left for the rest of the request
+_MAX_INTERESTS = 10
 
 
 class Llm(Strategy):
@@ -35,63 +35,63 @@ class Llm(Strategy):
         size, seconds = self.options.cache_size, self.options.cache_seconds
         self.timeout = self.options.wait + 1
         self._template = prompts.load(self.options.template)
-        self._model = Model(self.options, self.host)
-        self._memory = Memory(size, seconds)
+        self._client = LlmClient(self.options, self.host)
+        self._cache = AnswerCache(size, seconds)
         self._phrases: TTLCache[bytes, list[str]] = TTLCache(size, seconds)
         self._calls: set[Call] = set()
 
     def update(self, changes: Changes) -> None:
         for user_id in changes.erased_users:
-            self._memory.forget(user_id)
+            self._cache.forget(user_id)
 
     async def recommend(self, query: Query) -> Ranking:
         if not len(query.table.items):
             return Ranking.empty()
-        prior = (1 / (_DAMPING + query.table.ranks)).mean(axis=1)
-        verdict = await self._verdict(query, prior)
+        prior = (1 / (_RRF_K + query.table.ranks)).mean(axis=1)
+        answer = await self._answer(query, prior)
         if query.prefetch:
             return Ranking.empty()
         self.host.count("lists")
-        if verdict.picks:
+        if answer.picks:
             self.host.count("ranked_lists")
         else:
-            query.degrade(f"{self.name} {verdict.trouble}")
-        return self._fuse(query, prior, verdict.picks)
+            query.degrade(f"{self.name} {answer.failure}")
+        return self._fuse(query, prior, answer.picks)
 
-    async def _verdict(self, query: Query, prior: Floats) -> Verdict:
+    async def _answer(self, query: Query, prior: Floats) -> LlmAnswer:
         """Eligible picks: from this prompt's answer, else the user's last, else after a wait."""
         best = query.table.items[np.argsort(-prior, kind="stable")].tolist()
         shortlist = [item for item in best if _has_text(self.catalogue[item])]
-        call, trouble = self._consult(query, shortlist[: self.options.shortlist])
+        call, failure = self._find_or_start_call(query, shortlist[: self.options.shortlist])
         picks = _eligible(query, picks_of(call) if call else ())
-        picks = picks or _eligible(query, self._memory.latest(query.user_id))
+        picks = picks or _eligible(query, self._cache.latest(query.user_id))
         if picks or call is None or query.prefetch:
-            return Verdict(picks, trouble)
-        wait = min(self.options.wait, query.deadline - time.monotonic() - _MARGIN)
+            return LlmAnswer(picks, failure)
+        wait = min(self.options.wait, query.deadline - time.monotonic() - _DEADLINE_MARGIN)
         if wait > 0:
             await asyncio.wait([call], timeout=wait)
         if not call.done() or call.cancelled():
-            return Verdict(trouble="has not answered yet")
-        verdict = call.result()
-        return Verdict(_eligible(query, verdict.picks), verdict.trouble or "has no eligible pick")
+            return LlmAnswer(failure="has not answered yet")
+        answer = call.result()
+        return LlmAnswer(_eligible(query, answer.picks), answer.failure or "has no eligible pick")
 
-    def _consult(self, query: Query, shortlist: list[int]) -> tuple[Call | None, str]:
+    def _find_or_start_call(self, query: Query, shortlist: list[int]) -> tuple[Call | None, str]:
         """Join or start the call for this request, or say why not."""
         if not shortlist:
             return None, "has no titles to rank"
         user = self._describe_user(query)
-        about = _digest(user)
-        if (call := self._memory.find(about, shortlist)) is None:
-            busy = len(self._calls) >= _QUEUE * self.options.concurrency
-            if trouble := self._model.obstacle or ("is too busy" if busy else ""):
+        user_key = _digest(user)
+        if (call := self._cache.find(user_key, shortlist)) is None:
+            busy = len(self._calls) >= _QUEUED_PER_SLOT * self.options.concurrency
+            if failure := self._client.unavailable or ("is too busy" if busy else ""):
                 self.host.count("skipped_calls")
-                return None, trouble
+                return None, failure
             call = asyncio.ensure_future(self.host.spawn(self._ask(query, user, shortlist)))
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
-            self._memory.share(about, shortlist, call)
+            self._cache.put(user_key, shortlist, call)
         if query.user_id:
-            self._memory.follow(query.user_id, about, call)
+            self._cache.track_user(query.user_id, user_key, call)
         return call, ""
 
     def _describe_user(self, query: Query) -> dict[str, Any]:
@@ -100,14 +100,14 @@ class Llm(Strategy):
         return {
             "profile": prompts.allowed(query.profile, self.options.profile_fields),
             "context": prompts.allowed(query.context, self.options.context_fields),
-            "interests": [prompts.quote(text) for text in query.interests[:_INTERESTS]],
+            "interests": [prompts.quote(text) for text in query.interests[:_MAX_INTERESTS]],
             "history": [text for text in self._describe(latest) if text],
         }
 
     def _describe(self, items: Sequence[int]) -> list[str]:
         return [prompts.describe(self.catalogue[item]) for item in items]
 
-    async def _ask(self, query: Query, user: dict[str, Any], shortlist: list[int]) -> Verdict:
+    async def _ask(self, query: Query, user: dict[str, Any], shortlist: list[int]) -> LlmAnswer:
         try:
             if self.options.search and user["interests"]:
                 found = await self._search(query, user["interests"], shortlist)
@@ -116,23 +116,23 @@ class Llm(Strategy):
             items = random.Random(_digest(user)).sample(sorted(shortlist), size := len(shortlist))
             count = min(prompts.PICKS, size)
             prompt = self._template.render(user, candidates=self._describe(items), count=count)
-            rows = await self._model.ask(
+            rows = await self._client.ask(
                 prompt, prompts.ranking_schema(size), lambda text: prompts.read_ranking(text, size)
             )
         except NoAnswer as error:
-            return Verdict(trouble=str(error))
+            return LlmAnswer(failure=str(error))
         except Exception as error:
             log.exception("%s could not ask its model", self.name)
             self.host.count("failures")
-            return Verdict(trouble=f"raised {type(error).__name__}")
-        return Verdict([items[row] for row in rows])
+            return LlmAnswer(failure=f"raised {type(error).__name__}")
+        return LlmAnswer([items[row] for row in rows])
 
     async def _search(self, query: Query, interests: list[str], examples: list[int]) -> list[int]:
         """Up to half a shortlist, shared among the phrases that the model thinks of."""
         if (phrases := self._phrases.get(key := _digest(interests))) is None:
             prompt = prompts.search_prompt(interests, self._describe(examples[:5]))
             try:
-                phrases = await self._model.ask(
+                phrases = await self._client.ask(
                     prompt, prompts.phrases_schema(), prompts.read_phrases
                 )
             except NoAnswer:
@@ -150,14 +150,14 @@ class Llm(Strategy):
         # Even at a weight of 1, the sources order what the model left out.
         scores = dict(zip(table.items.tolist(), max(1 - weight, 1e-6) * prior, strict=True))
         for rank, item in enumerate(picks):
-            scores[item] = scores.get(item, 0.0) + weight / (_DAMPING + rank)
+            scores[item] = scores.get(item, 0.0) + weight / (_RRF_K + rank)
         ranking = table.credit(query.top(list(scores), list(scores.values())))
-        ranking.source = _except(picks, self.name, ranking.source)
-        ranking.reason = _except(picks, _reason(query), ranking.reason)
+        ranking.source = _override_label(picks, self.name, ranking.source)
+        ranking.reason = _override_label(picks, _reason(query), ranking.reason)
         return ranking
 
 
-def _except(items: Sequence[int], text: str, rest: Label) -> Label:
+def _override_label(items: Sequence[int], text: str, rest: Label) -> Label:
     return lambda item: text if item in items else text_of(rest, item)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thawline.plugin import Query, State, TrainingData, Vectors
-from thawline_plugins.maml.adaptation import Learner, traits
+from thawline_plugins.maml.adaptation import MetaLearner, profile_features
 from thawline_plugins.maml.options import MamlOptions
 from thawline_plugins.neural.serving import Items, VectorStrategy
 
@@ -22,12 +22,12 @@ class Maml(VectorStrategy):
     def load(self, state: State) -> None:
         super().load(state)
         if state:
-            self._learner = Learner(*(np.asarray(state[name]) for name in Learner._fields))
-            self._crowd = np.asarray(state["vectors"])[state["crowd"], :-1]
+            self._learner = MetaLearner(*(np.asarray(state[name]) for name in MetaLearner._fields))
+            self._background = np.asarray(state["vectors"])[state["crowd"], :-1]
 
     def user_vector(self, query: Query, items: Items) -> Vectors:
         learner = self._learner
-        chosen = items.embed(query.history.items[::-1][: self.options.shots])[:, :-1]
-        user = learner.start + learner.by_trait[traits(query.profile)].sum(axis=0)
-        user = learner.adapt(np, user, chosen, np.ones(len(chosen), np.float32), self._crowd)
+        support = items.embed(query.history.items[::-1][: self.options.shots])[:, :-1]
+        user = learner.start + learner.by_trait[profile_features(query.profile)].sum(axis=0)
+        user = learner.adapt(np, user, support, np.ones(len(support), np.float32), self._background)
         return np.append(user, np.float32(1))

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from thawline.plugin import Attribute
 
-TRAITS = 1024
+PROFILE_BUCKETS = 1024
 """Profile values are hashed to this many rows."""
 
 Array = Any
 """A NumPy array or a torch tensor."""
 
 
-class Learner(NamedTuple):
-    """What meta-learning finds: where a user starts, and how to learn from the user's events."""
+class MetaLearner(NamedTuple):
+    """The meta-learnt initialisation and step sizes. The field names are keys of stored state."""
 
     start: Array
     by_trait: Array
@@ -25,28 +25,30 @@ class Learner(NamedTuple):
     recency: Array
     """The log of an event's weight, latest first."""
 
-    def adapt(self, xp: ModuleType, user: Array, chosen: Array, real: Array, crowd: Array) -> Array:
-        """Descend the cross-entropy of a user choosing `chosen` and not what the `crowd` does.
+    def adapt(
+        self, xp: ModuleType, user: Array, support: Array, mask: Array, background: Array
+    ) -> Array:
+        """Gradient descent on the cross-entropy of the `support` set against `background` items.
 
-        `chosen` is item vectors, latest first, and `real` is 0 where it is padding. Leading
+        `support` is item vectors, latest first, and `mask` is 0 where it is padding. Leading
         dimensions are a batch of users.
         """
-        weights = xp.exp(self.recency[: real.shape[-1]]) * real
-        # One more in the divisor makes the steps shorter while there is little to go by.
+        weights = xp.exp(self.recency[: mask.shape[-1]]) * mask
+        # The extra 1 shrinks the steps while the support set is small.
         weights = weights / (weights.sum(-1)[..., None] + 1)
-        wanted, mass = (weights[..., None] * chosen).sum(-2), weights.sum(-1)[..., None]
+        observed, mass = (weights[..., None] * support).sum(-2), weights.sum(-1)[..., None]
         for rate in self.rates:
-            logits = user @ crowd.T
+            logits = user @ background.T
             odds = xp.exp(logits - xp.amax(logits, -1)[..., None])
-            expected = odds @ crowd / odds.sum(-1)[..., None]
-            user = user + rate * (wanted - mass * expected)
+            expected = odds @ background / odds.sum(-1)[..., None]
+            user = user + rate * (observed - mass * expected)
         return user
 
 
-def traits(profile: Mapping[str, Attribute]) -> list[int]:
+def profile_features(profile: Mapping[str, Attribute]) -> list[int]:
     pairs = (
         f"{key}={value}"
         for key, values in profile.items()
         for value in (values if isinstance(values, list) else [values])
     )
-    return [zlib.crc32(pair.encode()) % TRAITS for pair in pairs]
+    return [zlib.crc32(pair.encode()) % PROFILE_BUCKETS for pair in pairs]

@@ -1,4 +1,4 @@
-"""Meta-learning's tasks: a moment early in a user's history, with what came before and after."""
+"""Meta-learning tasks: an early point in a history splits it into support and query sets."""
 
 from typing import NamedTuple
 
@@ -6,25 +6,25 @@ import numpy as np
 from scipy import sparse
 
 from thawline.plugin import Flags, Ints, TrainingData, Vectors
-from thawline_plugins.maml.adaptation import TRAITS, traits
+from thawline_plugins.maml.adaptation import PROFILE_BUCKETS, profile_features
 from thawline_plugins.neural.stream import Stream
 
 _EARLY = 3  # times `shots`: how far into a history a task may lie
-_AHEAD = 0.5 ** np.arange(3, dtype=np.float32)
-_CROWD, _NEGATIVES = 128, 512
+_TARGET_WEIGHTS = 0.5 ** np.arange(3, dtype=np.float32)
+_BACKGROUND, _NEGATIVES = 128, 512
 
 
-class Batch(NamedTuple):
+class TaskBatch(NamedTuple):
     items: Ints
-    """The distinct items in play. The other item fields are indices into these."""
-    traits: Vectors
-    chosen: Ints
-    real: Flags
+    """The distinct items of the batch. The other item fields are indices into these."""
+    profile_features: Vectors
+    support: Ints
+    mask: Flags
     targets: Ints
     weights: Vectors
-    crowd: Ints
+    background: Ints
     negatives: Ints
-    rarity: Vectors
+    log_q_correction: Vectors
     """By negative: the log of how many items it stands for."""
 
 
@@ -32,30 +32,35 @@ class Tasks:
     def __init__(self, stream: Stream, data: TrainingData, shots: int) -> None:
         self._stream, self._shots, self._rng = stream, shots, np.random.default_rng(data.seed)
         early = np.arange(len(stream)) - stream.starts < _EARLY * shots
-        self._moments = np.flatnonzero(early & stream.novel)
-        self._traits = _traits(data)
-        self.crowd: Ints = self._rng.choice(stream.items[early], _CROWD)
-        """What users typically choose, which adaptation contrasts a user's choices with."""
+        self._split_points = np.flatnonzero(early & stream.novel)
+        self._profile_features = _profile_features(data)
+        self.background: Ints = self._rng.choice(stream.items[early], _BACKGROUND)
+        """A sample of typical choices: the inner loop's negatives."""
         self.batch_size = int(np.clip(len(self) // 100, 32, 512))
 
     def __len__(self) -> int:
-        return len(self._moments)
+        return len(self._split_points)
 
-    def draw(self) -> Batch:
+    def sample(self) -> TaskBatch:
         stream, rng = self._stream, self._rng
-        moments = rng.choice(self._moments, (self.batch_size, 1))
-        before, after = moments - 1 - np.arange(self._shots), moments + np.arange(len(_AHEAD))
-        real, own = before >= stream.starts[moments], after < len(stream)
-        before, after = np.where(real, before, moments), np.where(own, after, moments)
-        weights = _AHEAD * (
-            own & (stream.users[after] == stream.users[moments]) & stream.novel[after]
+        split_points = rng.choice(self._split_points, (self.batch_size, 1))
+        before, after = (
+            split_points - 1 - np.arange(self._shots),
+            split_points + np.arange(len(_TARGET_WEIGHTS)),
         )
-        negatives, rarity = self._negatives()
-        parts = stream.items[before], stream.items[after], self.crowd, negatives
+        mask, own = before >= stream.starts[split_points], after < len(stream)
+        before, after = np.where(mask, before, split_points), np.where(own, after, split_points)
+        weights = _TARGET_WEIGHTS * (
+            own & (stream.users[after] == stream.users[split_points]) & stream.novel[after]
+        )
+        negatives, log_q_correction = self._negatives()
+        parts = stream.items[before], stream.items[after], self.background, negatives
         items = np.unique(np.concatenate(parts, axis=None))
-        chosen, targets, crowd, negatives = (items.searchsorted(part) for part in parts)
-        known = self._traits[stream.users[moments[:, 0]]].toarray()
-        return Batch(items, known, chosen, real, targets, weights, crowd, negatives, rarity)
+        support, targets, background, negatives = (items.searchsorted(part) for part in parts)
+        known = self._profile_features[stream.users[split_points[:, 0]]].toarray()
+        return TaskBatch(
+            items, known, support, mask, targets, weights, background, negatives, log_q_correction
+        )
 
     def _negatives(self) -> tuple[Ints, Vectors]:
         """Half by popularity and half at random."""
@@ -65,10 +70,10 @@ class Tasks:
         return items, -np.log(expected, dtype=np.float32)
 
 
-def _traits(data: TrainingData) -> sparse.csr_array:
-    rows = [traits(data.profiles.get(user_id, {})) for user_id in data.events.user_ids]
+def _profile_features(data: TrainingData) -> sparse.csr_array:
+    rows = [profile_features(data.profiles.get(user_id, {})) for user_id in data.events.user_ids]
     columns = np.array([trait for row in rows for trait in row], np.int64)
     starts = np.cumsum([0, *map(len, rows)])
     return sparse.csr_array(
-        (np.ones(len(columns), np.float32), columns, starts), (len(rows), TRAITS)
+        (np.ones(len(columns), np.float32), columns, starts), (len(rows), PROFILE_BUCKETS)
     )

@@ -1,4 +1,4 @@
-"""Optimisers. `pace` is the schedule's factor on the learning rate.
+"""Optimisers. `lr_factor` is the schedule's factor on the learning rate.
 
 Those of `torch.optim` would load torch's compiler, which takes longer than a small fit, and its
 Muon needs bfloat16.
@@ -20,8 +20,8 @@ class Adam:
         self._weights, self._rate = list(weights), rate
         self._adam = adam.Adam(weight.detach() for weight in self._weights)
 
-    def step(self, pace: float) -> None:
-        self._adam.step([weight.grad for weight in self._weights], pace * self._rate)
+    def step(self, lr_factor: float) -> None:
+        self._adam.step([weight.grad for weight in self._weights], lr_factor * self._rate)
         for weight in self._weights:
             weight.grad = None
 
@@ -36,8 +36,8 @@ class Muon:
         self._rate, self._decay, self._precision = rate, decay, precision
 
     @torch.no_grad()
-    def step(self, pace: float) -> None:
-        rate = pace * self._rate
+    def step(self, lr_factor: float) -> None:
+        rate = lr_factor * self._rate
         for weight, mean in self._means:
             gradient, weight.grad = weight.grad, None
             assert gradient is not None
@@ -61,13 +61,13 @@ class RowRmsProp:
         self._squares, self._steps = table.new_zeros(2, len(table), 1)
 
     @torch.no_grad()
-    def step(self, rows: Tensor, values: Tensor, pace: float) -> None:
+    def step(self, rows: Tensor, values: Tensor, lr_factor: float) -> None:
         assert values.grad is not None
         squares = self._squares[rows].lerp(values.grad.square().mean(1, True), 1 - BETA2)
         steps = self._steps[rows] + 1
         self._squares[rows], self._steps[rows] = squares, steps
         rms = (squares / (1 - BETA2**steps)).sqrt()
-        rate = pace * self._rate
+        rate = lr_factor * self._rate
         # Without the mean, an item that was only ever a random negative would take full steps.
         change = values.grad * (-rate / (rms + rms.mean() + 1e-9))
         self._table.index_copy_(0, rows, change.add_(values, alpha=1 - rate * self._decay))

@@ -10,7 +10,7 @@ _RECENCY = 0.95 ** np.arange(100)  # the odds of an event being repeated, latest
 
 
 def offset_of(items: Ints, logits: Vectors, history: History, repeat_share: float) -> float:
-    """What turns the logits of the unseen items into their scores."""
+    """Added to the logits of unseen items, it gives their log-probabilities."""
     peak = np.maximum.reduce(logits, initial=-1e4)
     total = _sum_of_unseen(items, np.exp(logits - peak), history.seen)
     return math.log1p(-repeat_share) - float(peak) - math.log(total or 1)
@@ -20,7 +20,7 @@ def offset_of(items: Ints, logits: Vectors, history: History, repeat_share: floa
 def scores_of(
     items: Ints, logits: Vectors, offset: float, seen: Ints, own: Ints, repeat_share: float
 ) -> Floats:
-    """The models know only what is new. Seen items go by how often and how lately."""
+    """The models predict unseen items only. Seen ones are scored by frequency and recency."""
     scores, recent = np.empty(len(logits)), min(len(own), len(_RECENCY))
     for row in range(len(logits)):
         scores[row] = logits[row] + offset

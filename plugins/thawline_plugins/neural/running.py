@@ -1,4 +1,4 @@
-"""Where training runs, and for how long."""
+"""The training device, the learning rate schedule and seeding."""
 
 import logging
 import time
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 log = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 20
-_FEWEST_STEPS = 40  # taken even if the time is up: fewer leave no model at all
+_MIN_STEPS = 40  # taken even if the time is up: fewer leave no model at all
 _FINISHING_SECONDS, _INDEXING_SECONDS_PER_ITEM = 0.3, 4e-5
 
 
@@ -53,7 +53,7 @@ def schedule(steps: float, deadline: float, catalogue_size: int) -> Iterator[flo
         step += 1
         yield min(step / _WARM_UP_STEPS, 1) * (1 - progress)
         spent = (time.monotonic() - started) / seconds
-        progress = min(max(step / steps, spent), step / _FEWEST_STEPS)
+        progress = min(max(step / steps, spent), step / _MIN_STEPS)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ class Sequential(VectorStrategy):
         import onnxruntime
 
         super().load(state)
-        self._known: WeakKeyDictionary[History, tuple[int, Vectors]] = WeakKeyDictionary()
+        self._user_vectors: WeakKeyDictionary[History, tuple[int, Vectors]] = WeakKeyDictionary()
         if state:
             settings = onnxruntime.SessionOptions()
             settings.intra_op_num_threads = settings.inter_op_num_threads = 1
@@ -39,12 +39,12 @@ class Sequential(VectorStrategy):
             return None
         # A history never changes, so pages and refreshes reuse its vector until the pause grows.
         pause = int(gaps.bucket(np.asarray(query.now - times.item(-1))))
-        known = self._known.get(query.history)
-        if known is None or known[0] != pause:
+        cached = self._user_vectors.get(query.history)
+        if cached is None or cached[0] != pause:
             inputs = {
                 "vectors": items.embed(query.history.items[latest]),
                 "gaps": gaps.bucket(np.concatenate((times[1:], (query.now,))) - times),
             }
-            known = pause, self._network.run(["user"], inputs)[0]
-            self._known[query.history] = known
-        return known[1]
+            cached = pause, self._network.run(["user"], inputs)[0]
+            self._user_vectors[query.history] = cached
+        return cached[1]

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from thawline.plugin import Ints
-from thawline_plugins.sequential.network import Network
+from thawline_plugins.sequential.network import Transformer
 
 
 class _OneHistory(nn.Module):
     """Takes each event's item vector and the gap after it, and returns the user's vector."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Transformer) -> None:
         super().__init__()
         self.network, self.biases = network, network.biases()
 
@@ -31,10 +31,10 @@ class _OneHistory(nn.Module):
         return network.finish(x).view(-1)
 
 
-def export(network: Network, stand_ins: Ints) -> bytes:
-    """Gaps that training hardly met are read as their `stand_ins`."""
+def export(network: Transformer, nearest_trained: Ints) -> bytes:
+    """A gap bucket that was rare in training gets the embedding of the nearest common one."""
     network = copy.deepcopy(network).cpu().requires_grad_(False)
-    network.by_gap.copy_(network.by_gap[stand_ins])
+    network.by_gap.copy_(network.by_gap[nearest_trained])
     example = torch.zeros(2, network.options.width + 1), torch.zeros(2, dtype=torch.int64)
     with io.BytesIO() as file, warnings.catch_warnings(action="ignore"):
         torch.onnx.export(

@@ -1,4 +1,4 @@
-"""The time between two events, as the network reads it."""
+"""Logarithmic buckets of the time between two events."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def bucket(gaps: Ints) -> Ints:
     return _EDGES.searchsorted(gaps, "right")
 
 
-def stand_ins(buckets: Ints) -> Ints:
+def nearest_trained(buckets: Ints) -> Ints:
     """For each bucket, the nearest one that is common enough in `buckets` to have been learnt."""
     counts = np.bincount(buckets, minlength=BUCKETS)
     learnt = np.flatnonzero(counts >= min(counts.max(), 20))

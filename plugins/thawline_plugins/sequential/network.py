@@ -12,7 +12,7 @@ from thawline_plugins.sequential.options import SequentialOptions
 
 Drop = Callable[[Tensor], Tensor]
 
-_BLOCKED = -1e4
+_MASKED_LOGIT = -1e4
 _DISTANCE_SCALE = 4  # lets attention's preference for distances be learnt faster than the rest
 
 
@@ -43,22 +43,22 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, bias: Tensor, drop: Drop, last_only: bool = False) -> Tensor:
         query, key, value, output, *feed = self.squares.to(x.dtype).unbind()
-        read = asking = _normed(x, self.width)
+        read = query_input = _layer_norm(x, self.width)
         if last_only:
-            x, asking = x[:, -1:], read[:, -1:]
-        queries = self._split(asking @ (query * self.head_width**-0.5))
-        scores = queries @ self._split(read @ key).transpose(2, 3) + bias
+            x, query_input = x[:, -1:], read[:, -1:]
+        queries = self._split_heads(query_input @ (query * self.head_width**-0.5))
+        scores = queries @ self._split_heads(read @ key).transpose(2, 3) + bias
         # On a CPU, softmax is several times quicker in float32.
-        mixed = scores.float().softmax(-1).to(x.dtype) @ self._split(read @ value)
+        mixed = scores.float().softmax(-1).to(x.dtype) @ self._split_heads(read @ value)
         x = x + drop(mixed.transpose(1, 2).reshape(_windows(x), -1, self.width) @ output)
-        inner = functional.silu(_normed(x, self.width) @ torch.cat(feed[:2], 1))
+        inner = functional.silu(_layer_norm(x, self.width) @ torch.cat(feed[:2], 1))
         return x + drop(inner @ torch.cat(feed[2:]))
 
-    def _split(self, x: Tensor) -> Tensor:
+    def _split_heads(self, x: Tensor) -> Tensor:
         return x.view(_windows(x), -1, self.heads, self.head_width).transpose(1, 2)
 
 
-class Network(nn.Module):
+class Transformer(nn.Module):
     """Item vectors have one more number than `width`: the item's bias."""
 
     def __init__(self, options: SequentialOptions) -> None:
@@ -74,30 +74,32 @@ class Network(nn.Module):
 
     def forward(self, vectors: Tensor, gaps: Tensor, users: Tensor, drop: Drop) -> Tensor:
         """A user vector at each step of each window. `gaps` lead up to the event to predict."""
-        apart = ((users[:, :, None] != users[:, None]).to(vectors.dtype) * _BLOCKED)[:, None]
+        other_user = ((users[:, :, None] != users[:, None]).to(vectors.dtype) * _MASKED_LOGIT)[
+            :, None
+        ]
         x = self.embed(vectors, gaps, drop)
         for block, bias in zip(self.blocks, self.biases(), strict=True):
-            x = block(x, bias.to(x.dtype) + apart, drop)
+            x = block(x, bias.to(x.dtype) + other_user, drop)
         return self.finish(x)
 
     def embed(self, vectors: Tensor, gaps: Tensor, drop: Drop) -> Tensor:
-        items = _normed(vectors[..., :-1], self.options.width)
+        items = _layer_norm(vectors[..., :-1], self.options.width)
         return drop(items) + functional.embedding(gaps, self.by_gap).to(items.dtype)
 
     def biases(self) -> list[Tensor]:
         """For each block: heads × steps × steps."""
         steps = torch.arange(self.options.window, device=self.gain.device)
         back = steps[:, None] - steps
-        future = 0 if self.options.masked else _BLOCKED * (back < 0)
+        future = 0 if self.options.masked else _MASKED_LOGIT * (back < 0)
         tables = (_DISTANCE_SCALE * block.by_distance for block in self.blocks)
         return [table[:, back + len(steps) - 1] + future for table in tables]
 
     def finish(self, x: Tensor) -> Tensor:
-        x = _normed(x, self.options.width) * self.gain.to(x.dtype) + self.shift.to(x.dtype)
+        x = _layer_norm(x, self.options.width) * self.gain.to(x.dtype) + self.shift.to(x.dtype)
         return torch.cat((x, torch.ones_like(x[..., :1])), -1)
 
 
-def _normed(x: Tensor, width: int) -> Tensor:
+def _layer_norm(x: Tensor, width: int) -> Tensor:
     return functional.layer_norm(x, (width,))
 
 

@@ -28,7 +28,7 @@ Rejects = Annotated[
 _FLAGS = Parameter(name="*")
 _CAUSES_SHOWN = 10
 _TYPES_SHOWN = 20
-_LIST_HEADER = "file,line,cause,value\r\n"
+_REJECTS_HEADER = "file,line,cause,value\r\n"
 
 import_app = App(name="import", default_parameter=Parameter(negative=()))
 
@@ -149,11 +149,13 @@ def _warn_about_events(report: Report, settings: EventSettings) -> None:
         )
 
 
-class _Display(Watcher):
-    def __init__(self, progress: Progress, note: Callable[[Rejection], object] | None) -> None:
+class _ProgressWatcher(Watcher):
+    def __init__(
+        self, progress: Progress, on_rejected: Callable[[Rejection], object] | None
+    ) -> None:
         self._progress = progress
         self._task = progress.add_task("Starting", total=None)
-        self._note = note
+        self._on_rejected = on_rejected
         self._mapping: dict[str, str] = {}
 
     def mapped(self, path: Path, mapping: dict[str, str]) -> None:
@@ -165,8 +167,8 @@ class _Display(Watcher):
         self._mapping = mapping
 
     def rejected(self, rejection: Rejection) -> None:
-        if self._note:
-            self._note(rejection)
+        if self._on_rejected:
+            self._on_rejected(rejection)
 
     def progressed(self, stage: str, rows: int, total: int | None = None) -> None:
         self._progress.update(self._task, description=stage, completed=rows, total=total)
@@ -183,18 +185,22 @@ def _watching(rejects: Path | None) -> Iterator[Watcher]:
         disable=not console.is_terminal,
     )
     with progress, ExitStack() as stack:
-        yield _Display(progress, stack.enter_context(_listing(rejects)) if rejects else None)
+        yield _ProgressWatcher(
+            progress, stack.enter_context(_rejects_writer(rejects)) if rejects else None
+        )
 
 
 @contextmanager
-def _listing(path: Path) -> Iterator[Callable[[Rejection], object]]:
+def _rejects_writer(path: Path) -> Iterator[Callable[[Rejection], object]]:
     try:
         # An earlier list is replaced. Any other file, such as the one to import, is not.
-        is_list = path.is_file() and path.read_bytes().startswith(_LIST_HEADER.encode())
-        file = path.open("w" if is_list else "x", encoding="utf-8", errors="replace", newline="")
+        is_rejects_file = path.is_file() and path.read_bytes().startswith(_REJECTS_HEADER.encode())
+        file = path.open(
+            "w" if is_rejects_file else "x", encoding="utf-8", errors="replace", newline=""
+        )
     except OSError as error:
         raise InvalidInput(f"--rejects: cannot create {path}: {error.strerror}") from error
     with file:
-        file.write(_LIST_HEADER)
+        file.write(_REJECTS_HEADER)
         writer = csv.writer(file)
         yield lambda row: writer.writerow(map(to_cell, (str(row.path), *row[1:])))

@@ -43,7 +43,7 @@ def tune(
 
 
 def _findings(advice: "Advice") -> list[str]:
-    from thawline.training.tuning.thresholds import is_sure
+    from thawline.training.tuning.thresholds import is_significant
 
     lines = [
         f"{name}: NDCG {found.before:.4f}, and {found.after:.4f} in the best of "
@@ -51,7 +51,7 @@ def _findings(advice: "Advice") -> list[str]:
         for name, found in advice.found.items()
     ]
     if advice.gain:
-        verdict = "so they are below" if is_sure(advice.gain) else "so keep the current ones"
+        verdict = "so they are below" if is_significant(advice.gain) else "so keep the current ones"
         lines.append(
             f"On later events these options change NDCG by {_change(advice.gain)}, {verdict}."
         )

@@ -10,7 +10,7 @@ from thawline.console.axis import Axis
 from thawline.experiments import Report
 from thawline.service import Service
 
-_WIDEST_LIFT = 3.0
+_MAX_LIFT = 3.0
 
 
 async def index(service: Service, _: Request) -> dict[str, Any]:
@@ -42,4 +42,4 @@ def _lift_axis(report: Report) -> Axis:
     for each in estimates:
         if each.comparison and (interval := each.comparison.lift_interval):
             ends += interval.low, interval.high
-    return Axis.covering(max(min(ends), -1), min(max(ends), _WIDEST_LIFT), steps=6)
+    return Axis.covering(max(min(ends), -1), min(max(ends), _MAX_LIFT), steps=6)

@@ -36,15 +36,15 @@ def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, A
     by_bar: dict[int, Counter[str]] = {number: Counter() for number in numbers}
     routes: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for number, placement, route, strategy, lists, degraded in traffic:
-        by_bar[number][_warmth(config, placement, route)] += lists
+        by_bar[number][_maturity(config, placement, route)] += lists
         routes[placement, route, strategy].update(lists=lists, degraded=degraded)
     return {
         "bars": {number * width: counts for number, counts in by_bar.items()},
         "width": width // MINUTE,
         "axis": Axis.covering(0, max(4, *(counts.total() for counts in by_bar.values()))),
-        "by_warmth": sum(by_bar.values(), Counter()),
+        "by_maturity": sum(by_bar.values(), Counter()),
         "totals": sum(routes.values(), Counter()),
-        "routes": [(*key, _warmth(config, *key[:2]), routes[key]) for key in sorted(routes)],
+        "routes": [(*key, _maturity(config, *key[:2]), routes[key]) for key in sorted(routes)],
         "latency": np.quantile(latencies, [0.5, 0.99]) if len(latencies) else (None, None),
         "spent_today": _spent(store, now),
         "spent_in_week": _spent(store, now - 6 * DAY),
@@ -52,7 +52,7 @@ def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, A
     }
 
 
-def _warmth(config: Config, placement: str, route: str) -> str:
+def _maturity(config: Config, placement: str, route: str) -> str:
     """Where a placement routes by maturity, its last route is mature and the others are cold."""
     routes = config.placements[placement].routes if placement in config.placements else ()
     if len(routes) < 2:

@@ -1,4 +1,4 @@
-"""Dry runs. The pretended clicks live in the address, so nothing is stored."""
+"""Dry runs. The simulated clicks are in the URL, so nothing is stored."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ _FIELDS = "user", "interests", "filter", "placement", "variant", "why_not"
 _HISTORY_SHOWN = 7
 _INTERESTS_SHOWN = 5
 _USERS_SUGGESTED = 6
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 async def page(service: Service, http: HttpRequest) -> dict[str, Any]:
@@ -56,7 +56,7 @@ async def page(service: Service, http: HttpRequest) -> dict[str, Any]:
 
 
 async def _dry_run(service: Service, request: Request) -> dict[str, Any]:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     request.check()
     user = await service.recommender.user(request.user_id, deadline) if request.user_id else None
     engine = service.engine

@@ -62,9 +62,9 @@ def simulate_readers(client: Client, readers: int) -> None:
         for _ in range(rng.randint(2, 12)):
             response = client.recommend(user_id)
             shown = [site.BY_ID[item.item_id] for item in response.items]
-            pull = [site.interest(each, sections, last) for each in shown]
-            if rng.random() < sum(pull) / (sum(pull) + 300):
-                (last,) = rng.choices(shown, pull)
+            appeals = [site.interest(each, sections, last) for each in shown]
+            if rng.random() < sum(appeals) / (sum(appeals) + 300):
+                (last,) = rng.choices(shown, appeals)
                 click = Event(user_id=user_id, item_id=last.item_id, request_id=response.request_id)
                 client.record_events([click])
 

@@ -1,1 +1,1 @@
-"""The words that every layer shares: records, limits, errors and time. Standard library only."""
+"""What every layer shares: records, limits, errors and time. Standard library only."""

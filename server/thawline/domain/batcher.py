@@ -1,4 +1,4 @@
-"""Jobs that arrive together, or while the last batch runs, are done together."""
+"""Dynamic batching: jobs that arrive together, or while a batch runs, form the next batch."""
 
 import asyncio
 import math

@@ -66,7 +66,7 @@ def split(write: Bulk, size: int) -> Iterator[tuple[int, Bulk]]:
 
 @dataclass(frozen=True, slots=True)
 class WriteResult:
-    """What became of one write's records."""
+    """How many of one write's records were accepted, duplicates or rejected."""
 
     position: int
     """The log's head after the commit."""

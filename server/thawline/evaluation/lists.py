@@ -29,7 +29,7 @@ LENGTHS = {
 
 
 @dataclass(frozen=True)
-class Lists:
+class ReplayedLists:
     """One entry for each request, and one table for each name that answered."""
 
     rows: Ints
@@ -78,7 +78,7 @@ def collect(
     count: int = 10,
     seconds: float = math.inf,
     visit: Callable[[Step], Awaitable[None]] | None = None,
-) -> Lists:
+) -> ReplayedLists:
     """Ask each placement before each of the rows, or as many of them as `seconds` allow."""
     config = narrowed(config, placements.values())
     slow = {
@@ -106,7 +106,7 @@ def collect(
     shown = {name: lists[: len(rows)] for name, lists in shown.items()}
     counts = {name: each.plugin.host.counts["failures"] for name, each in engine.plugins.items()}
     items = [log.events.items[log.interactions] for log in (split.past, split.future)]
-    return Lists(
+    return ReplayedLists(
         rows,
         split.future.events.users[rows],
         split.lengths[rows],

@@ -36,7 +36,7 @@ class Log:
         return self.events.actions > 0
 
     def only(self, rows: Flags) -> "Log":
-        """The log as it would be with these events alone. Nothing in it tells of the others."""
+        """The log as it would be with these events alone. Nothing leaks from the others."""
         events = self.events.take(rows)
         firsts = np.full(len(self.items), _NO_EVENT)
         end = events.times.max(initial=0)
@@ -62,7 +62,7 @@ class Log:
         return Log(events, values, positions, items, self.profiles, served, len(events))
 
     def timeless(self) -> "Log":
-        """Every item is on offer from the start and for good, as the papers have it."""
+        """Every item is available throughout, as in published leave-one-out protocols."""
         start = int(self.events.times[0]) if len(self) else 0
         always = {"publish_time": None, "expire_time": None, "added_time": start}
         return replace(self, items=[item._replace(**always) for item in self.items])  # type: ignore[arg-type]
@@ -86,7 +86,7 @@ class Log:
         ]
 
 
-class Users:
+class UsersAsOf:
     """Users as they stood after the first `end` events of a log."""
 
     def __init__(self, log: Log, end: int) -> None:

@@ -1,4 +1,4 @@
-"""Measures of lists, each judged by the one item that its user chose next.
+"""Ranking metrics. Each list is judged by the one item that its user chose next.
 
 `shown` is requests × slots, with -1 in an empty slot.
 """
@@ -13,8 +13,8 @@ from scipy.special import stdtrit
 from thawline.plugin import Floats, Ints, Vectors
 
 _CHUNK = 1_000
-_CONFIDENCE = 0.975
-_NORMAL = 1.96
+_UPPER_QUANTILE = 0.975
+_Z_95 = 1.96
 
 
 class Estimate(TypedDict):
@@ -64,12 +64,12 @@ def coverage(shown: Ints, users: Ints, catalogue: int) -> Estimate:
     _, viewers = np.unique(pairs % catalogue, return_counts=True)
     missed = np.exp(-viewers)  # the chance that a resample of the users loses the item
     value = len(viewers) / catalogue
-    margin = _NORMAL * math.sqrt((missed * (1 - missed)).sum()) / catalogue
+    margin = _Z_95 * math.sqrt((missed * (1 - missed)).sum()) / catalogue
     return Estimate(value=value, low=max(value - margin, 0.0), high=min(value + margin, 1.0))
 
 
 def mean(values: Floats, users: Ints) -> Estimate | None:
-    """The mean over requests. One user's requests are alike, so users are the unit of chance."""
+    """The mean over requests, with standard errors clustered by user."""
     present = ~np.isnan(values)
     if not present.any():
         return None
@@ -79,7 +79,7 @@ def mean(values: Floats, users: Ints) -> Estimate | None:
     if (size := len(residuals)) < 2:
         return Estimate(value=value, low=None, high=None)
     error = math.sqrt(np.square(residuals).sum() * size / (size - 1)) / len(values)
-    margin = float(stdtrit(size - 1, _CONFIDENCE)) * error
+    margin = float(stdtrit(size - 1, _UPPER_QUANTILE)) * error
     floor = 0.0 if values.min() >= 0 else -math.inf
     return Estimate(value=value, low=max(value - margin, floor), high=value + margin)
 

@@ -11,7 +11,7 @@ from itertools import groupby
 from thawline.config import Config, Placement, Route
 from thawline.domain.log import Entries
 from thawline.domain.model import Part
-from thawline.evaluation.log import Log, Users
+from thawline.evaluation.log import Log, UsersAsOf
 from thawline.evaluation.splits import Split
 from thawline.pipeline import Engine, Request, RequestContext, registry
 from thawline.pipeline.recommend import compose, queries_for, rank
@@ -19,16 +19,16 @@ from thawline.plugin import Events, Example, Flags, Ints, Query, Ranking, Strate
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.state import User
 
-_STEP = 50
+_BATCH_SIZE = 50
 _EVENTS_AT_ONCE = 5_000
 _WARM_UP = 100_000
 """What a plugin with neither a fit nor snapshots sees of the past, as after a restart."""
 
 
 class Step:
-    """Held-out events that plugins know equally little about, so that they form one batch.
+    """Held-out events with no learning between them, which are answered as one batch.
 
-    It is good until the replay moves on.
+    It is valid until the replay moves on.
     """
 
     def __init__(self, engine: Engine, future: Events, rows: list[int], count: int) -> None:
@@ -56,7 +56,10 @@ class Step:
             return []
         queries = await queries_for(list(contexts.values()), strategy, all_sources=True)
         chosen = self._future.items[list(contexts)].tolist()
-        return [Example(_slim(query), item) for query, item in zip(queries, chosen, strict=True)]
+        return [
+            Example(_without_working_arrays(query), item)
+            for query, item in zip(queries, chosen, strict=True)
+        ]
 
     async def prefetch(self, placement: Placement, strategy: str) -> None:
         """Let a slow strategy finish its work, as it would between a click and the next request."""
@@ -83,7 +86,7 @@ class Step:
         return contexts
 
 
-def _slim(query: Query) -> Query:
+def _without_working_arrays(query: Query) -> Query:
     """Reasons and the memo hold the sources' working arrays, too large to keep by the thousand."""
     rankings = [Ranking(ranking.items, ranking.scores) for ranking in query.table.rankings]
     return replace(query, memo={}, _table=replace(query.table, rankings=rankings))
@@ -97,20 +100,20 @@ def replay(
     # A model that has seen part of the future skips that part by itself; histories must not.
     learnt = [each.position for each in engine.plugins.values() if each.learns and each.ready]
     engine.state.position = min([len(past), *learnt])
-    feed = _Feed(engine, Users(past, engine.state.position))
+    feeder = _EventFeeder(engine, UsersAsOf(past, engine.state.position))
     engine.state.clock = int(past.events.times[: engine.state.position].max(initial=0))
-    feed.apply(past, engine.state.position, len(past), learn=True)
+    feeder.apply(past, engine.state.position, len(past), learn=True)
     # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
     inline = all(each.inline for each in engine.plugins.values())
-    watch = time.thread_time if inline else time.monotonic
-    applied, deadline = 0, watch() + seconds
-    for batch in _batches(split, rows, _STEP if inline else 1):
-        if watch() > deadline:
+    timer = time.thread_time if inline else time.monotonic
+    applied, deadline = 0, timer() + seconds
+    for batch in _batches(split, rows, _BATCH_SIZE if inline else 1):
+        if timer() > deadline:
             return
         step = Step(engine, future.events, batch, count)
         for row in batch:
-            feed.apply(future, applied, applied := split.known.item(row), learn=split.online)
-            step.users.append(feed.user(future, future.events.users.item(row)))
+            feeder.apply(future, applied, applied := split.known.item(row), learn=split.online)
+            step.users.append(feeder.user(future, future.events.users.item(row)))
             step.clocks.append(engine.state.clock)
         yield step
 
@@ -148,8 +151,8 @@ def slow_strategies(config: Config, names: Iterable[str]) -> list[str]:
     return [name for name, cls in plugins.items() if issubclass(cls, Strategy) and cls.prefetches]
 
 
-class _Feed:
-    def __init__(self, engine: Engine, earlier: Users) -> None:
+class _EventFeeder:
+    def __init__(self, engine: Engine, earlier: UsersAsOf) -> None:
         self._engine = engine
         self._earlier = earlier
 

@@ -15,7 +15,7 @@ from thawline.plugin.arrays import Floats, Ints, compiled, compiled_in_place
 
 _CAPACITY = 1 << 18
 _PROBES = 8
-_MOST_DOUBLINGS = 500
+_MAX_DOUBLINGS = 500
 _LANDMARK, _CLOCK = range(2)
 
 
@@ -90,7 +90,7 @@ def find(keys: Ints, group: int, item: int) -> int:
 def advance(counters: Counters, time: int, stored: Floats) -> None:
     """Move the clock on to `time`, if that is later, and write how 1 at `time` is stored."""
     keys, rows, totals, half_lives, times, unit = counters
-    if time - times[_LANDMARK] > _MOST_DOUBLINGS * half_lives[0]:
+    if time - times[_LANDMARK] > _MAX_DOUBLINGS * half_lives[0]:
         for column in range(len(unit)):
             stored[column] = np.exp2((times[_LANDMARK] - time) / half_lives[column])
         for row in range(len(keys)):

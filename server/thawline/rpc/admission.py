@@ -1,4 +1,4 @@
-"""Admission control: says when a worker has more calls than it should take."""
+"""Admission control: sheds load when a worker has too many calls."""
 
 import asyncio
 import math
@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 import grpc
 
 _PROBE_EVERY = 0.25
-_LONGEST_QUEUE = 5.0
-_LONGEST_EMPTYING = 3.0
-_OVERTAKERS = 100
+_MAX_QUEUE_SECONDS = 5.0
+_DRAIN_SECONDS = 3.0
+_PROBE_SLACK = 100
 """Calls that may get in while a probe travels, even with no queue."""
 _NEVER_CLOSE = [("grpc.client_idle_timeout_ms", 2**31 - 1)]
 
@@ -18,17 +18,17 @@ _NEVER_CLOSE = [("grpc.client_idle_timeout_ms", 2**31 - 1)]
 class AdmissionControl:
     """Calls pile up in two places: in progress, and in gRPC's own queue while the CPU is busy.
 
-    That queue cannot be seen, and gRPC cancels what overflows it. So the worker sends a call of
-    its own through it now and then: whatever comes out before that call was queued.
+    That queue cannot be seen, and gRPC cancels what overflows it. So the worker sends a probe
+    call through it now and then. The calls that arrive before the probe are the queue's length.
     """
 
     def __init__(self, max_calls: int) -> None:
         self._max_calls = max_calls
         self.free = max_calls
         """Room for calls in progress."""
-        self.turns = math.inf
+        self.queue_allowance = math.inf
         """How many more of the queued calls are served."""
-        self.taken = False
+        self.had_calls = False
         self.refusal = (
             grpc.StatusCode.RESOURCE_EXHAUSTED,
             "too many calls are waiting; retry shortly",
@@ -40,39 +40,39 @@ class AdmissionControl:
         await server.start()
         channel = grpc.aio.insecure_channel(address, _NEVER_CLOSE)
         await channel.channel_ready()
-        watching = asyncio.create_task(self._watch(channel))
+        probing = asyncio.create_task(self._probe_queue(channel))
         try:
             yield
         finally:
-            watching.cancel()
+            probing.cancel()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._empty(channel), _LONGEST_EMPTYING)
+                await asyncio.wait_for(self._drain(channel), _DRAIN_SECONDS)
             await channel.close()
 
-    async def _empty(self, channel: grpc.aio.Channel) -> None:
-        """Stopping would cancel queued calls, so serve those, and then turn newcomers away."""
+    async def _drain(self, channel: grpc.aio.Channel) -> None:
+        """Stopping would cancel queued calls, so serve those, and then refuse new ones."""
         await _overflows(channel)
         self.refusal = grpc.StatusCode.UNAVAILABLE, "the server is stopping"
-        self.turns = -1
-        while self.turns < 0:
-            self.turns = 0
+        self.queue_allowance = -1
+        while self.queue_allowance < 0:
+            self.queue_allowance = 0
             await _overflows(channel)
 
-    async def _watch(self, channel: grpc.aio.Channel) -> None:
+    async def _probe_queue(self, channel: grpc.aio.Channel) -> None:
         loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(_PROBE_EVERY)
-            if self.taken:
-                self.turns = self._max_calls + _OVERTAKERS
-                timer = loop.call_later(_LONGEST_QUEUE, self._hurry)
+            if self.had_calls:
+                self.queue_allowance = self._max_calls + _PROBE_SLACK
+                timer = loop.call_later(_MAX_QUEUE_SECONDS, self._shed_queue)
                 while await _overflows(channel):
-                    self.turns = 0
+                    self.queue_allowance = 0
                 timer.cancel()
-                self.turns, self.taken = math.inf, False
+                self.queue_allowance, self.had_calls = math.inf, False
 
-    def _hurry(self) -> None:
+    def _shed_queue(self) -> None:
         """A few are still served, since one pause of the worker is no overload."""
-        self.turns = min(self.turns, _OVERTAKERS)
+        self.queue_allowance = min(self.queue_allowance, _PROBE_SLACK)
 
 
 async def _overflows(channel: grpc.aio.Channel) -> bool:

@@ -78,11 +78,11 @@ class Handlers:
             started = time.monotonic()
             if self._keys.required and (refusal := self._refusal(context, scope)):
                 return await _fail(method, context, *refusal)
-            admission.turns -= 1
-            if admission.free <= 0 or admission.turns < 0:
+            admission.queue_allowance -= 1
+            if admission.free <= 0 or admission.queue_allowance < 0:
                 return await _fail(method, context, *admission.refusal)
             admission.free -= (weight := 1 + len(body) // _CALL_BYTES)
-            admission.taken = True
+            admission.had_calls = True
             try:
                 left = context.time_remaining()
                 deadline = math.inf if left is None else started + left * _DEADLINE_SHARE

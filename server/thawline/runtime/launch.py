@@ -46,7 +46,7 @@ class Launch:
         try:
             work(self, worker, metrics, ready=lambda: report.send(""))
         except ThawlineError as error:
-            report.send(logs.blanked(str(error)))
+            report.send(logs.redacted(str(error)))
         except Exception:
             log.exception("the worker failed")
             sys.exit(1)

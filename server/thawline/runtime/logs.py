@@ -1,4 +1,4 @@
-"""Logs are lines of JSON on standard error, with secrets blanked out."""
+"""Logs are lines of JSON on standard error, with secrets redacted."""
 
 import json
 import logging
@@ -32,7 +32,7 @@ def configure(config: Config) -> None:
     logging.getLogger("thawline").setLevel(logging.INFO)
 
 
-def blanked(text: str) -> str:
+def redacted(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, "***")
     return text
@@ -45,8 +45,8 @@ class _Formatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "process": "supervisor" if record.processName == "MainProcess" else record.processName,
-            "message": blanked(record.getMessage()),
+            "message": redacted(record.getMessage()),
             "request_id": REQUEST_ID.get(),
-            "error": blanked(error),
+            "error": redacted(error),
         }
         return json.dumps({name: value for name, value in fields.items() if value})

@@ -126,7 +126,7 @@ class Catalogue:
         self._count_coverage(numbers, 1)
 
     def _count_coverage(self, numbers: Ints, sign: int) -> None:
-        """Add these items to the tally of described and bare ones, or take them out of it."""
+        """Add these items to the counts of described and bare ones, or take them out of it."""
         weights, trained = np.ones(len(numbers), np.int64), numbers < len(self._audience_sizes)
         weights[trained] += self._audience_sizes[numbers[trained]]
         bare = self.windows[numbers, BARE] > 0

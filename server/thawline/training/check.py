@@ -14,7 +14,7 @@ import numpy as np
 from thawline.config import Config, Placement
 from thawline.domain.model import Part
 from thawline.evaluation import metrics
-from thawline.evaluation.lists import Lists
+from thawline.evaluation.lists import ReplayedLists
 from thawline.evaluation.replay import alone
 from thawline.plugin import Floats, State
 from thawline.store import Version
@@ -41,22 +41,22 @@ class Live(NamedTuple):
 
 
 @dataclass
-class Verdict:
+class CheckResult:
     passed: bool
     reason: str
     held_out: dict[str, Any] = field(default_factory=lambda: {"requests": 0, "strategies": {}})
     record: State = field(default_factory=dict)
 
 
-def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) -> Verdict:
+def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) -> CheckResult:
     """`live` is None where a new model is needed whatever it scores."""
     if plan is None:
-        return Verdict(True, "there are too few events for a held-out check")
+        return CheckResult(True, "there are too few events for a held-out check")
     placements = {n: alone(plan.traffic[n].placement, n) for n in fitter.working(plan.traffic)}
     try:
         lists = fitter.replay(placements, plan.check_rows)
     except Failure as failure:
-        return Verdict(live is None, f"the held-out check did not finish: {failure}")
+        return CheckResult(live is None, f"the held-out check did not finish: {failure}")
     fitter.fitted.errors |= failing(lists.failures, len(lists.rows))
     serving = {name for _, each in config.all_placements() for name in each.strategies}
     judged = {name: placements[name] for name in fitter.working(placements) if name in serving}
@@ -67,11 +67,15 @@ def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) 
         passed, reason = _compare(ours, theirs, lists, 1 - config.training.tolerance, live)
     held_out = {"requests": len(lists.rows), "strategies": lists.report()}
     record = {_POSITIONS: plan.split.future.positions[lists.rows], **ours}
-    return Verdict(passed, reason, held_out, record)
+    return CheckResult(passed, reason, held_out, record)
 
 
 def _compare(
-    ours: Mapping[str, Floats], theirs: Mapping[str, Floats], lists: Lists, keep: float, live: Live
+    ours: Mapping[str, Floats],
+    theirs: Mapping[str, Floats],
+    lists: ReplayedLists,
+    keep: float,
+    live: Live,
 ) -> tuple[bool, str]:
     baseline, losses, compared = f"version {live.version.number}", [], False
     for name in ours:
@@ -90,13 +94,13 @@ def _compare(
     )
 
 
-def _served(lists: Lists, plan: Plan, name: str) -> Floats:
+def _served(lists: ReplayedLists, plan: Plan, name: str) -> Floats:
     """NDCG, or NaN for a user whom the routes send elsewhere."""
     return np.where(plan.traffic[name].rows[lists.rows], lists.ndcg(name), np.nan)
 
 
 def _live_scores(
-    plan: Plan, fitter: Fitter, lists: Lists, live: Live, judged: Mapping[str, Placement]
+    plan: Plan, fitter: Fitter, lists: ReplayedLists, live: Live, judged: Mapping[str, Placement]
 ) -> dict[str, Floats]:
     positions = plan.split.future.positions[lists.rows]
     scores = {name: np.full(len(positions), np.nan) for name in judged}

@@ -10,7 +10,7 @@ import numpy as np
 
 from thawline.config import Config, Placement
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
-from thawline.evaluation.lists import Lists, collect
+from thawline.evaluation.lists import ReplayedLists, collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.replay import Step, alone, engine_for, narrowed, replay
 from thawline.pipeline import registry
@@ -78,7 +78,7 @@ class FitWorker:
 
     def replay(
         self, placements: Mapping[str, Placement], rows: Ints, other: Mapping[str, Part] | None
-    ) -> Lists:
+    ) -> ReplayedLists:
         """Answer held-out requests with an `other` model, or else with ours, keeping examples."""
         assert self.plan
         examples: dict[str, list[Example]] = {}

@@ -12,7 +12,7 @@ from typing import Self
 from thawline.config import Config, Placement
 from thawline.domain.errors import ThawlineError
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
-from thawline.evaluation.lists import Lists
+from thawline.evaluation.lists import ReplayedLists
 from thawline.evaluation.log import Log
 from thawline.pipeline import registry
 from thawline.plugin import Ints, State
@@ -99,9 +99,11 @@ class Fitter:
         placements: Mapping[str, Placement],
         rows: Ints,
         other: Mapping[str, Part] | None = None,
-    ) -> Lists:
+    ) -> ReplayedLists:
         self._progress("Checking on held-out events")
-        lists: Lists = self._process.call(self._replay_limit, "replay", placements, rows, other)
+        lists: ReplayedLists = self._process.call(
+            self._replay_limit, "replay", placements, rows, other
+        )
         return lists
 
     def catch_up(self) -> Fitted:

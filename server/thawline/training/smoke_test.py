@@ -10,7 +10,7 @@ import numpy as np
 
 from thawline.config import Config, Placement
 from thawline.domain.model import Part
-from thawline.evaluation.log import Log, Users
+from thawline.evaluation.log import Log, UsersAsOf
 from thawline.evaluation.replay import alone, narrowed, slow_strategies
 from thawline.evaluation.splits import sample
 from thawline.pipeline import Engine, Request, RequestContext, recommend, registry
@@ -78,7 +78,7 @@ def _placement(config: Config, name: str) -> Placement | None:
 
 
 def _requests(log: Log) -> list[tuple[Request, User]]:
-    events, users = log.events, Users(log, len(log))
+    events, users = log.events, UsersAsOf(log, len(log))
     requests = [(Request(), User.unknown(""))]
     for row in sample(np.arange(len(log)), _USERS).tolist():
         user, context = users[events.users.item(row)], events.context_values[events.contexts[row]]

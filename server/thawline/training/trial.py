@@ -7,7 +7,7 @@ from typing import Any
 
 from thawline.config import Config, Placement
 from thawline.domain.errors import InvalidInput, quoted
-from thawline.evaluation.lists import Lists, collect
+from thawline.evaluation.lists import ReplayedLists, collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.replay import alone, narrowed, slow_strategies
 from thawline.evaluation.splits import Protocol, Split, sample
@@ -22,7 +22,7 @@ class Result:
     protocol: Protocol
     count: int
     fitted: Fitted
-    lists: Lists
+    lists: ReplayedLists
     training_seconds: float
     replay_seconds: float
 

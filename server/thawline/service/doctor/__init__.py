@@ -13,12 +13,12 @@ async def examine(service: Service) -> dict[str, list[Finding]]:
     """Findings by subject. It reads the whole log, and changes nothing."""
     config, store, engine = service.config, service.store, service.engine
     log = await asyncio.to_thread(store.event_columns)
-    shape = data.Shape.of(log, engine.catalogue.items, config.events)
+    stats = data.DataStats.of(log, engine.catalogue.items, config.events)
     subjects = {
-        "Data": [*data.check(shape, log, config.events)],
-        "Model": [*serving.check_model(service, shape)],
-        "Requests": [*await serving.try_requests(service, shape), *serving.check_served(store)],
+        "Data": [*data.check(stats, log, config.events)],
+        "Model": [*serving.check_model(service, stats)],
+        "Requests": [*await serving.try_requests(service, stats), *serving.check_served(store)],
         "Experiments": [*serving.check_experiments(engine)],
-        "Strategies that suit this data": [*advice.suggest(shape, service.models.current())],
+        "Strategies that suit this data": [*advice.suggest(stats, service.models.current())],
     }
     return {subject: findings for subject, findings in subjects.items() if findings}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from thawline.domain.clock import DAY
-from thawline.service.doctor.data import Shape
+from thawline.service.doctor.data import DataStats
 from thawline.service.doctor.findings import Finding, note
 from thawline.store import Version
 
@@ -15,11 +15,11 @@ _SEQUENTIAL_INTERACTIONS = 20_000
 _SEQUENTIAL_HISTORY = 5
 
 
-def suggest(shape: Shape, model: Version | None) -> Iterator[Finding]:
-    if not shape.interactions:
+def suggest(stats: DataStats, model: Version | None) -> Iterator[Finding]:
+    if not stats.interactions:
         yield note("Until there are events: newest, bandit, and content with stated interests.")
         return
-    yield from map(note, _rules_of_thumb(shape))
+    yield from map(note, _rules_of_thumb(stats))
     strategies = model.report["strategies"] if model else {}
     for group, users in ("0-9", "under 10"), ("10+", "10 or more"):
         scores = {n: own[group]["ndcg"]["value"] for n, own in strategies.items() if group in own}
@@ -29,22 +29,22 @@ def suggest(shape: Shape, model: Version | None) -> Iterator[Finding]:
     yield note("A blend weighs its sources by your log, and `thawline evaluate` compares them.")
 
 
-def _rules_of_thumb(shape: Shape) -> Iterator[str]:
-    if shape.span > 7 * DAY and shape.fresh_share > 0.5:
+def _rules_of_thumb(stats: DataStats) -> Iterator[str]:
+    if stats.span > 7 * DAY and stats.fresh_share > 0.5:
         yield (
-            f"popularity, newest and bandit matter most: {shape.fresh_share:.0%} of interactions "
+            f"popularity, newest and bandit matter most: {stats.fresh_share:.0%} of interactions "
             "come in an item's first two days."
         )
     else:
         yield "popularity works at any size, and is the baseline to beat."
 
-    links = (shape.interactions - shape.users) / max(int(np.count_nonzero(shape.per_item)), 1)
+    links = (stats.interactions - stats.users) / max(int(np.count_nonzero(stats.per_item)), 1)
     fit = "suits it" if links >= _ITEM_CF_LINKS else "has too little to go on"
     yield f"item_cf {fit}: histories link the average item to {links:,.1f} that came next."
 
     if (
-        shape.interactions >= _SEQUENTIAL_INTERACTIONS
-        and shape.median_history >= _SEQUENTIAL_HISTORY
+        stats.interactions >= _SEQUENTIAL_INTERACTIONS
+        and stats.median_history >= _SEQUENTIAL_HISTORY
     ):
         yield "sequential suits it: there are enough interactions, in long enough histories."
     else:
@@ -53,9 +53,9 @@ def _rules_of_thumb(shape: Shape) -> Iterator[str]:
             f"interactions and {_SEQUENTIAL_HISTORY} for the median user."
         )
 
-    if shape.described_share < 0.5:
+    if stats.described_share < 0.5:
         yield "content and llm need items with titles, text or categories."
-    elif (rare := (shape.per_item < 5).mean()) > 0.2:
+    elif (rare := (stats.per_item < 5).mean()) > 0.2:
         yield f"content suits it: {rare:.0%} of items have too few interactions for anything else."
     else:
         yield "content helps with new items, and with users who state their interests."

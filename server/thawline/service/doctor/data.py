@@ -15,12 +15,12 @@ from thawline.plugin import Floats, Ints
 from thawline.service.doctor.findings import Finding, note, problem, warning
 from thawline.store import EventColumns
 
-_ENOUGH_TO_JUDGE = 50
+_MIN_SAMPLE = 50
 _NAMED = 10
 
 
 @dataclass(frozen=True)
-class Shape:
+class DataStats:
     user_ids: list[str]
     per_user: Ints
     items: Sequence[Item]
@@ -34,7 +34,7 @@ class Shape:
     """Of the later half of the interactions, those within two days of their item's first."""
 
     @classmethod
-    def of(cls, log: EventColumns, items: Sequence[Item], settings: EventSettings) -> "Shape":
+    def of(cls, log: EventColumns, items: Sequence[Item], settings: EventSettings) -> "DataStats":
         counted = np.array([action(name) > 0 for name in log.type_names], bool)
         rows = counted[log.types]
         numbers, times = log.items[rows], log.times[rows]
@@ -71,8 +71,8 @@ class Shape:
         return sum(described) / max(len(self.items), 1)
 
 
-def check(shape: Shape, log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
-    if not shape.items:
+def check(stats: DataStats, log: EventColumns, settings: EventSettings) -> Iterator[Finding]:
+    if not stats.items:
         yield problem("There are no items. Add some with `thawline import items` or UpsertItems.")
     if not len(log):
         yield problem(
@@ -81,58 +81,58 @@ def check(shape: Shape, log: EventColumns, settings: EventSettings) -> Iterator[
         )
         return
     yield note(
-        f"{shape.interactions:,} interactions by {shape.users:,} users on {len(shape.items):,} "
-        f"items, over {shape.span / DAY:,.0f} days. The median user has {shape.median_history:g}, "
-        f"and the density is {shape.interactions / max(shape.users * len(shape.items), 1):.3%}."
+        f"{stats.interactions:,} interactions by {stats.users:,} users on {len(stats.items):,} "
+        f"items, over {stats.span / DAY:,.0f} days. The median user has {stats.median_history:g}, "
+        f"and the density is {stats.interactions / max(stats.users * len(stats.items), 1):.3%}."
     )
-    if not shape.liked:
+    if not stats.liked:
         yield problem(
             f"No event is a sign of interest (the types are {', '.join(log.type_names[:10])}). "
             "Impressions, returns, dislikes and low ratings never lead to a recommendation."
         )
     yield from _check_types(log, settings)
     yield from _check_scales(log, settings)
-    yield from _check_items(shape)
-    if shape.interactions >= _ENOUGH_TO_JUDGE:
-        yield from _check_users(shape)
-        if shape.span < HOUR and shape.interactions > 1_000:
+    yield from _check_items(stats)
+    if stats.interactions >= _MIN_SAMPLE:
+        yield from _check_users(stats)
+        if stats.span < HOUR and stats.interactions > 1_000:
             yield warning(
                 "All events fall within one hour, so trends mean little and histories may be out "
                 "of order. If the file had times, import it with --time-col."
             )
 
 
-def _check_users(shape: Shape) -> Iterator[Finding]:
-    if (single := (shape.per_user == 1).sum() / shape.users) >= 0.9:
+def _check_users(stats: DataStats) -> Iterator[Finding]:
+    if (single := (stats.per_user == 1).sum() / stats.users) >= 0.9:
         yield problem(
             f"{single:.0%} of users have one interaction, so little links one item to another. "
             "Is the user id really a session or a row number? Check --user-col, and join a "
             "visitor's ids with MergeUsers."
         )
-    busiest = int(shape.per_user.argmax())
-    if shape.users == 1:
-        yield problem(f"Every event is by the user {quoted(shape.user_ids[busiest])}.")
-    elif (share := shape.per_user[busiest] / shape.interactions) > max(0.2, 10 / shape.users):
+    busiest = int(stats.per_user.argmax())
+    if stats.users == 1:
+        yield problem(f"Every event is by the user {quoted(stats.user_ids[busiest])}.")
+    elif (share := stats.per_user[busiest] / stats.interactions) > max(0.2, 10 / stats.users):
         yield warning(
-            f"The user {quoted(shape.user_ids[busiest])} has {share:.0%} of all interactions. If "
+            f"The user {quoted(stats.user_ids[busiest])} has {share:.0%} of all interactions. If "
             "that is a robot or a placeholder, it links unrelated items: erase it with DeleteUser."
         )
 
 
-def _check_items(shape: Shape) -> Iterator[Finding]:
-    bare = np.array([item.bare for item in shape.items], bool)
-    unknown = shape.per_item[bare].sum() / max(shape.interactions, 1)
-    unused = np.flatnonzero(~bare & (shape.per_item == 0))
+def _check_items(stats: DataStats) -> Iterator[Finding]:
+    bare = np.array([item.bare for item in stats.items], bool)
+    unknown = stats.per_item[bare].sum() / max(stats.interactions, 1)
+    unused = np.flatnonzero(~bare & (stats.per_item == 0))
     if unknown > 0.5 and len(unused):
-        in_events = shape.items[int((shape.per_item * bare).argmax())].item_id
+        in_events = stats.items[int((stats.per_item * bare).argmax())].item_id
         yield problem(
             f"{unknown:.0%} of interactions are on items that the catalogue lacks. Ids must match "
             f"exactly: events have {quoted(in_events)}, while {len(unused):,} items such as "
-            f"{quoted(shape.items[unused[0]].item_id)} have no event."
+            f"{quoted(stats.items[unused[0]].item_id)} have no event."
         )
-    elif shape.items and shape.described_share < 0.5:
+    elif stats.items and stats.described_share < 0.5:
         yield warning(
-            f"{1 - shape.described_share:.0%} of items have no title, text or category, which "
+            f"{1 - stats.described_share:.0%} of items have no title, text or category, which "
             "content, diversity and interests need. Add them with `thawline import items`."
         )
 
@@ -159,7 +159,7 @@ def _check_scales(log: EventColumns, settings: EventSettings) -> Iterator[Findin
             f"{settings.rating_scale:g}, so likes and dislikes are confused. "
             "Set it to the top of your scale."
         )
-    if len(watches) >= _ENOUGH_TO_JUDGE and not 0.1 < watches.max() / settings.watch_scale < 10:
+    if len(watches) >= _MIN_SAMPLE and not 0.1 < watches.max() / settings.watch_scale < 10:
         yield warning(
             f"The longest watch is {watches.max():g} but events.watch_scale is "
             f"{settings.watch_scale:g}. Set it to the value of a complete watch."

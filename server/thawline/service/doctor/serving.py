@@ -9,16 +9,16 @@ import numpy as np
 from thawline.config import Placement
 from thawline.domain.errors import quoted
 from thawline.pipeline import Answer, Engine, Request
-from thawline.service.doctor.data import Shape
+from thawline.service.doctor.data import DataStats
 from thawline.service.doctor.findings import Finding, note, problem, warning
 from thawline.service.service import Service
 from thawline.store import Store
 
-_TRIAL_USERS = 30
-_ENOUGH_LISTS = 50
+_DRY_RUN_USERS = 30
+_MIN_LISTS = 50
 
 
-def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
+def check_model(service: Service, stats: DataStats) -> Iterator[Finding]:
     models, engine, training = service.models, service.engine, service.config.training
     versions, current = models.versions(), models.current()
     yield from map(problem, service.problems)
@@ -29,7 +29,7 @@ def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
             reason = models.problem(newest) or newest.report["reason"]
             yield warning(f"The newest model, version {newest.number}, does not serve: {reason}.")
     if current is None:
-        few = shape.interactions < training.min_events
+        few = stats.interactions < training.min_events
         waits = f" The server waits for {training.min_events} events before it trains by itself."
         yield problem(
             "There is no trained model, so only strategies that learn live can personalise. "
@@ -49,43 +49,43 @@ def check_model(service: Service, shape: Shape) -> Iterator[Finding]:
             f"The model was not trained with the current settings of {', '.join(lacking)}. "
             "Run `thawline train`."
         )
-    if shape.interactions > 2 * report["events"] and not training.auto:
+    if stats.interactions > 2 * report["events"] and not training.auto:
         yield warning("The log has more than doubled since then. Run `thawline train`.")
 
 
-async def try_requests(service: Service, shape: Shape) -> list[Finding]:
+async def try_requests(service: Service, stats: DataStats) -> list[Finding]:
     """Dry runs for users of every length of history, on each placement for users."""
-    ranked = np.argsort(shape.per_user)[len(shape.per_user) - shape.users :]
-    picks = np.linspace(0, shape.users - 1, min(shape.users, _TRIAL_USERS)).astype(int)
-    user_ids = [shape.user_ids[user] for user in ranked[picks]] or [""]
+    ranked = np.argsort(stats.per_user)[len(stats.per_user) - stats.users :]
+    picks = np.linspace(0, stats.users - 1, min(stats.users, _DRY_RUN_USERS)).astype(int)
+    user_ids = [stats.user_ids[user] for user in ranked[picks]] or [""]
     findings: list[Finding] = []
     for name, placement in service.config.placements.items():
-        if name != "similar" and shape.items:
+        if name != "similar" and stats.items:
             requests = (Request(user_id, placement=name) for user_id in user_ids)
             answers = [
                 await service.recommender.recommend(request, record=False) for request in requests
             ]
-            findings += _check_routes(name, placement, shape)
+            findings += _check_routes(name, placement, stats)
             if any(answer.item_ids for answer in answers):
                 findings += _check_answers(name, answers)
             else:
-                findings.append(await _why_empty(service, name, user_ids[0], shape))
+                findings.append(await _why_empty(service, name, user_ids[0], stats))
     return findings
 
 
 def check_served(store: Store) -> Iterator[Finding]:
     lists = store.exposures.latest(5_000)
-    if len(lists) < _ENOUGH_LISTS:
+    if len(lists) < _MIN_LISTS:
         return
     anonymous = np.mean([not each.user_id and not each.interactions for each in lists])
-    strangers = [each.user_id for each in lists if each.user_id and not each.interactions]
+    new_users = [each.user_id for each in lists if each.user_id and not each.interactions]
     latest = f"of the latest {len(lists):,} requests"
     if anonymous > 0.5:
         yield warning(f"{anonymous:.0%} {latest} had neither a user_id nor recent_item_ids.")
-    if len(strangers) > 0.8 * len(lists):
+    if len(new_users) > 0.8 * len(lists):
         yield problem(
-            f"{len(strangers) / len(lists):.0%} {latest} were for users with no interactions, "
-            f"such as {quoted(strangers[0])}. Do requests and events spell user ids the same way, "
+            f"{len(new_users) / len(lists):.0%} {latest} were for users with no interactions, "
+            f"such as {quoted(new_users[0])}. Do requests and events spell user ids the same way, "
             "and are clicks being recorded?"
         )
     if (degraded := np.mean([each.degraded for each in lists])) > 0.2:
@@ -98,10 +98,10 @@ def check_experiments(engine: Engine) -> Iterator[Finding]:
             yield warning(f"{name} enrols nobody until these are trained: {', '.join(untrained)}.")
 
 
-def _check_routes(name: str, placement: Placement, shape: Shape) -> Iterator[Finding]:
-    if shape.users and len(placement.routes) > 1:
+def _check_routes(name: str, placement: Placement, stats: DataStats) -> Iterator[Finding]:
+    if stats.users and len(placement.routes) > 1:
         *_, cold, mature = placement.routes
-        share = (shape.per_user >= (cold.below or 0)).sum() / shape.users
+        share = (stats.per_user >= (cold.below or 0)).sum() / stats.users
         text = f"{name}: {share:.0%} of users have enough interactions for {mature.use}."
         yield (
             note(text) if share >= 0.01 else warning(f"{text} A lower `below` would let it serve.")
@@ -129,8 +129,8 @@ def _check_answers(name: str, answers: list[Answer]) -> Iterator[Finding]:
             yield note(f"{text}; the rest differs from user to user.")
 
 
-async def _why_empty(service: Service, name: str, user_id: str, shape: Shape) -> Finding:
-    item_id = shape.items[-1].item_id
+async def _why_empty(service: Service, name: str, user_id: str, stats: DataStats) -> Finding:
+    item_id = stats.items[-1].item_id
     request = Request(user_id, placement=name, why_not=[item_id])
     trace = (await service.recommender.recommend(request, record=False)).trace
     assert trace

@@ -17,7 +17,14 @@ from thawline.plugin import Flags, Ints
 from thawline.state.content.growing import with_room
 from thawline.state.filters.columns import Column, Steps, evaluate, finish
 from thawline.state.filters.fields import Fields
-from thawline.state.filters.syntax import Condition, Junction, comparisons, fault, parse, parser
+from thawline.state.filters.syntax import (
+    Condition,
+    Junction,
+    comparisons,
+    parse,
+    parser,
+    syntax_error,
+)
 from thawline.state.filters.values import ATTRIBUTE, Kind
 
 SELECTION_BYTES = 127 * 2**20
@@ -146,7 +153,7 @@ class Filters:
         for each in comparisons(Junction(True, conditions[1:])):
             if each.field not in self._fields:
                 name = each.field.removeprefix(ATTRIBUTE)
-                raise fault(each.position, self.describe_unknown(name))
+                raise syntax_error(each.position, self.describe_unknown(name))
         condition = Junction(True, conditions)
         count = sum(1 for _ in comparisons(condition))
         fixed_size = 10_000 + 1_000 * count + 30 * sum(map(len, expressions))

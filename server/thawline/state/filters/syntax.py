@@ -82,14 +82,14 @@ def parse(expression: str) -> Condition:
     except UnexpectedCharacters as error:
         unclosed = error.char in "\"'`"
         cause = "this quote is never closed" if unclosed else f"unexpected {error.char!r}"
-        raise fault(error.pos_in_stream, cause) from None
+        raise syntax_error(error.pos_in_stream, cause) from None
     except UnexpectedToken as error:
         accepted = error.accepts or error.expected
         wanted = next((words for name, words in _EXPECTED.items() if name in accepted), "AND or OR")
         if error.token.type == "$END":
-            raise fault(len(expression), f"expected {wanted}, but the filter ends") from None
+            raise syntax_error(len(expression), f"expected {wanted}, but the filter ends") from None
         cause = f"expected {wanted}, not {quoted(str(error.token))}"
-        raise fault(error.token.start_pos, cause) from None
+        raise syntax_error(error.token.start_pos, cause) from None
     return condition
 
 
@@ -101,7 +101,7 @@ def comparisons(condition: Condition) -> Iterator[Comparison]:
             yield from comparisons(part)
 
 
-def fault(offset: int | None, cause: str) -> InvalidInput:
+def syntax_error(offset: int | None, cause: str) -> InvalidInput:
     return InvalidInput(f"filter, position {(offset or 0) + 1}: {cause}")
 
 
@@ -129,7 +129,7 @@ class _Builder:
     def group(self, children: list[Any]) -> _Built:
         opening, (condition, depth) = children
         if depth >= limits.FILTER_DEPTH:
-            raise fault(opening.start_pos, f"nested more than {limits.FILTER_DEPTH} deep")
+            raise syntax_error(opening.start_pos, f"nested more than {limits.FILTER_DEPTH} deep")
         return condition, depth + 1
 
     def negation(self, children: list[Any]) -> _Built:
@@ -185,7 +185,7 @@ def _literal(field: str, operator: str, token: "Token") -> tuple[Kind, float]:
     if field == "publish_time":
         return _time(token, text, "publish_time takes")
     if field in BUILT_IN and (text is None or operator != "="):
-        raise fault(token.start_pos, f"{field} takes =, != or IN, with a text in quotes")
+        raise syntax_error(token.start_pos, f"{field} takes =, != or IN, with a text in quotes")
     if token.type == "NUMBER":
         return "number", float(token) + 0.0  # adding 0 turns -0 into 0
     if operator != "=":
@@ -195,7 +195,7 @@ def _literal(field: str, operator: str, token: "Token") -> tuple[Kind, float]:
 
 def _time(token: "Token", text: str | None, complaint: str) -> tuple[Kind, float]:
     if math.isnan(code := time_code(text or "")):
-        raise fault(token.start_pos, f'{complaint} a time such as "2025-03-01T12:00:00Z"')
+        raise syntax_error(token.start_pos, f'{complaint} a time such as "2025-03-01T12:00:00Z"')
     return "time", code
 
 

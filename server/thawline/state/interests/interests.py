@@ -8,24 +8,24 @@ import numpy as np
 
 from thawline.config.interests import InterestSettings
 from thawline.plugin import Catalogue, Events, Floats, History, Ints, State, Vectors
-from thawline.plugin.arrays import NO_ITEMS
+from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.plugin.taste import Shift
-from thawline.state.interests import audiences, patterns
+from thawline.state.interests import collaborative, patterns
 from thawline.state.interests.detector import (
-    LEAST_BEFORE,
     LOOKBACK,
-    SETTLED,
-    SHORTEST,
-    Detector,
+    MIN_BEFORE,
+    MIN_RUN,
+    TRAINED_RUN,
+    ChangePointDetector,
     Views,
 )
 from thawline.state.interests.topics import Topics
 
-_NO_AUDIENCES = np.zeros((0, 0), np.float32)
+_NO_EMBEDDINGS = np.zeros((0, 0), np.float32)
 _PATTERN_EVENTS = 128
-_HABIT_SHARE = 0.7
-_LEAST_SHARE = 0.001
-_LEAST_SAMPLES, _MOST_SAMPLES = 100, 2_000
+_TIME_OF_DAY_SHARE = 0.7
+_MIN_SHARE = 0.001
+_MIN_SAMPLES, _MAX_SAMPLES = 100, 2_000
 
 
 class Interests:
@@ -36,28 +36,35 @@ class Interests:
     ) -> None:
         self.settings = settings
         self.topics = Topics(catalogue)
-        self.detector = Detector(state or {}, settings.false_alarms)
+        self.detector = ChangePointDetector(state or {}, settings.false_alarms)
         self._catalogue = catalogue
-        self._audiences = np.asarray((state or {}).get("audiences", _NO_AUDIENCES)).view()
-        self._audiences.flags.writeable = False  # one type for Numba, mapped or not
+        self._embeddings = read_only((state or {}).get("audiences", _NO_EMBEDDINGS))
         self.audience_sizes: Ints = np.asarray((state or {}).get("audience_sizes", NO_ITEMS))
         """Each item's number of users at the fit."""
         self._since_shift: WeakKeyDictionary[History, int] = WeakKeyDictionary()
 
     @staticmethod
     def fit(events: Events, catalogue: Catalogue) -> State:
-        """The state is free of settings, and holds nothing by user."""
+        """The state depends on no setting, and holds no per-user data."""
         liked = events.liked
         samples = _samples(liked)
-        sizes = {"audience_sizes": audiences.sizes(liked.users, liked.items, len(catalogue))}
-        if len(samples) < _LEAST_SAMPLES:
+        sizes = {
+            "audience_sizes": collaborative.audience_sizes(liked.users, liked.items, len(catalogue))
+        }
+        if len(samples) < _MIN_SAMPLES:
             return sizes
-        # A served user's newest events are not in the fit, so neither are those learnt from.
+        # A served user's newest events are not in the SVD, so hold out the detector's too.
         kept = np.ones(len(liked), np.bool_)
-        kept[np.concatenate([rows[-SETTLED:] for rows in samples])] = False
-        state = {"audiences": audiences.fit(liked.users[kept], liked.items[kept], len(catalogue))}
+        kept[np.concatenate([rows[-TRAINED_RUN:] for rows in samples])] = False
+        state = {
+            "audiences": collaborative.fit(liked.users[kept], liked.items[kept], len(catalogue))
+        }
         views = Interests(InterestSettings(), catalogue, state).views
-        return {**sizes, **state, **Detector.fit(views, [liked.items[rows] for rows in samples])}
+        return {
+            **sizes,
+            **state,
+            **ChangePointDetector.fit(views, [liked.items[rows] for rows in samples]),
+        }
 
     def update(self, numbers: Sequence[int]) -> None:
         """Note that these items changed."""
@@ -70,10 +77,10 @@ class Interests:
 
     def views(self, items: Ints) -> Views:
         topics, _ = self.topics.of(items)
-        return topics, self._catalogue.vectors(items), audiences.gather(self._audiences, items)
+        return topics, self._catalogue.vectors(items), collaborative.gather(self._embeddings, items)
 
     def since_shift(self, history: History) -> int:
-        if len(history.items) < LEAST_BEFORE + SHORTEST:
+        if len(history.items) < MIN_BEFORE + MIN_RUN:
             return 0
         if (since := self._since_shift.get(history)) is None:
             since = self.detector.since(self.views(history.items[-LOOKBACK:]))
@@ -103,7 +110,7 @@ class UserTaste:
 
     @cached_property
     def shift(self) -> Shift | None:
-        if len(self._history.items) < LEAST_BEFORE + SHORTEST:
+        if len(self._history.items) < MIN_BEFORE + MIN_RUN:
             return None
         change, numbers = self._interests.change(self._history, self.since_shift)
         if change is None:
@@ -128,7 +135,9 @@ class UserTaste:
         target = _normalised(self._recent_weights() @ shares[: len(own)])
         usual = patterns.same_hours(topics[: len(own)], self._history.times[-len(own) :], now)
         if usual is not None and not self.since_shift:
-            target += _HABIT_SHARE * (_normalised(shares[: len(own)][usual].sum(axis=0)) - target)
+            target += _TIME_OF_DAY_SHARE * (
+                _normalised(shares[: len(own)][usual].sum(axis=0)) - target
+            )
         return target, shares[len(own) :]
 
     def _recent_weights(self) -> Floats:
@@ -149,7 +158,7 @@ class UserTaste:
         items = self._history.items
         topics, numbers = self._interests.topics.of(items[len(items) - len(weights) :])
         shares = _normalised(weights @ np.square(topics))
-        shares = _normalised(shares * (shares >= _LEAST_SHARE))
+        shares = _normalised(shares * (shares >= _MIN_SHARE))
         names, order = self._interests.topics.names, np.argsort(-shares, kind="stable")
         return {names[numbers[at]]: float(shares[at]) for at in order if shares[at]}
 
@@ -162,9 +171,9 @@ def _samples(events: Events) -> list[Ints]:
     """Stretches of users' histories, as rows. A long history gives a few."""
     rng, (rows, starts) = np.random.default_rng(0), events.by_user
     lengths = np.diff(starts)
-    users = np.flatnonzero(lengths >= 2 * SETTLED)
+    users = np.flatnonzero(lengths >= 2 * TRAINED_RUN)
     users = rng.permutation(np.repeat(users, np.minimum(1 + lengths[users] // 60, 4)))
-    users = users[:_MOST_SAMPLES]
-    ends = starts[users] + rng.integers(2 * SETTLED, lengths[users] + 1)
+    users = users[:_MAX_SAMPLES]
+    ends = starts[users] + rng.integers(2 * TRAINED_RUN, lengths[users] + 1)
     firsts = np.maximum(starts[users], ends - LOOKBACK)
     return [rows[first:end] for first, end in zip(firsts, ends, strict=True)]

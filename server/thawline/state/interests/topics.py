@@ -40,10 +40,10 @@ class Topics:
         if len(self._table) < len(self._catalogue):
             room = len(self._catalogue) * 9 // 8 - len(self._table)
             self._table = np.pad(self._table, ((0, room), (0, 0)))
-        matrix, topics, unread = _spread(self._table, items)
+        matrix, topics, unread = _multi_hot(self._table, items)
         if len(unread):
             self._read(unread)
-            matrix, topics, _ = _spread(self._table, items)
+            matrix, topics, _ = _multi_hot(self._table, items)
         return matrix, topics
 
     def reset(self) -> None:
@@ -80,8 +80,8 @@ class Clusters:
         vectors = catalogue.vectors(items)
         described = vectors.any(axis=1)
         items, vectors = items[described], vectors[described]
-        self._centres = _centres(vectors) if len(items) else vectors
-        typical = [catalogue[items[(vectors @ centre).argmax()]] for centre in self._centres]
+        self._centroids = _centroids(vectors) if len(items) else vectors
+        typical = [catalogue[items[(vectors @ centroid).argmax()]] for centroid in self._centroids]
         self._names = [f"like {(item.title or item.item_id)[:_NAME_LENGTH]}" for item in typical]
 
     def outdated(self, changed: Sequence[int]) -> bool:
@@ -91,7 +91,7 @@ class Clusters:
         )
 
     def of(self, items: Ints) -> list[tuple[str, ...]]:
-        cosines = self._catalogue.vectors(items) @ self._centres.T
+        cosines = self._catalogue.vectors(items) @ self._centroids.T
         return [(self._names[row.argmax()],) if row.any() else () for row in cosines]
 
 
@@ -106,16 +106,16 @@ def _rounded(size: int) -> int:
     return size >> spare << spare
 
 
-def _centres(vectors: Vectors) -> Vectors:
+def _centroids(vectors: Vectors) -> Vectors:
     count = min(_CLUSTERS, max(round((len(vectors) / 4) ** 0.5), 2))
     guess = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
-    centres: Vectors = kmeans(vectors, guess, thresh=1e-3)[0]
-    centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
-    return centres
+    centroids: Vectors = kmeans(vectors, guess, thresh=1e-3)[0]
+    centroids /= np.maximum(np.linalg.norm(centroids, axis=1, keepdims=True), 1e-9)
+    return centroids
 
 
 @compiled
-def _spread(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, Ints]:
+def _multi_hot(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, Ints]:
     """Columns come in order of first appearance, found through an open hash table."""
     buckets = 64
     while buckets < 2 * PER_ITEM * len(items):

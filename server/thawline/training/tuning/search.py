@@ -26,7 +26,7 @@ _MOST_DRAWS = 200
 _RANDOM_TRIALS = 4
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     options: dict[str, Choice]
     """Those that differ from the config's."""
     before: float
@@ -56,7 +56,7 @@ class _Objective(NamedTuple):
 
 def search(
     config: Config, log: Log, protocol: Protocol, name: str, placement: Placement, seconds: float
-) -> Found:
+) -> SearchResult:
     deadline, space = time.monotonic() + seconds, choices(config, name)
     cluster = Cluster(address) if (address := config.training.ray_address) else None
     local = config.model_copy(
@@ -81,7 +81,7 @@ def search(
             results.append((score or 0.0, options))
         slowest = max(slowest, time.monotonic() - started)
     best, options = max(results, key=lambda result: result[0])
-    return Found(options, results[0][0], best, len(results))
+    return SearchResult(options, results[0][0], best, len(results))
 
 
 def _proposals(

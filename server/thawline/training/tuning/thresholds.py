@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thawline.evaluation import metrics
-from thawline.evaluation.lists import Lists
+from thawline.evaluation.lists import ReplayedLists
 from thawline.evaluation.metrics import Estimate
 
 CANDIDATES = 1, 2, 3, 5, 7, 10, 15, 20, 30, 50
@@ -21,15 +21,15 @@ class Threshold(NamedTuple):
 
     @property
     def advised(self) -> int:
-        return self.best if is_sure(self.gain) else self.current
+        return self.best if is_significant(self.gain) else self.current
 
 
-def is_sure(gain: Estimate | None) -> bool:
+def is_significant(gain: Estimate | None) -> bool:
     return gain is not None and gain["low"] is not None and gain["low"] > 0
 
 
 def compare(
-    lists: Lists, route: str, below: str, above: str, bounds: tuple[int, int, float]
+    lists: ReplayedLists, route: str, below: str, above: str, bounds: tuple[int, int, float]
 ) -> Threshold:
     """`bounds` are the threshold before this one, this one, and the one after it."""
     least, current, most = bounds

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from thawline.config import Config, Placement
 from thawline.evaluation import metrics
-from thawline.evaluation.lists import Lists
+from thawline.evaluation.lists import ReplayedLists
 from thawline.evaluation.log import Log
 from thawline.evaluation.metrics import Estimate
 from thawline.evaluation.replay import alone, narrowed, slow_strategies
@@ -19,7 +19,7 @@ from thawline.plugin import Strategy
 from thawline.training import trial
 from thawline.training.fitting import Progress
 from thawline.training.tuning import thresholds
-from thawline.training.tuning.search import Found, search
+from thawline.training.tuning.search import SearchResult, search
 from thawline.training.tuning.space import Choice, choices, with_options
 from thawline.training.tuning.thresholds import Threshold
 
@@ -30,7 +30,7 @@ _WHOLE = "placement:"
 
 @dataclass(frozen=True)
 class Advice:
-    found: dict[str, Found]
+    found: dict[str, SearchResult]
     gain: Estimate | None
     """Of all that was found together, on the whole placement. None if nothing was."""
     thresholds: list[Threshold]
@@ -39,7 +39,7 @@ class Advice:
         """The changes that surely help, as lines of a config."""
         tables = []
         for strategy, found in self.found.items():
-            if found.options and thresholds.is_sure(self.gain):
+            if found.options and thresholds.is_significant(self.gain):
                 tables.append("\n".join([f"[strategies.{strategy}]", *_pairs(found.options)]))
         advised = {threshold.route: threshold.advised for threshold in self.thresholds}
         routes = [
@@ -84,7 +84,7 @@ def tune(
         tuned = with_options(config, changes)
         after = _confirm(tuned, log, protocol, whole, _CONFIRMING_SHARE * budget)
         gain = metrics.mean(after.ndcg(_WHOLE) - before.ndcg(_WHOLE), after.users)
-        lists = after if thresholds.is_sure(gain) else before
+        lists = after if thresholds.is_significant(gain) else before
     return Advice(found, gain, _thresholds(whole, lists))
 
 
@@ -108,14 +108,14 @@ def _exploiting(config: Config, placement: Placement) -> Placement:
 
 def _confirm(
     config: Config, log: Log, protocol: Protocol, whole: Placement, budget: float
-) -> Lists:
+) -> ReplayedLists:
     placements = {_WHOLE: whole} | {route.use: alone(whole, route.use) for route in whole.routes}
     # Narrowed, each route's strategy is trained on all users, as it would be if the routes moved.
     config = narrowed(config, placements.values())
     return trial.run(config, log, protocol, placements, budget, _REQUESTS).lists
 
 
-def _thresholds(placement: Placement, lists: Lists) -> list[Threshold]:
+def _thresholds(placement: Placement, lists: ReplayedLists) -> list[Threshold]:
     found: list[Threshold] = []
     for route, following in pairwise(placement.routes):
         bounds = found[-1].advised if found else 0, route.below or 0, following.below or math.inf

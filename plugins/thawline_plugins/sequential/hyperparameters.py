@@ -1,4 +1,4 @@
-"""How to train on a given log."""
+"""Training hyperparameters, interpolated from the log's size and density."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,11 @@ from thawline_plugins.neural.stream import Stream
 from thawline_plugins.sequential.options import SequentialOptions
 
 _SPARSE, _DENSE = 15, 300  # events per item, at which the settings below were chosen
-_USEFUL_STEPS = 80  # which even a tiny log needs
+_MIN_STEPS = 80  # which even a tiny log needs
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     windows: int
     """In a batch."""
     epochs: float
@@ -24,7 +24,7 @@ class Recipe:
     """The weight of the event after next as a target, where the next has 1."""
 
     @classmethod
-    def of(cls, stream: Stream, options: SequentialOptions) -> "Recipe":
+    def of(cls, stream: Stream, options: SequentialOptions) -> "Hyperparameters":
         density = np.log(stream.density)
 
         def between(sparse: float, dense: float) -> float:
@@ -33,7 +33,7 @@ class Recipe:
             )
 
         events = int(np.clip(len(stream) // 100, 128, 2048))
-        epochs = max(between(14, 50), _USEFUL_STEPS * events / len(stream))
+        epochs = max(between(14, 50), _MIN_STEPS * events / len(stream))
         return cls(
             windows=max(events // options.window, 1),
             epochs=options.epochs or epochs * (3 if options.masked else 1),

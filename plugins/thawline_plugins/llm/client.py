@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from thawline.plugin import Host
-from thawline_plugins.llm.breaker import Breaker
+from thawline_plugins.llm.circuit_breaker import CircuitBreaker
 from thawline_plugins.llm.options import LlmOptions
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _Entry = TypeVar("_Entry")
-_PAUSED, _SPENT = "is paused after repeated failures", "has spent today's budget"
+_PAUSED, _OVER_BUDGET = "is paused after repeated failures", "has spent today's budget"
 _BUDGET_RECHECK = 5.0
 
 
@@ -27,11 +27,11 @@ class NoAnswer(Exception):
     """The message follows the strategy's name in `degraded`, so it never quotes the server."""
 
 
-class Model:
+class LlmClient:
     def __init__(self, options: LlmOptions, host: Host) -> None:
         self._options, self._host = options, host
-        self._slots = asyncio.Semaphore(options.concurrency)
-        self._breaker = Breaker(options.breaker_failures, options.breaker_pause)
+        self._semaphore = asyncio.Semaphore(options.concurrency)
+        self._breaker = CircuitBreaker(options.breaker_failures, options.breaker_pause)
         self._spent_until = -math.inf
         self._connecting = asyncio.Lock()
         self._completions: AsyncCompletions | None = None
@@ -39,17 +39,17 @@ class Model:
         """Optional parameters that this server has refused."""
 
     @property
-    def obstacle(self) -> str:
-        """Why no call would be made just now, if so."""
+    def unavailable(self) -> str:
+        """Why calls are refused right now; empty if they are not."""
         if time.monotonic() < self._spent_until:
-            return _SPENT
+            return _OVER_BUDGET
         return _PAUSED if self._breaker.open else ""
 
     async def ask(
         self, prompt: str, schema: dict[str, Any], read: Callable[[str], list[_Entry]]
     ) -> list[_Entry]:
-        """What `read` makes of the answer, which is never nothing."""
-        async with self._slots:
+        """The answer as parsed by `read`. Raises `NoAnswer` if that is empty."""
+        async with self._semaphore:
             if not self._breaker.admit():
                 raise NoAnswer(_PAUSED)
             # Few tokens are shorter than two bytes. The server's own count replaces this one.
@@ -75,11 +75,11 @@ class Model:
                 return
             await self._host.spend("calls", -1, None)
         self._spent_until = time.monotonic() + _BUDGET_RECHECK
-        raise NoAnswer(_SPENT)
+        raise NoAnswer(_OVER_BUDGET)
 
     async def _call(self, prompt: str, schema: dict[str, Any], reserved: int) -> "ChatCompletion":
         async with self._connecting:
-            # Importing the SDK takes about a second, which the event loop does not have.
+            # Importing the SDK takes about a second, which would block the event loop.
             self._completions = self._completions or await asyncio.to_thread(self._connect)
         from openai import APIError
 

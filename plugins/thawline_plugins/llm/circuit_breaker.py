@@ -2,8 +2,8 @@ import math
 import time
 
 
-class Breaker:
-    """After several failures in a row, lets one call through for each pause, until one works."""
+class CircuitBreaker:
+    """Opens after consecutive failures, then allows one trial call per pause until one works."""
 
     def __init__(self, failures: int, pause: float) -> None:
         self._limit, self._pause = failures, pause
