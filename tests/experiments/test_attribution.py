@@ -119,7 +119,7 @@ def test_results_outlive_exposures_and_the_config(trial):
     trial.act("ann", 0, request=trial.serve("ann", "new"))
     experiments.roll_up(trial.config, trial.store, T0 + 5 * SECOND)
     trial.store.prune(T0 + 30 * DAY)
-    assert trial.store.stats().exposures == 0
+    assert not trial.store.exposures.latest(1)
     trial.serve("ann", "new", at=30 * A_DAY)
     trial.config = config.parse("")
     experiments.register(trial.config, trial.store, T0 + 31 * DAY)

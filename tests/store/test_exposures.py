@@ -24,7 +24,7 @@ def test_exposures_are_capped_and_expire_but_the_first_enrolment_stays(database_
                 time=day * clock.DAY, experiment="x", variant=f"v{day}", interactions=day
             )
             store.exposures.append([shown], "w")
-        assert store.stats().exposures == 3
+        assert len(store.exposures.latest(10)) == 3
         store.prune(6 * clock.DAY)
         assert store.exposures.recent(0, 0, "", 9)[1] == [shown]
         with store.database.reading() as session:
@@ -36,4 +36,4 @@ def test_a_new_log_does_not_inherit_the_old_ones_exposures(sqlite_url):
         store.exposures.append([exposure()], "w")
     store.database.path.unlink()
     with open_store(sqlite_url) as store:
-        assert store.stats().exposures == 0
+        assert not store.exposures.latest(1)

@@ -132,7 +132,7 @@ def test_pgbouncer_in_transaction_mode_works_and_nothing_leaks(postgresql, postg
                 assert not bystander.execute(f"{holding} AND backend_xmin IS NOT NULL").rowcount
             changed = "SELECT name FROM pg_settings WHERE setting != reset_val"
             assert not bystander.execute(f"{changed} AND name ~ 'timeout|commit'").fetchall()
-        assert (other.stats().events, other.stats().exposures) == (40, 20)
+        assert (other.count_events(), len(other.exposures.latest(100))) == (40, 20)
 
 
 def test_of_several_hosts_the_one_that_is_up_and_writable_is_used(postgresql, postgresql_url):
@@ -147,7 +147,7 @@ def test_of_several_hosts_the_one_that_is_up_and_writable_is_used(postgresql, po
             record(store, click("1"))
             store.exposures.append([exposure()], "w")
     with open_store(postgresql_url) as store:
-        assert (store.stats().events, store.stats().exposures) == (1, 1)
+        assert (store.count_events(), len(store.exposures.latest(100))) == (1, 1)
 
 
 def test_checkpoints_are_left_to_the_caller_of_checkpoint(sqlite_url):

@@ -183,8 +183,6 @@ def test_columns_are_sorted_by_time_across_pages(store, monkeypatch):
     assert columns.type_names[columns.types[1]] == "rating"
     assert [columns.context_values[code] for code in columns.contexts[:2]] == [{}, {"on": "phone"}]
     np.testing.assert_array_equal(columns.values, [np.nan, 4.5, np.nan, np.nan])
-    stats = store.stats()
-    assert (stats.users, stats.bare_items, stats.event_types) == (3, 2, {"click": 4, "rating": 1})
 
 
 def test_budgets_and_settings(store):

@@ -1,9 +1,6 @@
 """Inner-product search over a fixed set of vectors."""
 
-from typing import TypeVar
-
 import numpy as np
-from numpy.typing import NDArray
 
 from thawline.domain.model import State
 from thawline.plugin import ann
@@ -14,7 +11,6 @@ EXACT_ITEMS = 30_000
 """Up to this many vectors, the search is exact."""
 
 _SAMPLE = 100
-_Code = TypeVar("_Code", np.int8, np.int16)
 
 
 class VectorIndex:
@@ -53,11 +49,3 @@ class VectorIndex:
         (scores,), (rows,) = self._search(vector, max(count, 1))
         found = np.flatnonzero(rows[:count] >= 0)
         return rows[found], scores[found].astype(np.float64)
-
-
-def quantise(vectors: Vectors, code: type[_Code], axis: int) -> tuple[NDArray[_Code], Vectors]:
-    """Symmetric scalar quantisation: the codes, and a scale for each slice along `axis`."""
-    lowest, highest = (f(vectors, axis, keepdims=True, initial=0) for f in (np.min, np.max))
-    scales = np.maximum(np.maximum(-lowest, highest), 1e-30) / np.float32(np.iinfo(code).max)
-    scaled = vectors / scales
-    return np.rint(scaled, out=scaled).astype(code), scales

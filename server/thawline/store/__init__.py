@@ -5,7 +5,6 @@ from thawline.store.columns import EventColumns
 from thawline.store.housekeeping import NOTICE_LIFETIME
 from thawline.store.models import ModelStore
 from thawline.store.parts import UnusableModel, load_part, save_part
-from thawline.store.stats import Stats
 from thawline.store.store import Erasure, Store
 from thawline.store.versions import PartInfo, Version
 
@@ -16,7 +15,6 @@ __all__ = [
     "ModelStore",
     "Part",
     "PartInfo",
-    "Stats",
     "Store",
     "UnusableModel",
     "Version",

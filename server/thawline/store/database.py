@@ -268,10 +268,6 @@ class Database(ABC):
         """Drops even the fragments of them in the unused parts of pages. Writers wait."""
 
     @abstractmethod
-    def size(self) -> int:
-        """Bytes on disk."""
-
-    @abstractmethod
     def _connect(self) -> Session: ...
 
     @abstractmethod

@@ -166,12 +166,6 @@ class Postgresql(Database):
     def rewrite(self) -> None:
         """Left to the operator, as the server's own files and backups are."""
 
-    def size(self) -> int:
-        with self.reading() as session:
-            return int(
-                session.value(sa.select(sa.func.pg_database_size(sa.func.current_database())))
-            )
-
     def _explain(self, error: BaseException) -> ThawlineError:
         if isinstance(error, psycopg.errors.DiskFull):
             return DiskFull(self.name)

@@ -22,7 +22,6 @@ from thawline.store.exposures import Exposures
 from thawline.store.parts import sync
 from thawline.store.schema import events, fingerprints, items, log
 from thawline.store.sqlite import Sqlite, sqlite_url
-from thawline.store.stats import Stats, gather_stats
 from thawline.store.writing.commit import Commit
 from thawline.store.writing.users import set_units
 
@@ -196,10 +195,6 @@ class Store:
     def last_erasure_position(self) -> Erasure:
         with self.database.reading() as session:
             return Erasure(*session.rows(_ERASURE)[0])
-
-    def stats(self) -> Stats:
-        """Reads every event."""
-        return gather_stats(self.database, self.exposures.database)
 
     def fingerprint(self, position: int) -> str:
         """A random token, drawn when first asked for and then kept. Empty beyond the head.

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors, top_k
 from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled, read_only
-from thawline.plugin.vectors import quantise
 from thawline.state.content.growing import with_reserve, with_room
 
 Codes = NDArray[np.int8]
@@ -29,8 +28,7 @@ class VectorTable:
     def build(vectors: Vectors) -> State:
         indexed = np.flatnonzero(vectors.any(axis=1))
         searched = vectors if len(indexed) == len(vectors) else vectors[indexed]
-        codes, _ = quantise(vectors, np.int8, axis=1)
-        return {"codes": codes, "indexed": indexed, **VectorIndex.build(searched)}
+        return {"codes": _quantise(vectors), "indexed": indexed, **VectorIndex.build(searched)}
 
     def put(self, items: Ints, vectors: Vectors) -> None:
         """`items` are distinct. One thread may write while others read."""
@@ -41,7 +39,7 @@ class VectorTable:
         self._owners = with_room(self._owners, size)
         self._owners[self._size : size] = new
         self._rows[new] = np.arange(self._size, size) + 1
-        self._overlay[self._rows[items] - 1] = quantise(vectors, np.int8, axis=1)[0]
+        self._overlay[self._rows[items] - 1] = _quantise(vectors)
         self._size = size
 
     def get(self, items: Ints) -> Vectors:
@@ -64,6 +62,13 @@ class VectorTable:
         scores = self.cosines(items, vector)
         best = top_k(scores, count)
         return items[best], scores[best]
+
+
+def _quantise(vectors: Vectors) -> Codes:
+    """Symmetric scalar quantisation of each row. Cosines need no scale, so none is kept."""
+    peaks = np.maximum(-vectors.min(axis=1, initial=0), vectors.max(axis=1, initial=1e-30))
+    scaled: Vectors = vectors / (peaks[:, None] / np.float32(127))
+    return np.rint(scaled, out=scaled).astype(np.int8)
 
 
 @compiled
