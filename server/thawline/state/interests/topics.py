@@ -116,7 +116,7 @@ def _centroids(vectors: Vectors) -> Vectors:
 
 @compiled
 def _multi_hot(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, Ints]:
-    """Columns come in order of first appearance, found through an open hash table."""
+    """Columns come in order of first appearance, by linear probing: Numba's dict is slower."""
     buckets = 64
     while buckets < 2 * PER_ITEM * len(items):
         buckets *= 2
