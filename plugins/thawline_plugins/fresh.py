@@ -25,8 +25,8 @@ from thawline_plugins.shared.arrivals import arrival_reason
 
 _FRESH_FOR = DAY
 _VIEWS_HALF_LIFE = 6 * HOUR
-_LEAST_USERS = 30
-_LEAST_SPAN = 4 * DAY
+_MIN_USERS = 30
+_MIN_SPAN = 4 * DAY
 """At the start of a log every item looks new, so only the later half of it is judged."""
 _CONTENDERS = 32
 
@@ -131,13 +131,13 @@ class Fresh(Reranker):
 
 def _fresh_share(liked: Events, published: Ints) -> float:
     """The share of a user's choices that are of fresh items, averaged over users."""
-    if not len(liked) or np.ptp(liked.times) < _LEAST_SPAN:
+    if not len(liked) or np.ptp(liked.times) < _MIN_SPAN:
         return 0.0
-    start = max(np.median(liked.times), liked.times[0] + _LEAST_SPAN / 2)
+    start = max(np.median(liked.times), liked.times[0] + _MIN_SPAN / 2)
     choices = liked.take(first_choices(liked) & (liked.times >= start))
     # An undated item is dated by its first event, which would always count as fresh.
     ages = choices.times - published[choices.items]
     counts = np.bincount(choices.users)
     fresh = np.bincount(choices.users, (ages > 0) & (ages < _FRESH_FOR))
     users = counts > 0
-    return float((fresh[users] / counts[users]).mean()) if users.sum() >= _LEAST_USERS else 0.0
+    return float((fresh[users] / counts[users]).mean()) if users.sum() >= _MIN_USERS else 0.0

@@ -189,7 +189,7 @@ def test_a_roll_up_ends_though_the_last_list_is_erased_as_it_starts(trial):
 
 def test_lists_count_once_however_many_roll_up_at_a_time(trial, monkeypatch):
     monkeypatch.setattr(totals, "_PAGE", 7)
-    monkeypatch.setattr(totals, "_MOST_USERS", 5)
+    monkeypatch.setattr(totals, "_MAX_USERS", 5)
     trial.append([trial.exposure(f"user {n % 30}", "new", at=n) for n in range(90)])
     with ThreadPoolExecutor(3) as pool:
         reports = list(pool.map(trial.report, [100] * 3))

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from thawline.config.base import is_duration, spell_duration
 
-_LONGEST_DEFAULT = 200
+_MAX_DEFAULT = 200
 
 
 def describe(settings: type[BaseModel]) -> Iterator[tuple[str, str, str]]:
@@ -27,4 +27,4 @@ def _default(field: FieldInfo) -> str:
     if is_duration(field):
         value = spell_duration(value)
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_DEFAULT else "(built in)"
+    return text if len(text) <= _MAX_DEFAULT else "(built in)"

@@ -79,7 +79,7 @@ def _sources(
 
 def _offer(source: ServedList, events: list[EnrolledEvent], found: dict[int, ServedList]) -> None:
     for event in events:
-        # A time in whole seconds was probably cut down from some moment within that second.
+        # A time in whole seconds was probably truncated from some moment within that second.
         latest = event.time if event.time % SECOND else event.time + SECOND
         is_latest = found.get(event.position, source).time <= source.time <= latest
         if event.user_id == source.user_id and (event.request_id or is_latest):

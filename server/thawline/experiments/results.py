@@ -45,7 +45,7 @@ class Comparison(BaseModel):
 
     @property
     def sign(self) -> int:
-        """1 if the variant is surely higher, -1 if surely lower, else 0."""
+        """1 if the variant is significantly higher, -1 if significantly lower, else 0."""
         return (self.interval.low > 0) - (self.interval.high < 0)
 
     def __str__(self) -> str:

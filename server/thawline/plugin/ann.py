@@ -19,7 +19,7 @@ ISOLATED = sys.platform == "darwin"
 runtime, and a process that loads both crashes."""
 
 _RECALL = 0.965  # on the sample, to leave a margin for other queries
-_LEAST_SEARCHED = 1 / 32  # of the clusters: cheap, and requests stray from a trainer's sample
+_MIN_SEARCHED = 1 / 32  # of the clusters: cheap, and requests stray from a trainer's sample
 _SAMPLE_COUNT = 50
 
 Search = Callable[[Vectors, int], tuple[Vectors, Ints]]
@@ -113,7 +113,7 @@ def _tune(index: Any, vectors: Vectors, queries: Vectors) -> None:
     coarse = faiss.extract_index_ivf(index)
     bar = faiss.knn(queries, vectors, _SAMPLE_COUNT, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
     for step in range(20):
-        share = min(_LEAST_SEARCHED * 1.25**step, 1)
+        share = min(_MIN_SEARCHED * 1.25**step, 1)
         coarse.nprobe, index.k_factor = math.ceil(share * coarse.nlist), 4 + step // 2
         scores, _ = index.search(queries, _SAMPLE_COUNT)
         if (scores >= bar - 1e-4 * abs(bar)).mean() >= _RECALL:

@@ -13,7 +13,7 @@ from thawline.domain.tracing import REQUEST_ID
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _PASSWORD = re.compile(r"(?:://[^:/]*:(?=[^@]*@)([^@]*)|password=([^&]*))")
-_SHORTEST_SECRET = 6  # blanking anything shorter would garble the log
+_SHORTEST_SECRET = 6  # redacting anything shorter would garble the log
 
 _secrets: list[str] = []
 

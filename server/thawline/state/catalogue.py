@@ -19,7 +19,7 @@ FROM, UNTIL, BARE, DATED = range(4)
 
 NEVER, FOREVER = -(2**63), 2**63 - 1
 
-_MOST_BARE = 0.1
+_MAX_BARE = 0.1
 """With a larger share of events on bare items, the catalogue is taken to be partial."""
 
 
@@ -131,7 +131,7 @@ class Catalogue:
         weights[trained] += self._audience_sizes[numbers[trained]]
         bare = self.windows[numbers, BARE] > 0
         self._evidence += sign * weights[~bare].sum(), sign * weights[bare].sum()
-        self.is_complete = bool(self._evidence[1] <= _MOST_BARE * self._evidence.sum())
+        self.is_complete = bool(self._evidence[1] <= _MAX_BARE * self._evidence.sum())
 
 
 def _window(item: Item) -> tuple[int, int, bool, bool]:

@@ -30,7 +30,7 @@ CHECK_DIGEST = "own lists"
 """Names the way of scoring, since scores that were made in another way cannot be compared."""
 
 _POSITIONS = "_positions"
-_LONGEST_CATCH_UP = 20_000
+_MAX_CATCH_UP = 20_000
 
 
 class Live(NamedTuple):
@@ -111,7 +111,7 @@ def _live_scores(
         scores[name][now] = record[name][then]
     if len(unseen := np.flatnonzero(positions > live.version.position)):
         parts = {name: _renumbered(part, plan) for name, part in live.parts.items()}
-        with suppress(Failure):  # a live model that cannot answer is no bar to a new one
+        with suppress(Failure):  # a live model that cannot answer must not block a new one
             answered = fitter.replay(judged, lists.rows[unseen], parts)
             for name in judged:
                 scores[name][unseen[: len(answered.rows)]] = _served(answered, plan, name)
@@ -122,4 +122,4 @@ def _renumbered(part: Part, plan: Plan) -> Part:
     """A stored part, with its position in the replay's numbering."""
     logs = plan.split.past, plan.split.future
     learnt = sum(int((log.positions <= part.position).sum()) for log in logs)
-    return part._replace(position=max(learnt, len(plan.split.past) - _LONGEST_CATCH_UP))
+    return part._replace(position=max(learnt, len(plan.split.past) - _MAX_CATCH_UP))

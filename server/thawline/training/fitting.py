@@ -26,7 +26,7 @@ from thawline.training.schedule import digests
 Progress = Callable[[str], None]
 
 _SECONDS_PER_EVENT = 0.001
-_LEAST_SECONDS = 2.0
+_MIN_SECONDS = 2.0
 _QUICK_SHARE = 0.1
 _REPLAY_SHARE = 0.1
 _BEFORE_CUT_SHARE = 0.7
@@ -59,8 +59,8 @@ class Fitter:
         self._replay_limit = replay_seconds + self._grace
         self._worker = FitWorker(config, log, plan, replay_seconds)
         self._process: Process | InProcess = Process(self._worker)
-        # More time than this would only let a model learn a small log by heart.
-        useful = _LEAST_SECONDS + _SECONDS_PER_EVENT * len(log)
+        # More time than this would only let a model overfit a small log.
+        useful = _MIN_SECONDS + _SECONDS_PER_EVENT * len(log)
         self._seconds = max(min(seconds, useful), 0.0)
         self._deadline = time.monotonic() + seconds
         self._left = self._seconds

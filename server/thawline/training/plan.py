@@ -15,8 +15,8 @@ SECONDS_PER_REQUEST = 0.0015
 
 _BUDGET_SHARE = 0.25
 _ALWAYS_AFFORDABLE = 2_000
-_LEAST_LIKED_SHARE = 0.2
-_FEWEST_OWN_REQUESTS = 100
+_MIN_LIKED_SHARE = 0.2
+_MIN_OWN_REQUESTS = 100
 """A strategy whose routes have fewer is better off with everyone's."""
 _EXAMPLE_SHARE = 2 / 3
 _EVENTS_PER_REQUEST = 5
@@ -71,7 +71,7 @@ def plan(
     affordable = max(round(_BUDGET_SHARE * budget / SECONDS_PER_REQUEST), _ALWAYS_AFFORDABLE)
     requests = min(config.training.held_out, affordable)
     # Impressions can outnumber the events that are asked about many times over.
-    share = max((log.events.weights > 0).sum() / max(len(log), 1), _LEAST_LIKED_SHARE)
+    share = max((log.events.weights > 0).sum() / max(len(log), 1), _MIN_LIKED_SHARE)
     most, routed = round(_EVENTS_PER_REQUEST * requests / share), routed or config
     split = protocol.split(log, min(most, newest or most))
     real = _traffic(routed, split)
@@ -81,7 +81,7 @@ def plan(
     if len(rows) < fewest or not len(split.past) or not traffic:
         return None
     for name, each in traffic.items():
-        if each.rows[rows].sum() < _FEWEST_OWN_REQUESTS:
+        if each.rows[rows].sum() < _MIN_OWN_REQUESTS:
             traffic[name] = replace(each, rows=np.ones_like(each.rows))
     cut = round(_EXAMPLE_SHARE * len(rows))
     return Plan(split, rows[:cut], rows[cut:], traffic)

@@ -18,7 +18,7 @@ import psutil
 log = logging.getLogger(__name__)
 
 _TICK = 0.25
-_MOST_STARVED = 50
+_MAX_STARVED = 50
 
 # Records hold read-only mappings, which Python cannot otherwise send between processes.
 copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))  # type: ignore[arg-type,return-value]
@@ -114,7 +114,7 @@ def _answers(process: BaseProcess, pipe: Connection, seconds: float) -> bool:
     """Waits for the process to work or sleep that long. Waiting for a busy core does not count."""
     watched = psutil.Process(process.pid)
     used = sum(watched.cpu_times()[:2])
-    for _ in range(math.ceil(_MOST_STARVED * seconds / _TICK)):
+    for _ in range(math.ceil(_MAX_STARVED * seconds / _TICK)):
         if pipe.poll(_TICK):
             return True
         before, used = used, sum(watched.cpu_times()[:2])

@@ -59,7 +59,7 @@ def _reason(config: Config, store: Store, models: ModelStore, now: int) -> str |
     erasure = store.last_erasure_position().position
     if forgetting.expired(versions, erasure, now - settings.forget_within // 2):
         return "a model has an erased user to forget"
-    # The newest version counts even if it was refused or a fit failed, or this would never rest.
+    # The newest version counts even if it was refused or a fit failed, or this would loop.
     newest = next((each for each in reversed(versions) if not models.problem(each)), None)
     if newest is None:
         return "there is no model" if _has_events(store, 0, settings.min_events) else None

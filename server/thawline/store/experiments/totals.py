@@ -16,7 +16,7 @@ from thawline.store.store import Store
 
 _BOOKMARK = "experiments.lists"
 _PAGE = 20_000
-_MOST_USERS = 250_000  # in one commit, which holds up the log's writers
+_MAX_USERS = 250_000  # in one commit, which holds up the log's writers
 
 _E = exposures.c
 _REQUEST = select(_E.request_id).where(_E.id == bindparam("id"))
@@ -71,7 +71,7 @@ def _add_batch(store: Store, batch: Batch, last: int) -> bool:
         mark = Bookmark(*json.loads(saved or "[]"))
         if (after := _resume(session, mark, last)) >= last:
             return False
-        while after < last and len(batch.totals) < _MOST_USERS:
+        while after < last and len(batch.totals) < _MAX_USERS:
             through = min(after + _PAGE, last)
             batch.add(session.rows(_LISTS, after=after, through=through))
             after = through

@@ -20,9 +20,9 @@ except ImportError:
     raise MissingExtra("thawline tune", "tune") from None
 
 _REQUESTS = 3_000
-_FEWEST_TRIALS = 8
+_MIN_TRIALS = 8
 """Each fit is given a share of the time that leaves room for about this many."""
-_MOST_DRAWS = 200
+_MAX_DRAWS = 200
 _RANDOM_TRIALS = 4
 
 
@@ -63,7 +63,7 @@ def search(
         update={"training": config.training.model_copy(update={"ray_address": None})}
     )
     objective = _Objective(
-        local, log, protocol, name, alone(placement, name), seconds / _FEWEST_TRIALS
+        local, log, protocol, name, alone(placement, name), seconds / _MIN_TRIALS
     )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_RANDOM_TRIALS)
@@ -89,7 +89,7 @@ def _proposals(
 ) -> Iterator[tuple[optuna.Trial, dict[str, Choice]]]:
     """Each set of options once, as its differences from the current ones."""
     tried = []
-    for _ in range(_MOST_DRAWS):
+    for _ in range(_MAX_DRAWS):
         attempt = study.ask()
         drawn = {key: attempt.suggest_categorical(key, values) for key, values in space.items()}
         options = {key: value for key, value in drawn.items() if value != space[key][0]}

@@ -36,7 +36,7 @@ class Advice:
     thresholds: list[Threshold]
 
     def toml(self, name: str, placement: Placement) -> str:
-        """The changes that surely help, as lines of a config."""
+        """The changes that help significantly, as lines of a config."""
         tables = []
         for strategy, found in self.found.items():
             if found.options and thresholds.is_significant(self.gain):
