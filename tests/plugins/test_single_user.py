@@ -108,3 +108,27 @@ def test_a_tiny_site_keeps_one_persons_history_out_of_similar_items(fitted):
             box.event(user, "Saw")
         answer = box.recommend(placement="similar", similar_to="Paddington", count=1)
         assert (answer.item_ids, answer.reasons) == (["Saw"], ["Goes with Paddington"])
+
+
+def test_a_site_without_a_catalogue_keeps_one_persons_items_out_of_similar_items():
+    with Sandbox() as box:
+        for user in range(USERS):
+            box.event(f"user-{user}", f"item-{user % 8}")
+        for number in range(5):
+            box.event("stranger", f"private-{number}")
+        for anchor in "item-0", "private-0":
+            found = box.recommend(placement="similar", similar_to=anchor).item_ids
+            assert set(found) == {f"item-{number}" for number in range(8)} - {anchor}
+
+
+def test_before_training_a_second_vote_does_not_overrule_old_hits():
+    with sandbox_for("popularity") as box:
+        for user in range(USERS):
+            for item in range(40):
+                box.event(f"user-{user}", f"hit-{item}", time=box.now - 400 * DAY)
+        box.event("reader", "obscure")
+        box.event("crawler", "obscure")
+        assert "obscure" not in box.recommend("newcomer").item_ids
+        for user in range(30):
+            box.event(f"fan-{user}", "obscure")
+        assert box.recommend("newcomer").item_ids[0] == "obscure"

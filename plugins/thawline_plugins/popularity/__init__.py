@@ -31,6 +31,7 @@ _HALF_LIVES = [HOUR / 8 * 4**step for step in range(10)]
 _HALF_LIFE_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]
 _RATE_HALF_LIFE = 7 * 24 * HOUR
 _PRIOR_CLICKS = 5
+_UNTRAINED_PADDING = 50.0
 _MOST_EVENTS = 4_000_000
 _MOST_SPARE = 512
 _MOST_CACHED = 64
@@ -86,7 +87,8 @@ class Popularity(Strategy):
         self._shown = Boards.empty(self._groups.boards, half_lives, 1.0) if self._by_rate else None
         by_slot = [1.0, 0.5, 0.1] + [2.0] * (self._groups.slots - BUILT_IN)
         prior = np.outer(by_slot, [1, 1e-12] if stated else _HALF_LIFE_PRIOR)
-        self._weigh(np.array([prior, prior]) / prior.sum())
+        self._prior = np.array([prior, prior]) / prior.sum()
+        self._weigh(self._prior)
 
     def fit(self, data: TrainingData) -> State:
         events = data.events
@@ -100,7 +102,7 @@ class Popularity(Strategy):
         if self.options.half_life_hours or self._by_rate:
             weights = weights[..., :1] * [1, 1e-12]
         self._weigh(weights)
-        self._boards.fill_pools(self._pool_weights)
+        self._boards.fill_pools(self._pool_weights, self._padding)
         if self._shown:
             shown = events.take(np.flatnonzero(events.of_type(IMPRESSION)))
             boards = self._groups.of_events(shown, np.zeros_like(shown.items), data.profiles)
@@ -132,7 +134,7 @@ class Popularity(Strategy):
             elif self._shown and event.type == IMPRESSION:
                 shown.append(self._vote(event, 1.0))
         if chosen:
-            self._boards.add(_columns(chosen), self._pool_weights)
+            self._boards.add(_columns(chosen), self._pool_weights, self._padding)
             self._mixtures.clear()
         if self._shown and shown:
             self._shown.record(_columns(shown))
@@ -161,7 +163,7 @@ class Popularity(Strategy):
         if self._shown is None:
             return shares
         # A share of clicks over a share of views, both padded so that a few clicks prove little.
-        view_factors = kernels.share_factors(self._shown.counters, boards, weights)
+        view_factors = self._shown.factors(boards, weights)
         views = np.nan_to_num(kernels.mixed(self._shown.counters, boards, view_factors, items))
         padding = _PRIOR_CLICKS * (factors @ self._boards.counters.unit).sum()
         lift: Floats = (np.nan_to_num(shares) + padding) / (views + padding)
@@ -183,7 +185,7 @@ class Popularity(Strategy):
             if len(self._mixtures) >= _MOST_CACHED:
                 self._mixtures.clear()
             boards, weights = np.array(key[0]), self._weights[int(key[1])]
-            factors = kernels.share_factors(self._boards.counters, boards, weights)
+            factors = self._boards.factors(boards, weights, self._padding)
             self._mixtures[key] = _Mixture(boards, weights, factors, {})
         return self._mixtures[key]
 
@@ -194,6 +196,9 @@ class Popularity(Strategy):
 
     def _weigh(self, weights: Floats) -> None:
         self._weights = weights
+        # Until the log has shown that fast counts predict, a few votes must not overrule slow ones.
+        untrained = weights.shape[-1] > len(_HALF_LIVES) and np.allclose(weights, self._prior)
+        self._padding = _UNTRAINED_PADDING if untrained else 0.0
         self._pool_weights = weights.sum(axis=(0, 1))[None]
         self._mixtures: dict[tuple[tuple[int, ...], bool], _Mixture] = {}
 

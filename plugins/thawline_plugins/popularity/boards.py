@@ -49,6 +49,8 @@ class Boards(NamedTuple):
     """By row of the counters: the amount and time of the newest vote, and who voted last."""
     most_pending: float
     """What a run of votes by one user can add up to."""
+    peaks: Floats
+    """By board: the highest count that never fades."""
     pools: Ints
     sizes: Ints
     marks: Flags
@@ -61,23 +63,30 @@ class Boards(NamedTuple):
         counters = Counters.empty(count, half_lives)
         pending, marks = np.zeros((len(counters.keys), 3)), np.zeros(len(counters.keys), np.bool_)
         pools, sizes = np.zeros((count, POOL), np.int64), np.zeros((count, 2), np.int64)
-        return cls(counters, pending, most_pending, pools, sizes, marks)
+        return cls(counters, pending, most_pending, np.ones(count), pools, sizes, marks)
 
     def record(self, votes: Votes) -> None:
-        _count(self.counters, self.pending, self.most_pending, *votes)
+        _count(self.counters, self.pending, self.most_pending, self.peaks, *votes)
 
-    def add(self, votes: Votes, weights: Floats) -> None:
+    def add(self, votes: Votes, weights: Floats, padding: float) -> None:
         """Count votes, and keep the pools up to date."""
         while due := _enter(self.pools, self.sizes, votes.items, votes.boards):
             self.record(votes.between(0, due))
             for board in np.flatnonzero(self.sizes[:, UNSORTED] >= _MOST_UNSORTED).tolist():
-                self._sort(board, self.pools[board, : self.sizes[board, SIZE]], weights)
+                self._sort(board, self.pools[board, : self.sizes[board, SIZE]], weights, padding)
             votes = votes.between(due)
         self.record(votes)
 
-    def fill_pools(self, weights: Floats) -> None:
+    def fill_pools(self, weights: Floats, padding: float) -> None:
         for board in range(len(self.pools)):
-            self._sort(board, self.counters.items(board), weights)
+            self._sort(board, self.counters.items(board), weights, padding)
+
+    def factors(self, boards: Ints, weights: Floats, padding: float = 0.0) -> Floats:
+        """The factors that make `mixed` a weighted mean of shares, and so a probability.
+
+        With `padding`, one vote's share is at most that of the all-time leader over `padding`.
+        """
+        return _factors(self.counters, self.peaks, boards, weights, padding)
 
     def pooled(self, boards: Ints, depth: int) -> Ints:
         return _pooled(self.counters.keys, self.marks, self.pools, self.sizes, boards, depth)
@@ -98,12 +107,14 @@ class Boards(NamedTuple):
     def load(self, state: State, prefix: str = "") -> None:
         self.counters.load(state, prefix)
         self.pending[self.counters.keys != 0] = state[f"{prefix}pending"]
+        boards = (state[f"{prefix}keys"] >> 32) - 1
+        np.maximum.at(self.peaks, boards, state[f"{prefix}rows"][:, -1])
         pools = state[f"{prefix}pools"]
         self.pools[:, : pools.shape[1]], self.sizes[:] = pools, state[f"{prefix}sizes"]
 
-    def _sort(self, board: int, items: Ints, weights: Floats) -> None:
+    def _sort(self, board: int, items: Ints, weights: Floats, padding: float) -> None:
         boards = np.array([board])
-        scores = mixed(self.counters, boards, share_factors(self.counters, boards, weights), items)
+        scores = mixed(self.counters, boards, self.factors(boards, weights, padding), items)
         best = items[np.argsort(-scores, kind="stable")[:POOL]]
         self.pools[board, : len(best)], self.sizes[board] = best, (len(best), 0)
 
@@ -113,6 +124,7 @@ def _count(
     counters: Counters,
     pending: Floats,
     most_pending: float,
+    peaks: Floats,
     users: Ints,
     items: Ints,
     times: Ints,
@@ -140,6 +152,7 @@ def _count(
                 for column in range(len(unit)):
                     rows[row, column] += amount * stored[column]
                     totals[board, column] += amount * stored[column]
+                peaks[board] = max(peaks[board], rows[row, -1])
             pending[row, _USER] = users[event]
 
 
@@ -172,19 +185,25 @@ def mixed(counters: Counters, boards: Ints, factors: Floats, items: Ints) -> Flo
 
 
 @compiled
-def share_factors(counters: Counters, boards: Ints, weights: Floats) -> Floats:
-    """The factors that make `mixed` a weighted mean of shares, and so a probability."""
+def _factors(
+    counters: Counters, peaks: Floats, boards: Ints, weights: Floats, padding: float
+) -> Floats:
     factors, mass = np.zeros(weights.shape), 0.0
-    totals, unit = counters.totals, counters.unit
+    totals, unit, extra = counters.totals, counters.unit, np.zeros(len(boards))
+    for slot, board in enumerate(boards):
+        extra[slot] = padding * totals[board, -1] / peaks[board] if board != NO_BOARD else 0.0
     for column in range(len(unit)):
         for_everyone, prior = weights[0, column], PRIOR_VOTES * unit[column]
         for slot in range(1, len(boards)):
             total = totals[boards[slot], column] if boards[slot] != NO_BOARD else 0.0
-            factors[slot, column] = weights[slot, column] / (total + prior)
+            factors[slot, column] = weights[slot, column] / (
+                total + prior + extra[slot] * unit[column]
+            )
             for_everyone += factors[slot, column] * prior
             mass += factors[slot, column] * total
-        factors[0, column] = for_everyone / (totals[boards[0], column] + prior)
-        mass += factors[0, column] * totals[boards[0], column]
+        total = totals[boards[0], column]
+        factors[0, column] = for_everyone / (total + prior + extra[0] * unit[column])
+        mass += factors[0, column] * total
     for slot in range(len(boards)):
         for column in range(len(unit)):
             factors[slot, column] /= max(mass, 1e-3)

@@ -118,7 +118,11 @@ class Eligibility:
         found, whole = np.empty(limit, np.int64), self._pool is None
         pool = NO_ITEMS if self._pool is None else self._pool
         taken = np.concatenate((self._shown, taken))
-        return found[: kernels.scan(found, pool, whole, self._groups, taken, *self._rules)]
+        # The newest bare items are one person's latest events, which `similar` must not show.
+        request, rules = self._request, self._rules
+        if request.similar_to and not request.candidate_ids:
+            rules = (*rules[:-1], False)
+        return found[: kernels.scan(found, pool, whole, self._groups, taken, *rules)]
 
     def objection(self, item: int | None, page: Ints) -> str:
         """The one cause that keeps an item out, or nothing if it is eligible."""
