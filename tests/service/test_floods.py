@@ -1,6 +1,7 @@
 """Large writes leave other calls their turn. These tests look at order, never at times."""
 
 import asyncio
+import threading
 
 import numpy as np
 import pytest
@@ -125,3 +126,27 @@ async def test_a_request_does_not_wait_for_learning_that_lags(service, database_
     await tailer.catch_up(60)
     assert not tailer.obsolete
     assert tailer.cached("u0", service.store.head()).history.count == 11
+
+
+@pytest.mark.parametrize(("meanwhile", "is_cached"), [("bob", True), ("ann", False)])
+async def test_a_slow_load_is_cached_unless_its_user_changed(service, meanwhile, is_cached):
+    await service.writer.record_events([click("1")])
+    tailer, reached, released = service.reloader.tailer, threading.Event(), threading.Event()
+    read_users = tailer._read_users
+
+    def slowly(*arguments):
+        tailer._read_users, users = read_users, read_users(*arguments)
+        reached.set()
+        released.wait(60)
+        return users
+
+    tailer._read_users = slowly
+    service.engine.state.users.forget("ann")
+    loading = asyncio.create_task(service.recommender.user("ann"))
+    await asyncio.to_thread(reached.wait, 60)
+    await service.writer.record_events([click("2", meanwhile)])
+    service.engine.state.users.forget(meanwhile)
+    released.set()
+    await loading
+    assert bool(tailer.cached("ann", tailer.head)) == is_cached
+    assert (await service.recommender.user("ann")).history.count == 2 - is_cached

@@ -25,6 +25,7 @@ NO_DATABASE = "the database is unavailable"
 
 _DATABASE_TIMEOUT = 2.0
 """Seconds after which a silent database counts as unavailable."""
+_LONGEST_COMMIT_WAIT = 0.1
 
 # Small steps, since requests wait while one is applied.
 EVENTS_A_STEP = 500
@@ -44,6 +45,8 @@ class LogTailer:
         """The catalogue is right up to here. Learning may lag behind, after a bulk import."""
         self.obsolete = False
         """The log is no longer the one that was followed, so the engine must be rebuilt."""
+        self.commit: asyncio.Future[Any] | None = None
+        """This worker's commit in progress."""
         self._store = store
         self._threads = threads
         self._steps: Batcher[Entries | None, None] = Batcher(self._step)
@@ -51,6 +54,8 @@ class LogTailer:
         self._reading = asyncio.Lock()
         """Held from a read until `head` has moved, so that items never go back."""
         self._misses = Batcher(self._load)
+        self._changed: set[str] | None = None
+        """While users are being loaded, those whom the log has changed since."""
         self._failed = False
         self._reading_since: float | None = None
         self._last_read = time.time()
@@ -120,9 +125,14 @@ class LogTailer:
 
     async def _load(self, user_ids: list[str]) -> list[User]:
         state, position = self.engine.state, self.head
-        users = await self._in_thread(self._read_users, set(user_ids), position)
-        if state.position == position:  # else the cache would be ahead of the log, or behind it
-            for user_id, user in users.items():
+        self._changed = changed = set()
+        try:
+            users = await self._in_thread(self._read_users, set(user_ids), position)
+        finally:
+            self._changed = None
+        for user_id, user in users.items():
+            # The cache may be neither ahead of what was learnt, nor behind it.
+            if state.position >= position and changed.isdisjoint((user_id, user.user_id)):
                 state.users.put(user_id, user)
         return [users[user_id] for user_id in user_ids]
 
@@ -163,6 +173,12 @@ class LogTailer:
     async def _learn(self, entries: Entries) -> None:
         if entries.position > self.engine.state.position:
             users = await self._users_of(entries)
+            if self.commit and entries.position < entries.head:
+                # Its thread needs the GIL after each row, so it would crawl beside learning.
+                await asyncio.wait([self.commit], timeout=_LONGEST_COMMIT_WAIT)
+            if self._changed is not None:
+                self._changed.update(users, (user.user_id for user in users.values()))
+                self._changed.update(entries.changed_users)
             self.engine.apply(replace(entries, items=()) if entries.items else entries, users)
 
     def _comes_next(self, entries: Entries) -> bool:

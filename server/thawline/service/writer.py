@@ -150,10 +150,14 @@ class Writer:
             raise Unavailable("the database did not answer in time; retrying is safe") from None
 
     async def _commit_together(self, writes: list[ops.Write]) -> list[ops.WriteResult]:
-        loop = asyncio.get_running_loop()
-        outcomes, commit = await loop.run_in_executor(self._threads, self._store.commit, writes)
+        loop, tailer = asyncio.get_running_loop(), self._reloader.tailer
+        tailer.commit = loop.run_in_executor(self._threads, self._store.commit, writes)
+        try:
+            outcomes, commit = await tailer.commit
+        finally:
+            tailer.commit = None
         # Learning first spares this worker's next requests the wait, unless learning lags.
-        tailer = self._reloader.tailer
+        tailer = self._reloader.tailer  # it may have been swapped
         if tailer.is_near(commit.head):
             with suppress(ThawlineError):
                 await tailer.step(commit.entries(EVENTS_A_STEP))
