@@ -11,7 +11,7 @@ from thawline import config as configs
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import ItemPatch, UserPatch
-from thawline.domain.writes import UpsertItems
+from thawline.domain.writes import DeleteUser, MergeUsers, UpsertItems
 from thawline.pipeline import Request
 from thawline.service import Service
 
@@ -150,3 +150,25 @@ async def test_a_slow_load_is_cached_unless_its_user_changed(service, meanwhile,
     await loading
     assert bool(tailer.cached("ann", tailer.head)) == is_cached
     assert (await service.recommender.user("ann")).history.count == 2 - is_cached
+
+
+async def test_a_long_history_is_merged_in_parts_even_if_the_caller_leaves(service):
+    await service.writer.record_events([click(str(n), "visitor", time=n) for n in range(4_500)])
+    merging = asyncio.create_task(service.writer.merge_users("visitor", "ann"))
+    while (count := len(service.store.users(["ann"], 10**6)["ann"].events)) < 2_000:
+        await asyncio.sleep(0)
+    assert count < 4_500
+    merging.cancel()
+    async with asyncio.timeout(60):
+        while (await service.recommender.user("ann")).history.count < 4_500:
+            await asyncio.sleep(0.01)
+
+
+def test_an_erasure_covers_an_unfinished_merge(database_url):
+    with open_store(database_url) as store:
+        events = [click(str(n), "visitor") for n in range(5)]
+        record(store, *events)
+        assert write(store, MergeUsers("visitor", "ann", 2)).is_unfinished
+        write(store, DeleteUser("ann"))
+        assert not store.count_events()
+        assert not record(store, *(e._replace(time=clock.now()) for e in events)).accepted

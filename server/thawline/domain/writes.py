@@ -33,13 +33,15 @@ class UpsertUsers:
 class MergeUsers:
     anonymous_id: str
     user_id: str
+    most_events: int | None = None
+    """Only so many events are moved. If more are left, the write must be repeated."""
 
 
 @dataclass(frozen=True, slots=True)
 class DeleteUser:
     user_id: str
     most_events: int | None = None
-    """Of a user with more, only so many events are erased, and the write is not accepted."""
+    """Only so many events are erased. If more are left, the write must be repeated."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,3 +76,8 @@ class WriteResult:
     duplicates: int = 0
     rejected: Sequence[tuple[int, str]] = ()
     """(index in the write, reason)."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        """For a merge or an erasure that reached its `most_events`."""
+        return not (self.accepted or self.duplicates or self.rejected)

@@ -125,7 +125,7 @@ class LogTailer:
 
     async def _load(self, user_ids: list[str]) -> list[User]:
         state, position = self.engine.state, self.head
-        self._changed = changed = set()
+        self._changed = changed = set[str]()
         try:
             users = await self._in_thread(self._read_users, set(user_ids), position)
         finally:

@@ -3,9 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -24,6 +24,7 @@ from thawline.store import Store
 
 _LONGEST_COMMIT = 600.0
 _LINGER_TURNS = 12
+_EVENTS_A_COMMIT = ops.RECORDS_A_COMMIT[ops.RecordEvents]
 _Record = TypeVar("_Record")
 _COUNTERS = {name: metrics.EVENTS.labels(name) for name in ("accepted", "duplicate", "rejected")}
 
@@ -83,7 +84,7 @@ class Writer:
         await _check_each("items", items, lambda item: validation.check_item(item, now))
         outcome = await self._commit_in_parts(ops.UpsertItems(items), len(items), deadline)
         # Only this caller waits for its text to be indexed. The items are stored either way.
-        with suppress(ThawlineError, TimeoutError):
+        with suppress(ThawlineError):
             async with _until(deadline):
                 tailer = self._reloader.tailer
                 await tailer.user("", outcome.position, deadline)
@@ -106,15 +107,14 @@ class Writer:
     ) -> None:
         validation.check_id("anonymous_id", anonymous_id)
         validation.check_id("user_id", user_id)
-        outcome = await self._commit(ops.MergeUsers(anonymous_id, user_id), deadline)
+        write = ops.MergeUsers(anonymous_id, user_id, _EVENTS_A_COMMIT)
+        outcome = await self._commit_until_finished(write, deadline)
         for _, reason in outcome.rejected:
             raise InvalidInput(reason)
 
     async def delete_user(self, user_id: str, deadline: float = math.inf) -> None:
         validation.check_id("user_id", user_id)
-        write = ops.DeleteUser(user_id, ops.RECORDS_A_COMMIT[ops.RecordEvents])
-        while not (await self._commit(write, deadline)).accepted:
-            await pause()  # other callers' writes get in between the parts of a long history
+        await self._commit_until_finished(ops.DeleteUser(user_id, _EVENTS_A_COMMIT), deadline)
 
     async def count_served(self, counts: Sequence[Served]) -> None:
         await self._commits.submit(ops.CountServed(counts))
@@ -138,22 +138,33 @@ class Writer:
             await pause()  # or writes that are waiting would share the next part's commit
         return total
 
+    async def _commit_until_finished(self, write: ops.Write, deadline: float) -> ops.WriteResult:
+        """A long history goes in parts too. Once begun, that outlasts the caller's deadline."""
+
+        async def rest() -> ops.WriteResult:
+            while (outcome := await self._commit(write, math.inf)).is_unfinished:
+                await pause()
+            return outcome
+
+        outcome = await self._commit(write, deadline)
+        if not outcome.is_unfinished:
+            return outcome
+        async with _until(deadline):
+            return await asyncio.shield(rest())
+
     async def _commit(self, write: ops.Write, deadline: float) -> ops.WriteResult:
         if self._reloader.tailer.cut_off:
             raise Unavailable(NO_DATABASE)
-        try:
-            async with _until(deadline):
-                if isinstance(write, ops.MergeUsers):
-                    await self._before_merge()
-                return await self._commits.submit(write)
-        except TimeoutError:
-            raise Unavailable("the database did not answer in time; retrying is safe") from None
+        async with _until(deadline):
+            if isinstance(write, ops.MergeUsers):
+                await self._before_merge()
+            return await self._commits.submit(write)
 
     async def _commit_together(self, writes: list[ops.Write]) -> list[ops.WriteResult]:
         loop, tailer = asyncio.get_running_loop(), self._reloader.tailer
-        tailer.commit = loop.run_in_executor(self._threads, self._store.commit, writes)
+        tailer.commit = running = loop.run_in_executor(self._threads, self._store.commit, writes)
         try:
-            outcomes, commit = await tailer.commit
+            outcomes, commit = await running
         finally:
             tailer.commit = None
         # Learning first spares this worker's next requests the wait, unless learning lags.
@@ -166,8 +177,13 @@ class Writer:
         return outcomes
 
 
-def _until(deadline: float) -> asyncio.Timeout:
-    return asyncio.timeout(min(deadline - time.monotonic(), _LONGEST_COMMIT))
+@asynccontextmanager
+async def _until(deadline: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(min(deadline - time.monotonic(), _LONGEST_COMMIT)):
+            yield
+    except TimeoutError:
+        raise Unavailable("the database did not answer in time; retrying is safe") from None
 
 
 async def _check_each(

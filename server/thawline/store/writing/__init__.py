@@ -36,8 +36,8 @@ def _apply(commit: Commit, write: ops.Write) -> WriteCounts:
             return items.delete(commit, item_ids)
         case ops.UpsertUsers(patches):
             return users.upsert(commit, patches)
-        case ops.MergeUsers(anonymous_id, user_id):
-            return users.merge(commit, anonymous_id, user_id)
+        case ops.MergeUsers(anonymous_id, user_id, most_events):
+            return users.merge(commit, anonymous_id, user_id, most_events)
         case ops.DeleteUser(user_id, most_events):
             return users.erase(commit, user_id, most_events)
         case ops.CountServed(counts):

@@ -20,10 +20,19 @@ _ANY_EVENT = select(events.c.position).where(events.c.user_id == _USER).limit(1)
 _EVENT_IDS = select(events.c.event_id).where(events.c.user_id == _USER)
 _OLDEST_EVENT_IDS = _EVENT_IDS.order_by(events.c.time).limit(bindparam("most"))
 _DROP_EVENTS = events.delete().where(among(events.c.event_id))
+_NEWEST = (
+    select(events.c.position)
+    .where(events.c.user_id == _USER)
+    .order_by(events.c.time.desc())
+    .limit(bindparam("most"))
+)
+_MOVE_NEWEST = (
+    events.update().where(events.c.position.in_(_NEWEST)).values(user_id=bindparam("owner"))
+)
 _EXPERIMENTS = select(enrolments.c.experiment).where(enrolments.c.user_id == _USER)
 _UNENROL = enrolments.delete().where(enrolments.c.user_id == _USER, among(enrolments.c.experiment))
 _DROP_PROFILE = users.delete().where(users.c.user_id == _USER)
-_MOVE = [
+_MOVE_EVENTS, *_MOVE = [
     table.update().where(table.c.user_id == _USER).values(user_id=bindparam("owner"))
     for table in (events, aliases, enrolments)
 ]
@@ -70,11 +79,15 @@ def set_units(commit: Commit, units: Mapping[str, str]) -> None:
     commit.notify(identity.with_aliases(session, changed))
 
 
-def merge(commit: Commit, anonymous_id: str, user_id: str) -> WriteCounts:
+def merge(commit: Commit, anonymous_id: str, user_id: str, most_events: int | None) -> WriteCounts:
     session = commit.session
     owners = identity.owners(session, [anonymous_id, user_id])
     owner = owners.get(user_id, user_id)
     if owners.get(anonymous_id) == owner:
+        if session.rows(_ANY_EVENT, user=anonymous_id):
+            if not _move_events(commit, anonymous_id, owner, most_events):
+                return WriteCounts()
+            commit.notify(identity.with_aliases(session, [owner]))
         commit.moves.append((anonymous_id, owner))  # in case the first try died before this step
         return WriteCounts(duplicates=1)
     if anonymous_id in owners:
@@ -90,10 +103,11 @@ def merge(commit: Commit, anonymous_id: str, user_id: str) -> WriteCounts:
     session.run(_UNENROL, user=anonymous_id, ids=session.column(_EXPERIMENTS, user=owner))
     for statement in _MOVE:
         session.run(statement, user=anonymous_id, owner=owner)
+    finished = _move_events(commit, anonymous_id, owner, most_events)
     session.insert(aliases, [(anonymous_id, owner)])
     commit.notify(identity.with_aliases(session, [owner]))
     commit.moves.append((anonymous_id, owner))
-    return WriteCounts(accepted=1)
+    return WriteCounts(accepted=int(finished))
 
 
 def erase(commit: Commit, user_id: str, most_events: int | None) -> WriteCounts:
@@ -106,7 +120,8 @@ def erase(commit: Commit, user_id: str, most_events: int | None) -> WriteCounts:
             session.run(_DROP_EVENTS, ids=oldest[:most_events])
             return WriteCounts()
     user_ids = identity.with_aliases(session, [owner])
-    commit.erased_events.add(session.column(_EVENT_IDS, user=owner), commit.now)
+    for erased in user_ids:  # an unfinished merge leaves events with an alias
+        commit.erased_events.add(session.column(_EVENT_IDS, user=erased), commit.now)
     commit.erased_users.add(user_ids, commit.now)
     experiments.erase(session, user_ids)
     for statement in _ERASE:
@@ -115,6 +130,15 @@ def erase(commit: Commit, user_id: str, most_events: int | None) -> WriteCounts:
     commit.erasure_position, commit.erasure_time = commit.head, commit.now
     commit.moves += [(erased, None) for erased in user_ids]
     return WriteCounts(accepted=1)
+
+
+def _move_events(commit: Commit, anonymous_id: str, owner: str, most: int | None) -> bool:
+    """Returns whether they have all moved."""
+    if most:
+        commit.session.run(_MOVE_NEWEST, user=anonymous_id, owner=owner, most=most)
+    else:
+        commit.session.run(_MOVE_EVENTS, user=anonymous_id, owner=owner)
+    return not commit.session.rows(_ANY_EVENT, user=anonymous_id)
 
 
 def _still_erased(commit: Commit, user_ids: Collection[str]) -> set[str]:
