@@ -162,7 +162,9 @@ class Ftrl(Strategy):
         """Others' latest clicks stand in for what was shown and not chosen."""
         if weight <= 0 or not self._clicks or self._clicks - self._shown_at < _RECENT:
             return []
-        seeds = (b"%d %d" % (self._clicks, draw) for draw in range(self.options.negatives))
+        # With the item, as the count of clicks stands still for a user who is past their share.
+        draws = range(self.options.negatives)
+        seeds = (b"%d %d %d" % (self._clicks, item, draw) for draw in draws)
         rows = [self._recent[zlib.crc32(seed) % min(self._clicks, _RECENT)] for seed in seeds]
         return [row for row in rows if row[keys.NUMBER] != item]
 
