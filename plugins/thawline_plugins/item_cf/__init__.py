@@ -26,7 +26,7 @@ from thawline.plugin import (
 from thawline_plugins.item_cf import cosine
 from thawline_plugins.item_cf.building import Histories, build
 from thawline_plugins.item_cf.graph import Graph, Hyperparameters, Rows, learn, new_pending
-from thawline_plugins.item_cf.scoring import PLAUSIBLE, SPECIFIC, gather, look_up, new_scratch
+from thawline_plugins.item_cf.scoring import PLAUSIBLE, gather, look_up, new_scratch
 from thawline_plugins.item_cf.tuning import tune
 from thawline_plugins.shared import SEVERAL_USERS
 
@@ -152,16 +152,17 @@ class ItemCF(Strategy):
     def _reasons(self, query: Query, items: Ints, sources: Ints, links: Ints) -> Label:
         listed: list[int] = []
         worded: dict[int, str] = {}
+        repeat, general = self.options.repeat_reason, self.options.general_reason
 
         def reason(item: int) -> str:
             if not listed:
                 listed.extend(items.tolist())
             at = listed.index(item)
-            source, link = sources.item(at), at < len(links) and links.item(at)
-            if source == item:
-                return self.options.repeat_reason
-            if not (link == SPECIFIC or (link == PLAUSIBLE and self._alike(source, item))):
-                return self.options.general_reason
+            if at >= len(links):
+                return repeat if item in query.history.items else general
+            source, link = sources.item(at), links.item(at)
+            if not link or (link == PLAUSIBLE and not self._alike(source, item)):
+                return repeat if source == item else general
             if source not in worded:
                 worded[source] = self._naming(source, query)
             return worded[source]

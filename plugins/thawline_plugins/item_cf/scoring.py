@@ -29,6 +29,10 @@ UNEXPLAINED, PLAUSIBLE, SPECIFIC = range(3)
 """How well an item's strongest source explains it."""
 
 _DEPTH = 32
+_CELLS = 2 * WIDTH
+_ORIGINS = _DEPTH * _CELLS
+"""An origin is a source's age, which of its two rows, and the column, in one number."""
+
 _LEAST_SHARE = 0.3
 _PLAUSIBLE_COSINE, _SPECIFIC_COSINE = 0.1, 0.5
 _SPECIFIC_LIFT, _LIFT_USERS = 25, 5
@@ -55,10 +59,10 @@ def gather(
     least_support: int,
     wanted: int,
 ) -> tuple[Ints, Floats, Ints, Ints]:
-    """Every item that a history leads to, its score, and the item that led there most.
+    """Every item that a history leads to, and its score.
 
-    The leaders stand first: all that score as well as the best `wanted` new ones. The last array
-    says, for each of them, how well its source explains it.
+    The leaders stand first: all that score as well as the best `wanted` new ones. The last two
+    arrays say, for each of them, which item led there most, and how well that explains it.
     """
     starts, neighbours, weights, support, scales, item_stats, live_headers = graph[:7]
     live_neighbours, live_weights, live_support, scalars = graph[7:]
@@ -76,7 +80,7 @@ def gather(
             factor = weight * _fade(live_headers[live, SCALE] - scalars[TICKS] - absence, params)
             found = live_neighbours[live, : int(live_headers[live, SIZE])]
             pairs = found, live_weights[live], live_support[live]
-            size = _spread(*pairs, least_support, factor, age, scratch, items, size)
+            size = _spread(*pairs, least_support, factor, age * _CELLS, scratch, items, size)
         for row in range(2 * source + (live > 0), min(2 * source + 2, len(scales))):
             if row % 2:
                 factor = weight * params.memory * _fade(scales[row], params)
@@ -84,7 +88,8 @@ def gather(
                 factor = weight * _fade(scales[row] - scalars[TICKS] - absence, params)
             cells = slice(starts[row], starts[row + 1])
             fitted = neighbours[cells], weights[cells], support[cells]
-            size = _spread(*fitted, least_support, factor, age, scratch, items, size)
+            origin = age * _CELLS + row % 2 * WIDTH
+            size = _spread(*fitted, least_support, factor, origin, scratch, items, size)
         recency *= params.recency
         if recency < _FAINT:
             break
@@ -100,11 +105,15 @@ def gather(
         scratch[item, _TOTAL] = total * item_stats[item, DAMPING]
         mass += scratch[item, _TOTAL]
     size = _add_own(history, interest, repeat_odds * (mass or 1.0), scratch, items, size)
-    ordered, scores, sources, leading = _collect(items[:size], history, scratch, wanted)
-    links = np.full(leading, UNEXPLAINED)
+    ordered, scores, tags, leading = _collect(items[:size], history, scratch, wanted)
+    sources, links = ordered[:leading].copy(), np.full(leading, UNEXPLAINED)
     for at in range(leading):
-        if sources[at] not in (_NO_SOURCE, ordered[at]):
-            links[at] = _link(graph, sources[at], ordered[at])
+        if tags[at] > 0:
+            age, cell = divmod(tags[at] % _ORIGINS, _CELLS)
+            sources[at] = history[-1 - age]
+            links[at] = _link(graph, sources[at], ordered[at], cell)
+        elif tags[at] == 0:
+            sources[at] = _NO_SOURCE
     return ordered, scores, sources, links
 
 
@@ -121,29 +130,19 @@ def look_up(items: Ints, scores: Floats, asked: Ints, scratch: Vectors) -> Float
 
 
 @compiled_in_place
-def _link(graph: Graph, source: int, target: int) -> int:
+def _link(graph: Graph, source: int, target: int, cell: int) -> int:
     """Judge a pair by its users, against the number that the two items' popularity would give."""
-    users, live = 0, int(graph.item_stats[source, LIVE])
-    if live:
-        size = int(graph.live_headers[live, SIZE])
-        users = _support(graph.live_neighbours[live, :size], graph.live_support[live], target)
-    if 2 * source < len(graph.scales) and not users:
-        start, end = graph.starts[2 * source], graph.starts[2 * source + 2]
-        users = _support(graph.neighbours[start:end], graph.support[start:end], target)
+    live, (lasting, column) = int(graph.item_stats[source, LIVE]), divmod(cell, WIDTH)
+    if live and not lasting:
+        users = graph.live_support[live, column]
+    else:
+        users = graph.support[graph.starts[2 * source + lasting] + column]
     counts = graph.item_stats[source, COUNT] * graph.item_stats[target, COUNT]
     if users < max(SEVERAL_USERS, _PLAUSIBLE_COSINE * np.sqrt(counts)):
         return UNEXPLAINED
     by_chance = counts * 2 * SPAN / graph.scalars[CHOICES]
     least = min(_SPECIFIC_COSINE * np.sqrt(counts), max(_SPECIFIC_LIFT * by_chance, _LIFT_USERS))
     return SPECIFIC if users >= least else PLAUSIBLE
-
-
-@compiled_in_place
-def _support(neighbours: Neighbours, support: Support, target: int) -> int:
-    users, wanted = np.int32(0), np.int32(target)  # narrow types make the scan SIMD
-    for column in range(len(neighbours)):
-        users = max(users, np.int32(support[column] * (neighbours[column] == wanted)))
-    return int(users)
 
 
 @compiled_in_place
@@ -158,12 +157,12 @@ def _spread(
     support: Support,
     least_support: int,
     weight: float,
-    age: int,
+    origin: int,
     scratch: Vectors,
     items: Ints,
     size: int,
 ) -> int:
-    # No branches, which would be mispredicted: the strongest part carries its age in its low bits.
+    # No branches, which would be mispredicted: the strongest part has its origin in its low bits.
     bits, factor, least = scratch.view(np.int32), np.float32(weight), np.float32(1e-30)
     for column in range(len(neighbours)):
         if least_support and support[column] < least_support:
@@ -172,7 +171,7 @@ def _spread(
         items[np.uint32(size)] = item
         size += bits[item, _STRONGEST] == 0
         scratch[item, _TOTAL] += part
-        tagged = part.view(np.int32) & -_DEPTH | age
+        tagged = part.view(np.int32) & -_ORIGINS | origin + column
         bits[item, _STRONGEST] = max(bits[item, _STRONGEST], tagged)
     return size
 
@@ -199,7 +198,7 @@ def _collect(
     bits, size = scratch.view(np.int32), len(items)
     for item in history:
         bits[item, _STRONGEST] = -1
-    scores, ordered, sources = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
+    scores, ordered, tags = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
     for at in range(size):
         scores[at] = scratch[items[at], _TOTAL] * (bits[items[at], _STRONGEST] >= 0)
     bar, front, back = cutoff(scores, wanted), 0, size - 1
@@ -208,10 +207,8 @@ def _collect(
         leads = score >= bar
         at = front if leads else back
         front, back = front + leads, back - 1 + leads
-        ordered[at], scores[at] = item, score
-        source = history[len(history) - 1 - (tagged & _DEPTH - 1)] if tagged > 0 else _NO_SOURCE
-        sources[at] = item if tagged < 0 else source
+        ordered[at], scores[at], tags[at] = item, score, tagged
         bits[item, _TOTAL] = bits[item, _STRONGEST] = 0
     for item in history:
         bits[item, _STRONGEST] = 0
-    return ordered, scores, sources, front
+    return ordered, scores, tags, front
