@@ -60,7 +60,7 @@ def test_two_disliked_parts_keep_the_third_out(films, likes):
 def test_five_dislikes_halve_a_news_story_that_has_no_category(news):
     flight = [item for item, title in news.items.items() if "马航" in title]
     for user in "ann", "bob":
-        record(news, user, "click", flight[-1:])
+        record(news, user, "click", flight[5:8])
     record(news, "ann", "dislike", flight[:5])
     before, after = (
         len(set(flight) & set(ids(news.client.recommend(user, count=30, diversity=0))))
