@@ -99,6 +99,7 @@ class LogTailer:
             if time_slice.is_over:
                 async with self._reading:  # requests wait for a read, so it goes first
                     pass
+                await self._wait_for_commit()
                 await time_slice.pause()
 
     def cached(self, user_id: str, position: int) -> User | None:
@@ -173,13 +174,17 @@ class LogTailer:
     async def _learn(self, entries: Entries) -> None:
         if entries.position > self.engine.state.position:
             users = await self._users_of(entries)
-            if self.commit and entries.position < entries.head:
-                # Its thread needs the GIL after each row, so it would crawl beside learning.
-                await asyncio.wait([self.commit], timeout=_LONGEST_COMMIT_WAIT)
+            if entries.position < entries.head:
+                await self._wait_for_commit()
             if self._changed is not None:
                 self._changed.update(users, (user.user_id for user in users.values()))
                 self._changed.update(entries.changed_users)
             self.engine.apply(replace(entries, items=()) if entries.items else entries, users)
+
+    async def _wait_for_commit(self) -> None:
+        """Its thread needs the GIL after each row, so it would crawl beside a busy event loop."""
+        if self.commit:
+            await asyncio.wait([self.commit], timeout=_LONGEST_COMMIT_WAIT)
 
     def _comes_next(self, entries: Entries) -> bool:
         return entries.events[0].position == self.head + 1 and not (
