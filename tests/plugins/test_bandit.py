@@ -205,8 +205,8 @@ def arms_with(rates, views=2_000, time=DAY):
 
 def test_the_prior_is_as_wide_as_the_rates_differ():
     items, hints = np.arange(41), np.ones(41)
-    alike, _ = arms_with([0.02] * 40).beliefs(items, hints)
-    unlike, rates = arms_with([0.002, 0.038] * 20).beliefs(items, hints)
+    alike, _ = arms_with([0.02] * 40).posteriors(items, hints)
+    unlike, rates = arms_with([0.002, 0.038] * 20).posteriors(items, hints)
     assert alike[40] > 3 * unlike[40]
     assert (unlike / rates)[[0, 1, 40]] == pytest.approx([0.1, 1.9, 1], abs=0.05)
 
@@ -214,7 +214,7 @@ def test_the_prior_is_as_wide_as_the_rates_differ():
 def test_evidence_fades():
     arms, items = arms_with([0.002, 0.038] * 20), np.arange(40)
     arms.add_served(Served("bandit", 20 * DAY, [99], [1]))
-    shapes, rates = arms.beliefs(items, np.ones(40))
+    shapes, rates = arms.posteriors(items, np.ones(40))
     assert shapes / rates == pytest.approx(1, abs=0.01)
 
 
@@ -222,14 +222,14 @@ def test_fresh_evidence_overrules_a_long_record():
     arms = arms_with([0.1, 0.02], views=20_000)
     arms.add(CREDITED, [(f"user-{n}", 1, DAY + 20 * HOUR) for n in range(40)])
     arms.add_served(Served("bandit", DAY + 20 * HOUR, [0, 1], [2_000, 2_000]))
-    shapes, rates = arms.beliefs(np.arange(2), np.ones(2))
+    shapes, rates = arms.posteriors(np.arange(2), np.ones(2))
     assert shapes[0] / rates[0] < shapes[1] / rates[1]
 
 
 def test_a_click_before_its_view_counts():
     arms = arms_with([0.02] * 10)
     arms.add(CREDITED, [("ann", 10, DAY), ("bob", 10, DAY)])
-    shapes, rates = arms.beliefs(np.arange(12), np.ones(12))
+    shapes, rates = arms.posteriors(np.arange(12), np.ones(12))
     assert shapes[10] / rates[10] > shapes[11] / rates[11]
 
 

@@ -34,7 +34,8 @@ _TRUST, _LEAST_TRUST = 8.0, 0.1
 
 class BanditOptions(Options):
     method: Literal["thompson", "ucb"] = Field(
-        "thompson", description="Explore by a draw from each item's belief, or by its upper bound."
+        "thompson",
+        description="Explore by a draw from each item's posterior, or by its upper bound.",
     )
     share: float = Field(
         0.15, ge=0, le=1, description="The share of slots that explore for a user with no clicks."
@@ -113,16 +114,16 @@ class Bandit(Strategy):
         table = query.table
         if not (slots or reorders) or not len(table.items):
             return _followed(query)
-        beliefs = self._beliefs(query)
+        posteriors = self._posteriors(query)
         if reorders:
-            scores = merits(*beliefs[1:], table.ranks, query.count, query.limit, trust)
+            scores = merits(*posteriors[1:], table.ranks, query.count, query.limit, trust)
             ranking = _credited(query.top(table.items, scores), table)
         else:
             ranking = _followed(query)
-        return self._explore(query, ranking, beliefs, slots) if slots else ranking
+        return self._explore(query, ranking, posteriors, slots) if slots else ranking
 
-    def _beliefs(self, query: Query) -> tuple[Ints, Floats, Floats]:
-        """The table's items and then a few at random, with what is believed of their rates."""
+    def _posteriors(self, query: Query) -> tuple[Ints, Floats, Floats]:
+        """The table's items and then a few at random, with the posteriors of their rates."""
         table, catalogue = query.table, self.catalogue
         wildcards = (query.rng.random(_WILDCARDS) * len(catalogue)).astype(np.int64)
         items = contenders(table.items, wildcards, query.allows(wildcards))
@@ -130,12 +131,12 @@ class Bandit(Strategy):
         likeness = catalogue.likeness(leaders, np.ones(len(leaders))).of(items)
         published = catalogue.publish_times[items]
         expected = hints(published, likeness, table.ranks, query.count, self._half_life)
-        return items, *self._arms.beliefs(items, expected)
+        return items, *self._arms.posteriors(items, expected)
 
     def _explore(
-        self, query: Query, ranking: Ranking, beliefs: tuple[Ints, Floats, Floats], slots: int
+        self, query: Query, ranking: Ranking, posteriors: tuple[Ints, Floats, Floats], slots: int
     ) -> Ranking:
-        items, table = beliefs[0], query.table
+        items, table = posteriors[0], query.table
         if self.options.method == "ucb":
             z_scores = np.full(len(items), _UCB_DEVIATIONS)
         else:
@@ -144,7 +145,7 @@ class Bandit(Strategy):
         if query.interests:  # someone who asked for films for kids is not shown just any film
             fitting = table.rankings[0].items[: 2 * query.count]
             kept = np.union1d(kept, np.setdiff1d(items, fitting))
-        picks = items[: put_best_first(*beliefs, z_scores, kept, slots)].tolist()
+        picks = items[: put_best_first(*posteriors, z_scores, kept, slots)].tolist()
         ranked = ranking.items.tolist()
         if added := [item for item in picks if item not in ranked]:
             proposed = table.items.tolist()

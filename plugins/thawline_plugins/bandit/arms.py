@@ -47,12 +47,12 @@ class Arms:
         items, views = np.array(served.items, np.int64), np.array(served.views, np.float64)
         self._add(SERVED, items, np.full(len(items), served.time), views)
 
-    def beliefs(self, items: Ints, hints: Floats) -> tuple[Floats, Floats]:
+    def posteriors(self, items: Ints, hints: Floats) -> tuple[Floats, Floats]:
         """A Gamma's shape and rate for each item's click rate, as a multiple of the usual one.
 
         `hints` are the multiples to expect before any evidence.
         """
-        return _beliefs(self._counters, self._clicks, self._views, items, hints)
+        return _posteriors(self._counters, self._clicks, self._views, items, hints)
 
     def snapshot(self) -> State:
         return {**self._counters.snapshot(), **self._senders.snapshot()}
@@ -90,7 +90,7 @@ def _count(counters: Counters, kind: int, items: Ints, times: Ints, amounts: Flo
 
 
 @compiled
-def _beliefs(
+def _posteriors(
     counters: Counters, click_kind: int, view_kind: int, items: Ints, hints: Floats
 ) -> tuple[Floats, Floats]:
     keys, rows, unit = counters.keys, counters.rows, counters.unit

@@ -5,7 +5,7 @@ import numpy as np
 from thawline.plugin import Query, State, TrainingData, Vectors
 from thawline_plugins.maml.adaptation import MetaLearner, profile_features
 from thawline_plugins.maml.options import MamlOptions
-from thawline_plugins.neural.serving import Items, VectorStrategy
+from thawline_plugins.neural.serving import ItemVectors, VectorStrategy
 
 
 class Maml(VectorStrategy):
@@ -25,7 +25,7 @@ class Maml(VectorStrategy):
             self._learner = MetaLearner(*(np.asarray(state[name]) for name in MetaLearner._fields))
             self._background = np.asarray(state["vectors"])[state["crowd"], :-1]
 
-    def user_vector(self, query: Query, items: Items) -> Vectors:
+    def user_vector(self, query: Query, items: ItemVectors) -> Vectors:
         learner = self._learner
         support = items.embed(query.history.items[::-1][: self.options.shots])[:, :-1]
         user = learner.start + learner.by_trait[profile_features(query.profile)].sum(axis=0)

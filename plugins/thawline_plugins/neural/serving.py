@@ -27,7 +27,7 @@ _MOST_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
 
 
-class Forecast(NamedTuple):
+class Prediction(NamedTuple):
     """One user's likeliest next items, in order of number, with their log-probabilities."""
 
     items: Ints
@@ -37,7 +37,7 @@ class Forecast(NamedTuple):
     """Turns an unseen item's inner product with `user` into its score."""
 
 
-class Items:
+class ItemVectors:
     """The fitted item vectors. An item added since is a typical rare one, plus its content."""
 
     def __init__(self, state: State, catalogue: Catalogue) -> None:
@@ -46,7 +46,7 @@ class Items:
         self._index = VectorIndex(state) if len(self._vectors) > EXACT_ITEMS else None
         self._columns = self._vectors[: 0 if self._index else None].T.copy()  # quicker for BLAS
         self._from_content: Vectors = np.asarray(state["from_content"])
-        self._stranger: Vectors = np.asarray(state["stranger"])
+        self._typical_rare: Vectors = np.asarray(state["stranger"])
         self._repeat_share: float = float(state["repeat_share"])
 
     def embed(self, items: Ints) -> Vectors:
@@ -54,10 +54,10 @@ class Items:
         if len(self._catalogue) > len(self._vectors):
             late = np.flatnonzero(items >= len(self._vectors))
             content = self._catalogue.vectors(items[late])
-            vectors[late] = content @ self._from_content + self._stranger
+            vectors[late] = content @ self._from_content + self._typical_rare
         return vectors
 
-    def forecast(self, users: Vectors, queries: Sequence[Query]) -> Iterator[Forecast]:
+    def predict(self, users: Vectors, queries: Sequence[Query]) -> Iterator[Prediction]:
         share = self._repeat_share
         for user, query, (items, logits) in zip(
             users, queries, self._search(users, queries), strict=True
@@ -67,31 +67,33 @@ class Items:
             scores = probabilities.scores_of(
                 items, logits, offset, history.seen, history.items, share
             )
-            yield Forecast(items, scores, user, offset)
+            yield Prediction(items, scores, user, offset)
 
-    def score(self, forecast: Forecast, history: History, items: Ints) -> Floats:
-        if len(forecast.items) == len(self._catalogue):
-            return forecast.scores[items]
+    def score(self, prediction: Prediction, history: History, items: Ints) -> Floats:
+        if len(prediction.items) == len(self._catalogue):
+            return prediction.scores[items]
         items, order = np.unique(items, return_inverse=True)
-        logits, share = self.embed(items) @ forecast.user, self._repeat_share
+        logits, share = self.embed(items) @ prediction.user, self._repeat_share
         return probabilities.scores_of(
-            items, logits, forecast.offset, history.seen, history.items, share
+            items, logits, prediction.offset, history.seen, history.items, share
         )[order]
 
     def _search(self, users: Vectors, queries: Sequence[Query]) -> Iterator[tuple[Ints, Vectors]]:
         """Each user's candidates, in order of number, and their logits."""
         fitted, size = len(self._vectors), len(self._catalogue)
-        late, theirs = np.arange(max(fitted, size - _NEWEST), size), users[:, :0]
+        late, late_logits = np.arange(max(fitted, size - _NEWEST), size), users[:, :0]
         if len(late):
             content = self._catalogue.vectors(late)
-            theirs = (users @ self._from_content.T) @ content.T + (users @ self._stranger)[:, None]
+            late_logits = (users @ self._from_content.T) @ content.T + (users @ self._typical_rare)[
+                :, None
+            ]
         if self._index is None:
             items, logits = np.append(np.arange(fitted), late), users @ self._columns
             yield from (
-                (items, row) for row in (np.hstack((logits, theirs)) if len(late) else logits)
+                (items, row) for row in (np.hstack((logits, late_logits)) if len(late) else logits)
             )
             return
-        for user, query, own in zip(users, queries, theirs, strict=True):
+        for user, query, own in zip(users, queries, late_logits, strict=True):
             count = 2 * query.limit + min(len(query.history.seen), _MOST_SEEN)
             items, scores = self._index.search(user, count)
             order = np.argsort(items)
@@ -110,10 +112,10 @@ class VectorStrategy(Strategy):
         """The state has `repeat_share`, and the keys of `ItemTable.finish`."""
 
     @abstractmethod
-    def user_vector(self, query: Query, items: Items) -> Vectors | None: ...
+    def user_vector(self, query: Query, items: ItemVectors) -> Vectors | None: ...
 
     def setup(self) -> None:
-        self._items: Items | None = None
+        self._items: ItemVectors | None = None
 
     def fit(self, data: TrainingData) -> State:
         deadline = time.monotonic() + data.seconds
@@ -122,26 +124,26 @@ class VectorStrategy(Strategy):
 
     def load(self, state: State) -> None:
         if state:
-            self._items = Items(state, self.catalogue)
+            self._items = ItemVectors(state, self.catalogue)
 
     def recommend(self, query: Query) -> Ranking:
         return self.recommend_many([query])[0]
 
     def recommend_many(self, queries: Sequence[Query]) -> list[Ranking]:
         rankings = {}
-        for query, forecast in self._forecast(queries):
+        for query, prediction in self._predict(queries):
             reason = self.reason if len(query.history.items) else "A common first choice"
-            rankings[id(query)] = query.top(forecast.items, forecast.scores, reason)
+            rankings[id(query)] = query.top(prediction.items, prediction.scores, reason)
         return [rankings.get(id(query)) or Ranking.empty() for query in queries]
 
     def score(self, query: Query, items: Ints) -> Floats:
         if self.name not in query.memo:
-            list(self._forecast([query]))
-        if self._items is None or (forecast := query.memo.get(self.name)) is None:
+            list(self._predict([query]))
+        if self._items is None or (prediction := query.memo.get(self.name)) is None:
             return np.full(len(items), np.nan)
-        return self._items.score(forecast, query.history, items)
+        return self._items.score(prediction, query.history, items)
 
-    def _forecast(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Forecast]]:
+    def _predict(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Prediction]]:
         """For those that have a user vector, which all share one matrix product."""
         if self._items is None:
             return
@@ -149,6 +151,6 @@ class VectorStrategy(Strategy):
         known = [query for query, user in zip(queries, vectors, strict=True) if user is not None]
         if known:
             users = np.array([user for user in vectors if user is not None], np.float32)
-            for query, forecast in zip(known, self._items.forecast(users, known), strict=True):
-                query.memo[self.name] = forecast
-                yield query, forecast
+            for query, prediction in zip(known, self._items.predict(users, known), strict=True):
+                query.memo[self.name] = prediction
+                yield query, prediction

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from thawline.plugin import History, Query, State, TrainingData, Vectors
-from thawline_plugins.neural.serving import Items, VectorStrategy
+from thawline_plugins.neural.serving import ItemVectors, VectorStrategy
 from thawline_plugins.sequential import gaps
 from thawline_plugins.sequential.options import SequentialOptions
 
@@ -32,7 +32,7 @@ class Sequential(VectorStrategy):
             providers = ["CPUExecutionProvider"]
             self._network = onnxruntime.InferenceSession(state["graph"], settings, providers)
 
-    def user_vector(self, query: Query, items: Items) -> Vectors | None:
+    def user_vector(self, query: Query, items: ItemVectors) -> Vectors | None:
         latest = slice(-self.options.window, None)
         times = query.history.times[latest]
         if not len(times):

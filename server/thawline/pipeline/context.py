@@ -240,8 +240,8 @@ class RequestContext:
             answer.enrols = assignment.enrols
         if self.trace:
             for item_id in self.request.why_not:
-                objection = self.eligibility.objection(catalogue.number(item_id), page.items)
-                self.trace.why_not[item_id] = objection or self.trace.fate(item_id)
+                rejection = self.eligibility.rejection(catalogue.number(item_id), page.items)
+                self.trace.why_not[item_id] = rejection or self.trace.fate(item_id)
         return answer
 
     def _explain_shortfall(self) -> None:

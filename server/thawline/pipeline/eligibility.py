@@ -21,7 +21,7 @@ _SAMPLE = 10_000
 _NO_FILTER: Flags = np.empty(0, np.bool_)
 _INT64 = np.dtype(np.int64)
 
-_OBJECTIONS = {
+_REJECTIONS = {
     kernels.EARLY: "it is not published yet",
     kernels.OLD: "it is older than the placement's max_age",
     kernels.IS_BARE: "it is known only from events, and the placement bars such items",
@@ -78,14 +78,14 @@ class Eligibility:
         self.candidates = self._allowed(pool) if pool is not None and few else None
 
     def allows(self, items: ArrayLike) -> Flags:
-        kernels.objections(codes := _numbers(items).copy(), *self._rules)
+        kernels.rejections(codes := _numbers(items).copy(), *self._rules)
         allowed: Flags = codes == kernels.OK
         return allowed
 
     def top(self, items: ArrayLike, scores: ArrayLike, limit: int) -> tuple[Ints, Floats]:
-        best, theirs = self._select(kernels.top, items, scores, limit)
-        self._latest_top = best, theirs, best.tobytes(), theirs.tobytes()
-        return best, theirs
+        best, kept_scores = self._select(kernels.top, items, scores, limit)
+        self._latest_top = best, kept_scores, best.tobytes(), kept_scores.tobytes()
+        return best, kept_scores
 
     def clean(self, ranking: Ranking, limit: int) -> Ranking:
         """The first `limit` rows that are eligible, finite, and distinct by item and by group.
@@ -124,7 +124,7 @@ class Eligibility:
             rules = (*rules[:-1], False)
         return found[: kernels.scan(found, pool, whole, self._groups, taken, *rules)]
 
-    def objection(self, item: int | None, page: Ints) -> str:
+    def rejection(self, item: int | None, page: Ints) -> str:
         """The one cause that keeps an item out, or nothing if it is eligible."""
         if item is None:
             return "it is not in the catalogue"
@@ -132,7 +132,7 @@ class Eligibility:
             return "it was deleted"
         if item in self._removed:
             return f"the reranker {self._removed[item]} removed it"
-        kernels.objections(codes := np.array([item]), *self._rules)
+        kernels.rejections(codes := np.array([item]), *self._rules)
         match codes.item():
             case kernels.WITHDRAWN:
                 return "it is hidden" if self._catalogue[item].hidden else "it has expired"
@@ -145,7 +145,7 @@ class Eligibility:
                 both = np.append(page[page != item], item)
                 crowded = len(self.clean(Ranking(both, np.zeros(len(both))), len(both))) < len(both)
                 return "the feed has another item with the same title or group" if crowded else ""
-        return _OBJECTIONS.get(codes.item(), "it was added during this request")
+        return _REJECTIONS.get(codes.item(), "it was added during this request")
 
     def _why_blocked(self, item: int) -> str:
         item_id = self._catalogue.ids[item]
@@ -171,9 +171,9 @@ class Eligibility:
         # Numba would compile anew for an array that is read-only or strided.
         numbers = numbers if numbers.flags.carray else numbers.copy()
         values = values if values.flags.carray else values.copy()
-        kept, theirs = np.empty(limit, np.int64), np.empty(limit)
-        size = kernel(numbers, values, kept, theirs, self._groups, self._shown, *self._rules)
-        return (kept, theirs) if size == limit else (kept[:size], theirs[:size])
+        kept, kept_scores = np.empty(limit, np.int64), np.empty(limit)
+        size = kernel(numbers, values, kept, kept_scores, self._groups, self._shown, *self._rules)
+        return (kept, kept_scores) if size == limit else (kept[:size], kept_scores[:size])
 
 
 def _numbers(items: ArrayLike) -> Ints:

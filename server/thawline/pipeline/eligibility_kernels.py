@@ -20,10 +20,10 @@ _BLOCK = 16
 
 
 @compiled_in_place
-def objections(items: Ints, *rules: *Rules) -> None:
-    """Replace each item by the objection to it."""
+def rejections(items: Ints, *rules: *Rules) -> None:
+    """Replace each item by the code for why it is rejected, or by `OK`."""
     for row in range(len(items)):
-        items[row] = _objection(items[row], rules)
+        items[row] = _rejection(items[row], rules)
 
 
 @compiled
@@ -86,7 +86,7 @@ def _keep(
         item = items[row]
         if (
             math.isfinite(scores[row])
-            and _objection(item, rules) == OK
+            and _rejection(item, rules) == OK
             and _is_distinct(item, groups, keys, shown + size)
         ):
             kept[size], kept_scores[size] = item, scores[row]
@@ -103,14 +103,14 @@ def _scan(
         item = at if whole else pool[at]
         if size == len(found):
             break
-        if _objection(item, rules) == OK and _is_distinct(item, groups, keys, shown + size):
+        if _rejection(item, rules) == OK and _is_distinct(item, groups, keys, shown + size):
             found[size] = item
             size += 1
     return size
 
 
 @inlined
-def _objection(item: int, rules: Rules) -> int:
+def _rejection(item: int, rules: Rules) -> int:
     windows, mask, listed, restricted, blocked, now, oldest, bare_allowed = rules
     if not 0 <= item < len(windows):
         return UNKNOWN

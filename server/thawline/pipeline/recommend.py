@@ -39,7 +39,7 @@ async def compose(contexts: Sequence[RequestContext]) -> None:
             while unsettled:
                 await _retrieve(unsettled)
                 _renew_editions(unsettled)
-                unsettled = [context for context in unsettled if not _heed_dislikes(context)]
+                unsettled = [context for context in unsettled if not _apply_dislikes(context)]
             _demote(pending)
             await _rerank(pending)
             pending = [
@@ -188,7 +188,7 @@ def _renew_editions(group: Group) -> None:
             context.advance("editions", context.eligibility.clean(ranking, len(ranking)))
 
 
-def _heed_dislikes(context: RequestContext) -> bool:
+def _apply_dislikes(context: RequestContext) -> bool:
     """Drop what resembles the user's dislikes. False if it must start again, with more items."""
     history, whole, count = context.query.history, context.ranking, context.count
     if not len(history.disliked):
@@ -230,10 +230,10 @@ async def _rerank(group: Group) -> None:
             await _apply_reranker(grown, plugins[name])
     for context in group:
         if context.added_by and len(context.query.history.disliked):
-            _unpin_dislikes(context)
+            _drop_disliked_pins(context)
 
 
-def _unpin_dislikes(context: RequestContext) -> None:
+def _drop_disliked_pins(context: RequestContext) -> None:
     """A reranker may have added what the user is against. It stays only if nothing else can."""
     ranking = context.ranking
     refused = context.engine.dislikes.refused(context.query.history, ranking, context.count)

@@ -101,7 +101,7 @@ def _made_up_log(now: int) -> Entries:
 
 def _requests(engine: Engine) -> list[Request]:
     ids = engine.catalogue.ids[:_ITEMS]
-    session = Request(interests=["word"], recent_item_ids=ids[-1:])
+    session = Request(interests=["word"], recent_item_ids=ids[-1:], diversity=0.5)
     return [Request(), session, replace(session, candidate_ids=ids)]
 
 

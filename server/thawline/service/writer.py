@@ -67,12 +67,12 @@ class Writer:
                 indices.append(index)
         outcome = await self._commit_in_parts(ops.RecordEvents(good), len(good), deadline)
         rejected += [(indices[index], reason) for index, reason in outcome.rejected]
-        tally = {
+        counts = {
             "accepted": outcome.accepted,
             "duplicate": outcome.duplicates,
             "rejected": len(rejected),
         }
-        for name, count in tally.items():
+        for name, count in counts.items():
             if count:
                 _COUNTERS[name].inc(count)
         if outcome.accepted:
