@@ -47,9 +47,6 @@ class Diversity(Reranker):
     def setup(self) -> None:
         self._categories: Ints = np.zeros(0, np.int64)
         self.update(Changes(items=range(len(self.catalogue))))
-        _diversified_order(
-            np.zeros((0, 1), np.float32), self._categories[:0], 1, 0.5, 0.5
-        )  # compiles it
 
     def update(self, changes: Changes) -> None:
         if not changes.items:

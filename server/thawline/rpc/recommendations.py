@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
+from thawline.domain.time_slice import TimeSlice
 from thawline.domain.validation import check_id, check_size
 from thawline.pipeline import Answer, Request
 from thawline.pipeline.request import DEFAULT_COUNT
@@ -40,11 +41,12 @@ class Recommendations:
         check_size("requests", message.requests, limits.BATCH_REQUESTS)
         if sum(each.count or DEFAULT_COUNT for each in message.requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
-        response = pb.BatchRecommendResponse()
-        for answer in await self._recommender.recommend_many(
-            map(_request, message.requests), deadline
-        ):
+        answers = await self._recommender.recommend_many(map(_request, message.requests), deadline)
+        response, time_slice = pb.BatchRecommendResponse(), TimeSlice()
+        for answer in answers:
             _fill(response.responses.add(), answer)
+            if time_slice.is_over:
+                await time_slice.pause()
         return response
 
 
