@@ -189,6 +189,20 @@ def test_likeness_of_content_lets_a_weaker_link_give_the_reason(settle):
         assert answer.reasons == ["Because you chose Space Saga", GENERAL]
 
 
+def test_on_a_fast_log_only_a_like_story_gives_the_reason():
+    with sandbox("half_life_hours = 9") as box:
+        titles = {"crash": "Flight search goes on", "more": "Flight search ends", "tax": "New tax"}
+        for item_id, title in titles.items():
+            box.item(item_id, title=title)
+        read(box, "crash more", users=6)
+        read(box, "crash tax", users=5)
+        answer = box.recommend(recent_item_ids=["crash"], count=2)
+        assert dict(zip(answer.item_ids, answer.reasons, strict=True)) == {
+            "more": "Because you chose Flight search goes on",
+            "tax": GENERAL,
+        }
+
+
 def test_a_reason_does_not_blame_an_item_for_what_everyone_chooses(settle):
     with sandbox() as box:
         read(box, "horror", users=40)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from thawline.plugin import (
+    DAY,
     HOUR,
     Changes,
     Events,
@@ -33,6 +34,8 @@ from thawline_plugins.shared import SEVERAL_USERS
 _TUNING_SHARE = 0.7
 _REPEAT_SAMPLE = 1_000_000
 _ALIKE = 0.4
+_FAST_HALF_LIFE = 3 * DAY
+"""Where pairs fade faster, as in news, items go together merely by being out at the same time."""
 _CACHED_PAIRS = 1 << 15
 _SPARE = 8
 """Leaders beyond the limit, so that a few ineligible ones cost no second pass."""
@@ -153,6 +156,7 @@ class ItemCF(Strategy):
         listed: list[int] = []
         worded: dict[int, str] = {}
         repeat, general = self.options.repeat_reason, self.options.general_reason
+        is_fast = self._params.half_life < _FAST_HALF_LIFE
 
         def reason(item: int) -> str:
             if not listed:
@@ -161,7 +165,7 @@ class ItemCF(Strategy):
             if at >= len(links):
                 return repeat if item in query.history.items else general
             source, link = sources.item(at), links.item(at)
-            if not link or (link == PLAUSIBLE and not self._alike(source, item)):
+            if not link or ((link == PLAUSIBLE or is_fast) and not self._alike(source, item)):
                 return repeat if source == item else general
             if source not in worded:
                 worded[source] = self._naming(source, query)
