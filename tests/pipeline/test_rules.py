@@ -165,7 +165,7 @@ def test_the_log_waits_for_a_slow_learner_while_lists_stay_right(sqlite_url, mon
         client.upsert_items(Item(item_id=f"i{number}") for number in range(30))
         for turn in range(10):
             client.record_events(Event(user_id=f"u{n}", item_id=f"i{turn}") for n in range(200))
-        assert client.status().lag >= 1_000
+        eventually(lambda: client.status().lag >= 1_000)
         assert "i9" not in {item.item_id for item in client.recommend("u1", count=30).items}
         plugin = client.service.engine.plugins["mine"].plugin
         plugin.gate.set()

@@ -29,7 +29,7 @@ _EXEMPLARS = 3
 _UCB_DEVIATIONS = 2.0
 _MATURE = 10
 _HALF_LIVES_KEPT = 12
-_TRUST, _LEAST_TRUST = 8.0, 0.1
+_TRUST, _MIN_TRUST = 8.0, 0.1
 
 
 class BanditOptions(Options):
@@ -110,7 +110,7 @@ class Bandit(Strategy):
         slots = int(share * query.count + query.rng.random())
         # Click rates are everyone's, so they count for less the more the source knows of the user.
         trust = _TRUST / (1 + clicks + 2 * bool(query.interests or query.profile)) ** 3
-        reorders = self._arms.attributed and trust > _LEAST_TRUST
+        reorders = self._arms.attributed and trust > _MIN_TRUST
         table = query.table
         if not (slots or reorders) or not len(table.items):
             return _followed(query)

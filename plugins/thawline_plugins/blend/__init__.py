@@ -23,10 +23,10 @@ from thawline_plugins.blend.features import FeatureBuilder
 from thawline_plugins.blend.network import Network
 from thawline_plugins.content import match_strengths
 
-_FEWEST_EXAMPLES = 30
+_MIN_EXAMPLES = 30
 _RANK_OFFSET = 10
 _STATED_RANK_OFFSET = 3
-_NEWCOMER_WEIGHT, _LEAST_WEIGHT = 20.0, 0.4
+_NEWCOMER_WEIGHT, _MIN_WEIGHT = 20.0, 0.4
 """Of the matches of stated interests, against the learnt order. It falls with each interaction."""
 
 
@@ -54,7 +54,7 @@ class Blend(Strategy):
         self._model: fitting.Model | None = None
 
     def fit(self, data: TrainingData) -> State:
-        if len(fitting.usable(data.examples)) < _FEWEST_EXAMPLES:
+        if len(fitting.usable(data.examples)) < _MIN_EXAMPLES:
             return data.previous or {}
         spare = []
         if self.options.spare_sources:
@@ -100,7 +100,7 @@ class Blend(Strategy):
                     ranks[strengths == 0, column] = np.inf  # found for the history
                     good |= strengths >= GOOD_MATCH
         stated, learnt = ranks.min(axis=1), (-scores).argsort(kind="stable").argsort()
-        weight = max(_NEWCOMER_WEIGHT / (1 + query.history.count) ** 2, _LEAST_WEIGHT)
+        weight = max(_NEWCOMER_WEIGHT / (1 + query.history.count) ** 2, _MIN_WEIGHT)
         # Good matches gain by their learnt place too, which knows what is trending.
         fused = weight / (_STATED_RANK_OFFSET + stated)
         fused += (1 + weight * good) / (_STATED_RANK_OFFSET + learnt)

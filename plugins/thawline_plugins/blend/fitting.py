@@ -12,13 +12,13 @@ from thawline_plugins.blend.network import Network, train
 
 _PRIOR_RANK_WEIGHT = 0.3
 
-_FEWEST_FOR_ELIMINATION = 1_000
-_MOST_FOR_ELIMINATION = 4_000
+_MIN_FOR_ELIMINATION = 1_000
+_MAX_FOR_ELIMINATION = 4_000
 _KEPT = 2
 """Sources that are always asked, so that one of them can know what the other has not seen."""
-_MOST_LOST_FINDS = 0.005
+_MAX_LOST_FINDS = 0.005
 """The share of NDCG that may come from items which only spare sources propose."""
-_MOST_LOST_NATS = 0.015
+_MAX_LOST_NATS = 0.015
 """Of each request's log-likelihood. NDCG itself is too noisy to show so small a loss."""
 
 
@@ -58,9 +58,9 @@ def without(examples: Sequence[Example], spare: Collection[str]) -> list[Example
 def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) -> list[str]:
     """Weakest first, each source becomes spare if the blend does as well without it."""
     examples = usable(examples)
-    if len(examples) < _FEWEST_FOR_ELIMINATION or len(examples[0].query.table.names) <= _KEPT:
+    if len(examples) < _MIN_FOR_ELIMINATION or len(examples[0].query.table.names) <= _KEPT:
         return []
-    examples = examples[:: math.ceil(len(examples) / _MOST_FOR_ELIMINATION)]
+    examples = examples[:: math.ceil(len(examples) / _MAX_FOR_ELIMINATION)]
     names, training, held_out = examples[0].query.table.names, examples[::2], examples[1::2]
     full, chosen = _logits(_train(training, catalogue, seed), held_out, catalogue)
     gains = _ndcg(full, chosen)
@@ -68,7 +68,7 @@ def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) 
     def does_as_well(spare: list[str]) -> bool:
         fewer = without(held_out, spare)
         rows = [row for row, each in enumerate(fewer) if each.item in each.query.table.items]
-        if gains[rows].sum() <= (1 - _MOST_LOST_FINDS) * gains.sum():
+        if gains[rows].sum() <= (1 - _MAX_LOST_FINDS) * gains.sum():
             return False
         model = _train(without(training, spare), catalogue, seed)
         logits, picks = _logits(model, [fewer[row] for row in rows], catalogue)
@@ -77,7 +77,7 @@ def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) 
             same = held_out[row].query.table.items.searchsorted(fewer[row].query.table.items)
             losses.append(_log_loss(own, pick) - _log_loss(full[row][same], pick))
         nats, ndcg = _estimate(np.array(losses)), _estimate(gains[rows] - _ndcg(logits, picks))
-        return nats.mean + nats.error < _MOST_LOST_NATS and ndcg.mean <= 2 * ndcg.error
+        return nats.mean + nats.error < _MAX_LOST_NATS and ndcg.mean <= 2 * ndcg.error
 
     ranks = np.array([each.query.table.ranks[_row(each)] for each in examples])
     spare: list[str] = []

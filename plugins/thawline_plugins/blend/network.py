@@ -11,7 +11,7 @@ from thawline_plugins.shared.adam import Adam
 _HIDDEN = 16
 _BATCH = 32
 _EPOCHS = 12
-_FEWEST_STEPS = 400
+_MIN_STEPS = 400
 _WARM_UP_STEPS = 20
 _RATE = 0.02
 _MAX_SCALE = 3
@@ -60,7 +60,7 @@ def train(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> 
 
 def _descend(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
     """Adam, for a fixed number of steps: a few seconds at most, and the same result each time."""
-    rng, steps = np.random.default_rng(seed), max(_EPOCHS * len(lists) // _BATCH, _FEWEST_STEPS)
+    rng, steps = np.random.default_rng(seed), max(_EPOCHS * len(lists) // _BATCH, _MIN_STEPS)
     inner = rng.standard_normal((len(prior), _HIDDEN), np.float32) / np.float32(len(prior) ** 0.5)
     network = Network(prior.copy(), inner, *np.zeros((2, _HIDDEN), np.float32))
     anchors = prior, *map(np.zeros_like, network[1:])

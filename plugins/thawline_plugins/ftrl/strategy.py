@@ -26,8 +26,8 @@ from thawline.plugin import (
 from thawline_plugins.ftrl import keys, learner
 
 _RECENT = 500
-_MOST_PER_USER = 25
-_FEWEST_CLICKS = 2
+_MAX_PER_USER = 25
+_MIN_CLICKS = 2
 _EVENTS_PER_SECOND = 30_000
 _REASON = "Often chosen by people like you"
 
@@ -104,7 +104,7 @@ class Ftrl(Strategy):
             table = query.table
         except LookupError:
             items, clicks = np.unique(self._recent[: self._clicks, keys.NUMBER], return_counts=True)
-            items, clicks = items[clicks >= _FEWEST_CLICKS], clicks[clicks >= _FEWEST_CLICKS]
+            items, clicks = items[clicks >= _MIN_CLICKS], clicks[clicks >= _MIN_CLICKS]
             return query.top(items, self._scores(query, items, clicks - 1), _REASON)
         fused = (1 / (table.ranks + 2)).sum(axis=1)
         return table.credit(query.top(table.items, self._scores(query, table.items, fused)))
@@ -152,7 +152,7 @@ class Ftrl(Strategy):
     def _admit(self, user: int, item: int, shown: bool) -> bool:
         """Whether an event may teach the shared weights. One user gets a small share of them."""
         key, own = 2 * item + shown, self._examples[1, self._examples[0] == user]
-        if (own % 2 == shown).sum() >= _MOST_PER_USER or key in own:
+        if (own % 2 == shown).sum() >= _MAX_PER_USER or key in own:
             return False
         self._examples[:, self._learnt % _RECENT] = user, key
         self._learnt += 1

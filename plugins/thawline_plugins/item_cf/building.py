@@ -17,7 +17,7 @@ from thawline.plugin import (
 )
 from thawline_plugins.item_cf.graph import (
     CHOICES,
-    MOST_SUPPORT,
+    MAX_SUPPORT,
     SPAN,
     TICKS,
     WIDTH,
@@ -29,7 +29,7 @@ from thawline_plugins.item_cf.graph import (
     tick_of,
 )
 
-_MOST_HALF_LIVES = 900
+_MAX_HALF_LIVES = 900
 _SUM, _PENDING, _USERS = range(3)
 
 
@@ -87,7 +87,7 @@ def write_row(
     end = rows.starts[row]
     for at in top_k(merits, width) if len(merits) > width else np.flatnonzero(merits > 0):
         rows.neighbours[end], rows.weights[end] = found[at], weights[at]
-        rows.support[end] = min(support[at], MOST_SUPPORT)
+        rows.support[end] = min(support[at], MAX_SUPPORT)
         end += 1
     rows.starts[row + 1] = end
 
@@ -103,7 +103,7 @@ def _fade(
             scalars, histories.choice_users[at], histories.choice_times[at], half_life
         )
     for at, event in enumerate(histories.choices):
-        tick = max(ticks[at] - scalars[TICKS], -_MOST_HALF_LIVES)
+        tick = max(ticks[at] - scalars[TICKS], -_MAX_HALF_LIVES)
         amounts[event] *= np.exp2(tick)
         count_recent(stats, scalars, histories.items[event], tick)
     scalars[TICKS] = 0.0

@@ -10,7 +10,7 @@ from thawline_plugins.item_cf.graph import WIDTH, Graph, Hyperparameters, Rows
 
 PLAIN = Hyperparameters(recency=1.0, target_damping=0.0, source_damping=0.0, power=1.0)
 
-_FEWEST_COMMON, _FULLY_TRUSTED = 2, 10
+_MIN_COMMON, _FULLY_TRUSTED = 2, 10
 _PER_USER = 1_000
 """Only a user's latest items are compared, since the work grows with their square."""
 
@@ -51,9 +51,7 @@ def _graph(events: Events, values: Floats, over_common: bool) -> Graph:
     by_item = _Csr.of(events.items, events.users, values)
     by_user = _Csr.of(events.users, events.items, values)
     squares = np.bincount(events.items, values**2).astype(np.float64)
-    rows = Rows.allocate(
-        2 * len(squares), WIDTH * (np.diff(by_item.starts) >= _FEWEST_COMMON).sum()
-    )
+    rows = Rows.allocate(2 * len(squares), WIDTH * (np.diff(by_item.starts) >= _MIN_COMMON).sum())
     _compare(by_item, by_user, squares, over_common, rows)
     return Graph.empty(np.diff(by_item.starts).astype(np.float64), PLAIN).over(rows.trimmed())
 
@@ -75,7 +73,7 @@ def _compare(by_item: _Csr, by_user: _Csr, squares: Floats, over_common: bool, r
         likeness, support = np.full(size, np.nan), sums[found[:size], 0]
         for at, other in enumerate(found[:size]):
             common, product, left, right = sums[other]
-            if other != item and common >= _FEWEST_COMMON and product > 0:
+            if other != item and common >= _MIN_COMMON and product > 0:
                 lengths = np.sqrt(left * right if over_common else squares[item] * squares[other])
                 likeness[at] = product / lengths * min(common / _FULLY_TRUSTED, 1.0)
             sums[other] = 0.0

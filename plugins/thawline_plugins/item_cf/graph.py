@@ -32,7 +32,7 @@ LIVE_ROWS = 32_768
 OLDEST = 20.0
 """Half-lives after which evidence fades no further, so that a stale item keeps its neighbours."""
 
-MOST_SUPPORT = 2**16 - 1
+MAX_SUPPORT = 2**16 - 1
 
 _STATS = 7
 COUNT, DAMPING, LIVE, RECENT, RECENT_PENDING, LINKER, LINKS = range(_STATS)
@@ -263,7 +263,7 @@ def _add(
         column = min(column, other if neighbours[other] == target else size)
     if column < size:
         weights[column] = (weights[column] ** (1 / power) + amount) ** power
-        support[column] = min(support[column] + 1, MOST_SUPPORT)
+        support[column] = min(support[column] + 1, MAX_SUPPORT)
         return
     if size == WIDTH:
         bits, weakest = weights.view(np.int32), 2**62

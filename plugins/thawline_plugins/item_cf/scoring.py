@@ -33,7 +33,7 @@ _CELLS = 2 * WIDTH
 _ORIGINS = _DEPTH * _CELLS
 """An origin is a source's age, which of its two rows, and the column, in one number."""
 
-_LEAST_SHARE = 0.3
+_MIN_SHARE = 0.3
 _PLAUSIBLE_COSINE, _SPECIFIC_COSINE = 0.1, 0.5
 _SPECIFIC_LIFT, _LIFT_USERS = 25, 5
 _NO_SOURCE = -1
@@ -99,7 +99,7 @@ def gather(
     trend *= np.exp2(scalars[LANDMARK] - scalars[TICKS])
     for item in items[:size]:
         total = scratch[item, _TOTAL]
-        scratch[item, _STRONGEST] *= scratch[item, _STRONGEST] >= np.float32(_LEAST_SHARE) * total
+        scratch[item, _STRONGEST] *= scratch[item, _STRONGEST] >= np.float32(_MIN_SHARE) * total
         if trend:
             total *= np.sqrt(np.float32(1 + trend * item_stats[item, RECENT]))
         scratch[item, _TOTAL] = total * item_stats[item, DAMPING]

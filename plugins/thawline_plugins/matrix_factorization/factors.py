@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors
+from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors, top_k
 
 
 class Factors:
@@ -44,5 +44,5 @@ class Factors:
         """The best `count` by fitted factors, and as many by the overlay's."""
         changed = self._owners[: self._added]
         if len(changed) > count:
-            changed = changed[(self._overlay[: self._added] @ user).argpartition(-count)[-count:]]
+            changed = changed[top_k((self._overlay[: self._added] @ user).astype(float), count)]
         return np.union1d(self._index.search(user, count)[0], changed)

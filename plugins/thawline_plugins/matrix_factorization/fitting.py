@@ -9,7 +9,7 @@ from thawline.plugin import MissingExtra, State, TrainingData, VectorIndex, Vect
 from thawline_plugins.matrix_factorization.options import MatrixFactorizationOptions
 
 _QUERIES = 1_000
-_MOST_WEIGHT = 3
+_MAX_WEIGHT = 3
 
 
 def fit(data: TrainingData, items: int, options: MatrixFactorizationOptions) -> State:
@@ -49,7 +49,7 @@ def _alternate(
     shape = len(liked.user_ids), items
     matrix = csr_matrix((liked.weights.astype(np.float32), (liked.users, liked.items)), shape)
     # Repeats add confidence only so far, or one user could outweigh all others on an item.
-    matrix.data = 1 + options.confidence * np.log2(1 + np.minimum(matrix.data, _MOST_WEIGHT))
+    matrix.data = 1 + options.confidence * np.log2(1 + np.minimum(matrix.data, _MAX_WEIGHT))
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(
             options.factors, options.regularization, iterations=1, random_state=data.seed

@@ -23,7 +23,7 @@ from thawline.plugin import (
 )
 from thawline_plugins.neural import probabilities
 
-_MOST_SEEN = 1_000  # that a search makes room for
+_MAX_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
 
 
@@ -94,7 +94,7 @@ class ItemVectors:
             )
             return
         for user, query, own in zip(users, queries, late_logits, strict=True):
-            count = 2 * query.limit + min(len(query.history.seen), _MOST_SEEN)
+            count = 2 * query.limit + min(len(query.history.seen), _MAX_SEEN)
             items, scores = self._index.search(user, count)
             order = np.argsort(items)
             yield np.append(items[order], late), np.concatenate((scores[order], own), dtype="f4")

@@ -6,7 +6,7 @@ import numpy as np
 
 from thawline.plugin import Events, Ints, repeat_share
 
-_MOST_PER_ITEM = 3
+_MAX_PER_ITEM = 3
 """Of one user's events on an item, so that repeating makes it no more popular."""
 
 
@@ -14,7 +14,7 @@ class Stream:
     def __init__(self, events: Events, catalogue_size: int) -> None:
         self.repeat_share = repeat_share(events)
         repeats = _earlier_repeats(events)
-        events, repeats = events.take(repeats < _MOST_PER_ITEM), repeats[repeats < _MOST_PER_ITEM]
+        events, repeats = events.take(repeats < _MAX_PER_ITEM), repeats[repeats < _MAX_PER_ITEM]
         rows, starts = events.by_user
         self.users: Ints = events.users[rows]
         self.items: Ints = events.items[rows]

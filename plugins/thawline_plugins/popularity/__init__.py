@@ -23,7 +23,7 @@ from thawline.plugin import (
     user_tags,
 )
 from thawline_plugins.popularity import boards as kernels
-from thawline_plugins.popularity.boards import EVERYONE, POOL, Boards, Votes
+from thawline_plugins.popularity.boards import EVERYONE, POOL, Leaderboards, Votes
 from thawline_plugins.popularity.groups import BUILT_IN, NEWCOMER_STEPS, Groups
 from thawline_plugins.popularity.mixture import Past, count_and_weigh
 
@@ -32,9 +32,9 @@ _HALF_LIFE_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]
 _RATE_HALF_LIFE = 7 * 24 * HOUR
 _PRIOR_CLICKS = 5
 _UNTRAINED_PADDING = 50.0
-_MOST_EVENTS = 4_000_000
-_MOST_SPARE = 512
-_MOST_CACHED = 64
+_MAX_EVENTS = 4_000_000
+_MAX_SPARE = 512
+_MAX_CACHED = 64
 _PENDING_SCORE = 1e-30
 
 _Vote = tuple[int, int, int, float, tuple[int, ...]]
@@ -83,8 +83,10 @@ class Popularity(Strategy):
         # The count that never fades orders whatever the others have forgotten.
         half_lives = [*([stated] if stated else _HALF_LIVES), np.inf]
         self._groups = Groups(options.segments, options.newcomers and not self._by_rate)
-        self._boards = Boards.empty(self._groups.boards, half_lives)
-        self._shown = Boards.empty(self._groups.boards, half_lives, 1.0) if self._by_rate else None
+        self._boards = Leaderboards.empty(self._groups.boards, half_lives)
+        self._shown = (
+            Leaderboards.empty(self._groups.boards, half_lives, 1.0) if self._by_rate else None
+        )
         by_slot = [1.0, 0.5, 0.1] + [2.0] * (self._groups.slots - BUILT_IN)
         prior = np.outer(by_slot, [1, 1e-12] if stated else _HALF_LIFE_PRIOR)
         self._prior = np.array([prior, prior]) / prior.sum()
@@ -92,7 +94,7 @@ class Popularity(Strategy):
 
     def fit(self, data: TrainingData) -> State:
         events = data.events
-        liked = events.liked.take(slice(-_MOST_EVENTS, None))
+        liked = events.liked.take(slice(-_MAX_EVENTS, None))
         past = Past(liked)
         boards = self._groups.of_events(liked, past.steps, data.profiles)
         votes = Votes(
@@ -144,7 +146,7 @@ class Popularity(Strategy):
             return self._top(query, query.candidates)
         mixture = self._mixture(query)
         if not self._by_rate:
-            wanted = query.limit + min(query.history.count // 32 * 32 + 16, _MOST_SPARE)
+            wanted = query.limit + min(query.history.count // 32 * 32 + 16, _MAX_SPARE)
             if wanted not in mixture.leaders:
                 mixture.leaders[wanted] = kernels.leaders(
                     self._boards, mixture.boards, mixture.factors, wanted
@@ -182,7 +184,7 @@ class Popularity(Strategy):
         steps = len(query.history.items)
         key = self._groups.of(steps, query.profile, query.context), steps >= NEWCOMER_STEPS
         if key not in self._mixtures:
-            if len(self._mixtures) >= _MOST_CACHED:
+            if len(self._mixtures) >= _MAX_CACHED:
                 self._mixtures.clear()
             boards, weights = np.array(key[0]), self._weights[int(key[1])]
             factors = self._boards.factors(boards, weights, self._padding)

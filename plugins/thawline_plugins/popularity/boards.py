@@ -24,10 +24,10 @@ In a group's total they are spread as everyone's votes are, so a thin group back
 """
 
 SIZE, UNSORTED = range(2)
-"""Columns of `Boards.sizes`. Items counted since a pool's last sort stand at its front."""
+"""Columns of `Leaderboards.sizes`. Items counted since a pool's last sort stand at its front."""
 
 _AMOUNT, _TIME, _USER = range(3)
-_MOST_UNSORTED = 96
+_MAX_UNSORTED = 96
 
 
 class Votes(NamedTuple):
@@ -43,7 +43,7 @@ class Votes(NamedTuple):
         return Votes(*(column[start:end] for column in self))  # type: ignore[arg-type]
 
 
-class Boards(NamedTuple):
+class Leaderboards(NamedTuple):
     counters: Counters
     pending: Floats
     """By row of the counters: the amount and time of the newest vote, and who voted last."""
@@ -59,7 +59,7 @@ class Boards(NamedTuple):
     @classmethod
     def empty(
         cls, count: int, half_lives: Sequence[float], most_pending: float = np.inf
-    ) -> "Boards":
+    ) -> "Leaderboards":
         counters = Counters.empty(count, half_lives)
         pending, marks = np.zeros((len(counters.keys), 3)), np.zeros(len(counters.keys), np.bool_)
         pools, sizes = np.zeros((count, POOL), np.int64), np.zeros((count, 2), np.int64)
@@ -72,7 +72,7 @@ class Boards(NamedTuple):
         """Count votes, and keep the pools up to date."""
         while due := _enter(self.pools, self.sizes, votes.items, votes.boards):
             self.record(votes.between(0, due))
-            for board in np.flatnonzero(self.sizes[:, UNSORTED] >= _MOST_UNSORTED).tolist():
+            for board in np.flatnonzero(self.sizes[:, UNSORTED] >= _MAX_UNSORTED).tolist():
                 self._sort(board, self.pools[board, : self.sizes[board, SIZE]], weights, padding)
             votes = votes.between(due)
         self.record(votes)
@@ -164,7 +164,7 @@ def _enter(pools: Ints, sizes: Ints, items: Ints, boards: Ints) -> int:
         for board in boards[event]:
             if board != NO_BOARD:
                 _move_to_front(pools[board], sizes[board], items[event])
-                due |= sizes[board, UNSORTED] >= _MOST_UNSORTED
+                due |= sizes[board, UNSORTED] >= _MAX_UNSORTED
         if due:
             return event + 1
     return 0
@@ -211,7 +211,7 @@ def _factors(
 
 
 @compiled
-def leaders(state: Boards, boards: Ints, factors: Floats, wanted: int) -> tuple[Ints, Floats]:
+def leaders(state: Leaderboards, boards: Ints, factors: Floats, wanted: int) -> tuple[Ints, Floats]:
     """About the best `wanted` items, and their scores, in no order."""
     items = _pooled(state.counters.keys, state.marks, state.pools, state.sizes, boards, wanted)
     scores = mixed(state.counters, boards, factors, items)
@@ -227,7 +227,7 @@ def leaders(state: Boards, boards: Ints, factors: Floats, wanted: int) -> tuple[
 @compiled
 def _pooled(keys: Ints, marks: Flags, pools: Ints, sizes: Ints, boards: Ints, depth: int) -> Ints:
     """The union of the first `depth` sorted items of each board's pool, and the unsorted."""
-    items, rows = np.empty((2, len(boards) * min(depth + _MOST_UNSORTED, POOL)), np.int64)
+    items, rows = np.empty((2, len(boards) * min(depth + _MAX_UNSORTED, POOL)), np.int64)
     size = 0
     for board in boards:
         if board != NO_BOARD:

@@ -9,7 +9,7 @@ from thawline.plugin import Attribute, Events, Ints
 from thawline_plugins.popularity.boards import EVERYONE, NO_BOARD
 
 NEWCOMER_STEPS = 10
-MOST_SEGMENTS = 250
+MAX_SEGMENTS = 250
 
 BUILT_IN = 3
 """A user's first boards: everyone's, newcomers', and that of newcomers at the same step."""
@@ -24,7 +24,7 @@ class Groups:
     def __init__(self, fields: Sequence[str], newcomers: bool) -> None:
         self.fields = fields
         self.slots = BUILT_IN + len(fields)
-        self.boards = _FIRST_SEGMENT + (MOST_SEGMENTS if fields else 0)
+        self.boards = _FIRST_SEGMENT + (MAX_SEGMENTS if fields else 0)
         self.segments: dict[str, int] = {}
         self._by_step = [
             (EVERYONE, _NEWCOMERS, _FIRST_STEP + step)
@@ -58,13 +58,13 @@ class Groups:
             names = np.array(stated + own, object)
             told = names[events.contexts] != ""
             names = names[np.where(told, events.contexts, len(stated) + events.users)].tolist()
-            for name, _ in Counter(names).most_common(MOST_SEGMENTS // len(self.fields)):
+            for name, _ in Counter(names).most_common(MAX_SEGMENTS // len(self.fields)):
                 self._admit(name)
             columns.append(np.array([self.segments.get(name, NO_BOARD) for name in names], int))
         return np.column_stack(columns)
 
     def _admit(self, name: str) -> None:
-        if name and len(self.segments) < MOST_SEGMENTS:
+        if name and len(self.segments) < MAX_SEGMENTS:
             self.segments.setdefault(name, _FIRST_SEGMENT + len(self.segments))
 
 

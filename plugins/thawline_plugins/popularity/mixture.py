@@ -7,7 +7,7 @@ import numpy as np
 
 from thawline.plugin import Counters, Events, Floats, Ints, compiled, compiled_in_place
 from thawline.plugin.counters import find
-from thawline_plugins.popularity.boards import NO_BOARD, PRIOR_VOTES, Boards, Votes
+from thawline_plugins.popularity.boards import NO_BOARD, PRIOR_VOTES, Leaderboards, Votes
 from thawline_plugins.popularity.groups import NEWCOMER_STEPS
 
 _PROBES = 4_000
@@ -37,7 +37,7 @@ class Past:
         return amounts
 
 
-def count_and_weigh(state: Boards, votes: Votes, past: Past, prior: Floats) -> Floats:
+def count_and_weigh(state: Leaderboards, votes: Votes, past: Past, prior: Floats) -> Floats:
     """Count all events, stopping before some to record what each part would have predicted.
 
     The weights, like `prior`, are for newcomers and for others, by slot and by half-life.

@@ -16,7 +16,7 @@ from thawline.plugin import (
     compiled,
 )
 from thawline_plugins.shared import SEVERAL_USERS
-from thawline_plugins.user_cf.people import BUCKETS, NONE, Cells, People
+from thawline_plugins.user_cf.user_index import BUCKETS, NONE, Cells, UserIndex
 
 _SEEDS = 10
 _HISTORY = 50
@@ -45,7 +45,7 @@ class UserCF(Strategy):
     inline = True
 
     def setup(self) -> None:
-        self._people = People(self.options.users, self.options.items_per_user)
+        self._user_index = UserIndex(self.options.users, self.options.items_per_user)
         self._decay = self.options.decay ** np.arange(_HISTORY - 1.0, -1, -1)
 
     def fit(self, data: TrainingData) -> State:
@@ -56,27 +56,29 @@ class UserCF(Strategy):
         rows = np.full(len(liked.user_ids), NONE)
         for user in users.tolist():
             items = liked.items[events[starts[user] : starts[user + 1]]]
-            rows[user] = self._people.put(liked.user_ids[user], items)
+            rows[user] = self._user_index.put(liked.user_ids[user], items)
         kept = rows[liked.users] != NONE
-        self._people.note(rows[liked.users[kept]], liked.items[kept])
+        self._user_index.note(rows[liked.users[kept]], liked.items[kept])
         return self.snapshot()
 
     def load(self, state: State) -> None:
-        self._people.load(state)
+        self._user_index.load(state)
 
     def snapshot(self) -> State:
-        return self._people.snapshot()
+        return self._user_index.snapshot()
 
     def update(self, changes: Changes) -> None:
         for event in changes.events:
             if event.weight > 0:
-                row = self._people.put(event.user_id, np.append(event.history.items, event.item))
-                self._people.note(np.array([row]), np.array([event.item]))
+                row = self._user_index.put(
+                    event.user_id, np.append(event.history.items, event.item)
+                )
+                self._user_index.note(np.array([row]), np.array([event.item]))
             elif event.weight < 0:
                 items = event.history.items
-                self._people.put(event.user_id, items[items != event.item])
+                self._user_index.put(event.user_id, items[items != event.item])
         for user_id in changes.erased_users:
-            self._people.forget(user_id)
+            self._user_index.forget(user_id)
 
     def recommend(self, query: Query) -> Ranking:
         return query.top(*self._votes(query), "Chosen by people like you")
@@ -90,7 +92,7 @@ class UserCF(Strategy):
 
     def _votes(self, query: Query) -> tuple[Ints, Floats]:
         if self.name not in query.memo:
-            people, items = self._people, query.history.items[-_HISTORY:]
+            people, items = self._user_index, query.history.items[-_HISTORY:]
             weights = (
                 query.history.weights[-_HISTORY:] ** 0.5 * self._decay[_HISTORY - len(items) :]
             )

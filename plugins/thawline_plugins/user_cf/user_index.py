@@ -16,7 +16,7 @@ BUCKETS = 2**18
 """Past this many, items share lists of users. That costs some recall and nothing else."""
 
 
-class People:
+class UserIndex:
     def __init__(self, capacity: int, length: int) -> None:
         self._capacity = capacity
         self._rows: OrderedDict[int, int] = OrderedDict()

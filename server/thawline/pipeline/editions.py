@@ -11,7 +11,7 @@ from thawline.state import Catalogue
 from thawline.state.catalogue import DATED, FROM
 
 _RECENT = 7 * DAY
-_LEAST_GAP = HOUR
+_MIN_GAP = HOUR
 """Items that were published closer together than this are variants, not editions."""
 
 
@@ -41,8 +41,8 @@ class Editions:
         titles, times = self._titles(ranking.items), self._catalogue.publish_times[ranking.items]
         items, renewed = ranking.items.copy(), {}
         for row, (title, time) in enumerate(zip(titles.tolist(), times.tolist(), strict=True)):
-            if title in latest and latest[title] >= time + _LEAST_GAP:
-                newer = self._editions(title, max(time + _LEAST_GAP, now - _RECENT))
+            if title in latest and latest[title] >= time + _MIN_GAP:
+                newer = self._editions(title, max(time + _MIN_GAP, now - _RECENT))
                 for edition in newer[allows(newer)][:1].tolist():
                     items[row] = renewed[ranking.items.item(row)] = edition
         if not renewed:

@@ -11,8 +11,8 @@ from typing import Any
 from thawline.domain.errors import Overloaded
 from thawline.plugin import Changes
 
-_MOST_CALLS = 1_000
-_MOST_MERGED = 1_000
+_MAX_CALLS = 1_000
+_MAX_MERGED = 1_000
 _STUCK_SECONDS = 60.0
 
 _Call = tuple[Future[Any], Callable[[], Any]]
@@ -39,7 +39,7 @@ class PluginThread:
     def submit(self, function: Callable[[], Any]) -> Future[Any]:
         context, future = copy_context(), Future[Any]()
         with self._changed:
-            if self._calls >= _MOST_CALLS:
+            if self._calls >= _MAX_CALLS:
                 raise Overloaded("the plugin's thread is stuck")
             self._calls += 1
             self._put((future, lambda: context.run(function)))
@@ -52,7 +52,7 @@ class PluginThread:
             # An erasure keeps its place between the user's earlier and later events.
             if (
                 isinstance(last, Changes)
-                and len(last) < _MOST_MERGED
+                and len(last) < _MAX_MERGED
                 and not (last.erased_users or changes.erased_users)
             ):
                 changes = last + changes

@@ -24,7 +24,7 @@ from thawline.state import User
 _BATCH_COST = 50
 """In plain requests. Other calls wait while a batch runs."""
 _LINGER_TURNS = 12
-_MOST_PREFETCHES = 100
+_MAX_PREFETCHES = 100
 
 Served = tuple[Answer, Exposure]
 
@@ -126,7 +126,7 @@ class Recommender:
 
     async def _prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
         with suppress(ThawlineError):
-            for user_id, fields in itertools.islice(contexts.items(), _MOST_PREFETCHES):
+            for user_id, fields in itertools.islice(contexts.items(), _MAX_PREFETCHES):
                 user, engine = await self.user(user_id), self._reloader.tailer.engine
                 for placement in engine.config.placements:
                     request = Request(user_id, placement=placement, context=fields, prefetch=True)
