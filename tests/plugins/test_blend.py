@@ -96,13 +96,13 @@ def test_stated_interests_count_though_the_log_shows_no_use_for_content():
     assert 0 < on_topic(length=99, interests=["x"]) < on_topic(length=3, interests=["x"]) < 10
 
 
-@pytest.mark.parametrize(("worth", "spare"), [(0, ["c"]), (1, [])])
-def test_a_source_that_adds_nothing_becomes_spare(worth, spare):
+@pytest.mark.parametrize(("worth", "length", "spare"), [(0, 30, ["c"]), (1, 30, []), (0, 3, [])])
+def test_a_source_that_adds_nothing_becomes_spare(worth, length, spare):
     rng, examples = np.random.default_rng(0), []
     for _ in range(3_000):
         a, b, c = rng.normal(size=(3, 40))
         chosen = (4 * a + 3 * b + worth * c + rng.gumbel(size=40)).argmax()
-        examples.append(Example(query_of({"a": a, "b": b, "c": c}), int(chosen)))
+        examples.append(Example(query_of({"a": a, "b": b, "c": c}, length), int(chosen)))
     assert fitted(examples).spare_sources == spare
 
 

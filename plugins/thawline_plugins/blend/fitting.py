@@ -14,6 +14,7 @@ _PRIOR_RANK_WEIGHT = 0.3
 
 _MIN_FOR_ELIMINATION = 1_000
 _MAX_FOR_ELIMINATION = 4_000
+_MIN_HISTORY = 10
 _KEPT = 2
 """Sources that are always asked, so that one of them can know what the other has not seen."""
 _MAX_LOST_FINDS = 0.005
@@ -59,6 +60,9 @@ def spare_sources(examples: Sequence[Example], catalogue: Catalogue, seed: int) 
     """Weakest first, each source becomes spare if the blend does as well without it."""
     examples = usable(examples)
     if len(examples) < _MIN_FOR_ELIMINATION or len(examples[0].query.table.names) <= _KEPT:
+        return []
+    # What helps a newcomer changes with each click, which a mean over them all would hide.
+    if np.median([each.query.history.count for each in examples]) < _MIN_HISTORY:
         return []
     examples = examples[:: math.ceil(len(examples) / _MAX_FOR_ELIMINATION)]
     names, training, held_out = examples[0].query.table.names, examples[::2], examples[1::2]
