@@ -98,8 +98,8 @@ def replay(
     """Stop before these rows of the future, with only what came earlier learnt."""
     past, future = split.past, split.future
     # A model that has seen part of the future skips that part by itself; histories must not.
-    learnt = [each.position for each in engine.plugins.values() if each.learns and each.ready]
-    engine.state.position = min([len(past), *learnt])
+    readers = [each for each in engine.plugins.values() if each.learns and each.plugin.reads_events]
+    engine.state.position = min([len(past), *(each.position for each in readers if each.ready)])
     feeder = _EventFeeder(engine, UsersAsOf(past, engine.state.position))
     engine.state.clock = int(past.events.times[: engine.state.position].max(initial=0))
     feeder.apply(past, engine.state.position, len(past), learn=True)
