@@ -100,6 +100,16 @@ async def test_jobs_that_follow_closely_share_a_batch_up_to_its_capacity():
     assert list(map(len, batches)) == [20, 10]
 
 
+async def test_an_endless_stream_of_jobs_still_moves():
+    together = batcher([], linger=3)
+    first = together.submit(0)
+    for job in range(100):
+        last = together.submit(job)
+        await asyncio.sleep(0)
+    assert first.done()
+    await last
+
+
 async def test_a_cancelled_job_or_batch_leaves_the_others_alone():
     batches = []
     together = batcher(batches, capacity=1)

@@ -11,6 +11,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _RETRY_LINGER_EVERY = 8
+_MAX_LINGERS = 10  # so that a steady stream of jobs still moves
 
 
 class Batcher(Generic[Job, Result]):
@@ -59,11 +60,13 @@ class Batcher(Generic[Job, Result]):
 
     async def _wait_for_more(self) -> None:
         quiet = 0
-        while quiet < self._linger:
+        for _ in range(_MAX_LINGERS * self._linger):
             size = len(self._waiting)
             await asyncio.sleep(0)
             # A full batch waits out its turns too, which lets other work in between batches.
             quiet = 0 if len(self._waiting) > size and self._cost < self._capacity else quiet + 1
+            if quiet == self._linger:
+                break
 
     def _take(self) -> tuple[list[Job], list[asyncio.Future[Result]], float]:
         jobs, futures, total = [], [], 0.0

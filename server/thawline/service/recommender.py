@@ -23,7 +23,7 @@ from thawline.state import User
 
 _BATCH_COST = 50
 """In plain requests. Other calls wait while a batch runs."""
-_LINGER_TURNS = 12
+_LINGER_TURNS = 32
 _MAX_PREFETCHES = 100
 
 Served = tuple[Answer, Exposure]

@@ -23,7 +23,7 @@ from thawline.service.reloader import EngineReloader
 from thawline.store import Store
 
 _LONGEST_COMMIT = 600.0
-_LINGER_TURNS = 12
+_LINGER_TURNS = 100  # several reads come between two writes
 _EVENTS_A_COMMIT = ops.RECORDS_A_COMMIT[ops.RecordEvents]
 _Record = TypeVar("_Record")
 _COUNTERS = {name: metrics.EVENTS.labels(name) for name in ("accepted", "duplicate", "rejected")}
