@@ -63,9 +63,8 @@ class Batcher(Generic[Job, Result]):
         for _ in range(_MAX_LINGERS * self._linger):
             size = len(self._waiting)
             await asyncio.sleep(0)
-            # A full batch waits out its turns too, which lets other work in between batches.
-            quiet = 0 if len(self._waiting) > size and self._cost < self._capacity else quiet + 1
-            if quiet == self._linger:
+            quiet = 0 if len(self._waiting) > size else quiet + 1
+            if quiet == self._linger or self._cost >= self._capacity:
                 break
 
     def _take(self) -> tuple[list[Job], list[asyncio.Future[Result]], float]:

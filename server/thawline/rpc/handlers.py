@@ -1,5 +1,6 @@
 """The one wrapper around every call: access, admission, parsing, errors and metrics."""
 
+import asyncio
 import logging
 import math
 import time
@@ -13,6 +14,7 @@ from google.protobuf.message_factory import GetMessageClass
 from pydantic.alias_generators import to_snake
 
 from thawline.domain import errors
+from thawline.domain.batcher import Batcher
 from thawline.domain.keys import Keys, Scope
 from thawline.rpc.admission import AdmissionControl
 from thawline.service import metrics
@@ -49,12 +51,16 @@ _DETAIL_LENGTH = 500
 _DEADLINE_SHARE = 0.7
 # A call counts once more for each of these that it carries, which bounds memory too.
 _CALL_BYTES = 64 * 1024
+_MAX_TOGETHER, _LINGER_TURNS = 50, 32
 
 
 class Handlers:
     def __init__(self, keys: Keys, admission: AdmissionControl) -> None:
         self._keys = keys
         self._admission = admission
+        # Queued calls start together, so that they share a batch or a commit. Going back and
+        # forth between gRPC's code and ours would also empty the CPU's caches at every call.
+        self._queue = Batcher(_release, capacity=_MAX_TOGETHER, linger=_LINGER_TURNS)
 
     def of(self, service: ServiceDescriptor, servicer: object) -> dict[str, Any]:
         """Each method goes to the servicer's own of that name, in snake case."""
@@ -86,7 +92,11 @@ class Handlers:
             try:
                 left = context.time_remaining()
                 deadline = math.inf if left is None else started + left * _DEADLINE_SHARE
-                return (await call(parse(body), deadline)).SerializeToString()
+                together = await self._queue.submit(None)
+                response = (await call(parse(body), deadline)).SerializeToString()
+                if together:
+                    await asyncio.sleep(0)  # the others answer before any is sent
+                return response
             except Exception as error:
                 return await _fail(method, context, *_status(method, error))
             finally:
@@ -103,6 +113,10 @@ class Handlers:
         if held < needed:
             return grpc.StatusCode.PERMISSION_DENIED, f"this needs a {needed.name.lower()} key"
         return None
+
+
+async def _release(calls: list[None]) -> list[bool]:
+    return [len(calls) > 1] * len(calls)
 
 
 def _status(method: MethodDescriptor, error: Exception) -> tuple[grpc.StatusCode, str]:

@@ -13,6 +13,7 @@ from thawline.domain.batcher import Batcher
 from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, quoted
 from thawline.domain.log import Exposure, Item
 from thawline.domain.shared_state import SharedWorkerState
+from thawline.domain.time_slice import pause
 from thawline.domain.validation import check_id
 from thawline.pipeline import Answer, Request, RequestContext, recommend
 from thawline.pipeline.recommend import rank
@@ -23,7 +24,6 @@ from thawline.state import User
 
 _BATCH_COST = 50
 """In plain requests. Other calls wait while a batch runs."""
-_LINGER_TURNS = 32
 _MAX_PREFETCHES = 100
 
 Served = tuple[Answer, Exposure]
@@ -36,7 +36,7 @@ class Recommender:
         self._reloader = reloader
         self._acknowledged = shared.acknowledged
         self._exposures = exposures
-        self._batcher = Batcher(_answer_together, capacity=_BATCH_COST, linger=_LINGER_TURNS)
+        self._batcher = Batcher(_answer_together, capacity=_BATCH_COST)
         self._request_ids = map(f"{secrets.token_hex(6)}{{:08x}}".format, itertools.count())
         self.prefetches: set[asyncio.Task[None]] = set()
 
@@ -52,7 +52,9 @@ class Recommender:
     async def recommend_many(self, requests: Iterable[Request], deadline: float) -> list[Answer]:
         """If one is invalid, none is recorded."""
         served: list[Served] = []
-        for chunk, cost in _chunks(requests):  # between chunks, other calls go on
+        for chunk, cost in _chunks(requests):
+            if served:
+                await pause()  # other calls go on meanwhile
             served += await self._answer(chunk, cost, deadline, len(served))
         for _, exposure in served:
             self._record(exposure)

@@ -23,7 +23,6 @@ from thawline.service.reloader import EngineReloader
 from thawline.store import Store
 
 _LONGEST_COMMIT = 600.0
-_LINGER_TURNS = 100  # several reads come between two writes
 _EVENTS_A_COMMIT = ops.RECORDS_A_COMMIT[ops.RecordEvents]
 _Record = TypeVar("_Record")
 _COUNTERS = {name: metrics.EVENTS.labels(name) for name in ("accepted", "duplicate", "rejected")}
@@ -47,7 +46,7 @@ class Writer:
         """
         self._store, self._threads, self._reloader = store, threads, reloader
         self._acknowledge, self._before_merge, self._touched = acknowledge, before_merge, touched
-        self._commits = Batcher(self._commit_together, linger=_LINGER_TURNS)
+        self._commits = Batcher(self._commit_together)
 
     async def record_events(
         self, events: Sequence[Event], deadline: float = math.inf
