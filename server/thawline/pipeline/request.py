@@ -39,7 +39,7 @@ class Request:
         """Roughly how many plain requests take as long, which bounds the time of a batch."""
         listed = len(self.candidate_ids) + len(self.recent_item_ids) + len(self.exclude_item_ids)
         extras = len(self.why_not) + len(self.interests) + 4 * (bool(self.filter) + self.explain)
-        return max(self.count / DEFAULT_COUNT, 1) + listed / 200 + extras
+        return max(self.count / DEFAULT_COUNT, 1) + listed / 200 + len(self.filter) / 80 + extras
 
     def check(self) -> None:
         if not 1 <= self.count <= limits.COUNT:
