@@ -71,9 +71,14 @@ with store.lease("training"):
         acknowledged = max([1, *map(int, child.stdout)])
     record(store, click("after"))
     assert store.count_events() - 11 in (200 * acknowledged, 200 * (acknowledged + 1))
-    for _ in range(2):
+
+    def can_take_the_lease():
         with store.lease("training") as held:
-            assert held
+            return held
+
+    # PostgreSQL frees a dead client's locks only once it has noticed the closed socket.
+    eventually(can_take_the_lease, 20)
+    assert can_take_the_lease()
 
 
 def test_a_stuck_writer_makes_writes_unavailable_but_not_reads(store, database_url):
