@@ -116,7 +116,7 @@ def test_health_needs_no_key(site):
 
 
 def test_the_console_needs_an_admin_key_and_metrics_any(site):
-    assert [fetch(site, key=key).status for key in ("", *KEYS.values())] == [401, 403, 403, 200]
+    assert [fetch(site, key=key).status for key in ("", *KEYS.values())] == [401, 401, 401, 200]
     assert [fetch(site, "/metrics", key).status for key in ("x", KEYS["read"])] == [401, 200]
     typed = base64.b64encode(f"anyone:{KEYS['admin']}".encode()).decode()
     assert fetch(site, authorization=f"Basic {typed}").status == 200

@@ -80,11 +80,11 @@ class _Guard:
         if _is_cross_site(request):
             return PlainTextResponse("cross-site requests are refused", 403)
         held = self._keys.scope(_key(request.headers.get("authorization", "")))
-        if held is Scope.NONE:
+        # Never 403, after which a browser would keep the key and not ask for another.
+        if held is Scope.NONE or (held < Scope.ADMIN and not is_metrics):
             challenge = {"WWW-Authenticate": 'Basic realm="Thawline"'}
-            return PlainTextResponse("give an API key as the password", 401, challenge)
-        if held < Scope.ADMIN and not is_metrics:
-            return PlainTextResponse("the console needs an admin key", 403)
+            wanted = "an API key" if is_metrics else "an admin key"
+            return PlainTextResponse(f"give {wanted} as the password", 401, challenge)
         return None
 
     def _is_known_host(self, header: str) -> bool:
