@@ -71,6 +71,7 @@ def _limits() -> str:
         "Excluded, candidate or recent items": limits.ITEM_LIST,
         "Requests in one batch": limits.BATCH_REQUESTS,
         "Items over all the lists of one batch": limits.BATCH_COUNT,
+        "Bytes of item `fields` in one response": limits.FIELD_BYTES,
         "Items shown after which a feed has no next page": limits.FEED_LENGTH,
         "Characters in a filter": limits.FILTER_LENGTH,
         "Levels of nesting in a filter": limits.FILTER_DEPTH,

@@ -72,6 +72,8 @@ class ListOptions(TypedDict, total=False):
     page_token: str
     explain: bool
     why_not: Iterable[str]
+    fields: Iterable[str]
+    dry_run: bool
 
 
 class RecommendOptions(ListOptions, total=False):
@@ -91,7 +93,7 @@ class _Call(Generic[_Response]):
 def _check_lists(fields: Mapping[str, object]) -> None:
     """Protobuf would take one string's characters for a list."""
     for name, value in fields.items():
-        if isinstance(value, str) and name.endswith(("_ids", "interests", "why_not")):
+        if isinstance(value, str) and name.endswith(("_ids", "interests", "why_not", "fields")):
             raise TypeError(f"{name} is a list of strings, not one string")
 
 

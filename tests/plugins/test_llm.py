@@ -99,6 +99,15 @@ async def test_picks_rise_and_reasons_are_templated(server, site):
     assert shop.host.spent == {"calls": 1, "tokens": 100}
 
 
+async def test_a_dry_run_starts_no_call_but_uses_a_cached_answer(server, site):
+    server.script = preferring("food")
+    shop = site()
+    assert (await shop.ask(dry_run=True)).degraded == ["llm is not asked in a dry run"]
+    assert not shop.host.tasks and not shop.host.spent
+    real, dry = await shop.ask(), await shop.ask(dry_run=True)
+    assert picked(dry) == picked(real) != [] and shop.host.spent["calls"] == 1
+
+
 async def test_sources_keep_a_say(server, site):
     server.script = lambda _: completion("[1]")
     shop = site()

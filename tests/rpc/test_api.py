@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from support.servers import eventually, ids, stock, worker
+from support.servers import eventually, ids, refusal, stock, worker
 from thawline import files
 from thawline.client import AsyncClient, Event, Item, RecommendRequest, User
 from thawline.domain import limits
@@ -28,13 +28,6 @@ def stocked(tmp_path_factory):
     with worker(f"sqlite:///{tmp_path_factory.mktemp('stocked')}/thawline.db") as client:
         stock(client)
         yield client
-
-
-def refusal(call, code=grpc.StatusCode.INVALID_ARGUMENT):
-    with pytest.raises(grpc.RpcError) as caught:
-        call()
-    assert caught.value.code() == code
-    return caught.value.details()
 
 
 def click(client, user_id, *item_ids):

@@ -6,6 +6,9 @@ import threading
 import time
 from contextlib import AsyncExitStack, contextmanager
 
+import grpc
+import pytest
+
 from thawline import config as configs
 from thawline import experiments
 from thawline.client import Client, Event, Item
@@ -88,6 +91,13 @@ def stock(client, items=60, users=20):
         for turn in range(12)
         for user in range(users)
     )
+
+
+def refusal(call, code=grpc.StatusCode.INVALID_ARGUMENT):
+    with pytest.raises(grpc.RpcError) as caught:
+        call()
+    assert caught.value.code() == code
+    return caught.value.details()
 
 
 def ids(response):

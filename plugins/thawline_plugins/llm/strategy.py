@@ -82,6 +82,8 @@ class Llm(Strategy):
         user = self._describe_user(query)
         user_key = _digest(user)
         if (call := self._cache.find(user_key, shortlist)) is None:
+            if query.dry_run:
+                return None, "is not asked in a dry run"
             busy = len(self._calls) >= _QUEUED_PER_SLOT * self.options.concurrency
             if failure := self._client.unavailable or ("is too busy" if busy else ""):
                 self.host.count("skipped_calls")
@@ -90,7 +92,7 @@ class Llm(Strategy):
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
             self._cache.put(user_key, shortlist, call)
-        if query.user_id:
+        if query.user_id and not query.dry_run:
             self._cache.track_user(query.user_id, user_key, call)
         return call, ""
 

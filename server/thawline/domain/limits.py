@@ -13,6 +13,7 @@ BATCH_SIZE = 10_000  # events, items or users in one write
 BATCH_REQUESTS = 500
 BATCH_COUNT = 20_000  # items over all the lists of one batch, to stay within gRPC's 4 MiB
 COUNT = 500
+FIELD_BYTES = 32 * 2**20  # of the items' fields in one response
 ITEM_LIST = 10_000  # excluded, candidate or recent items
 FEED_LENGTH = 1_000
 FILTER_LENGTH = 4_000

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from thawline.config import Placement
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import NotFound, quoted
 from thawline.domain.tracing import REQUEST_ID
-from thawline.pipeline import paging
+from thawline.pipeline import item_fields, paging
 from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
@@ -135,6 +135,7 @@ class RequestContext:
             candidates=self.eligibility.candidates,
             diversity=request.diversity,
             prefetch=request.prefetch,
+            dry_run=request.dry_run,
             similar=bool(request.similar_to),
             memo={},
             degrade=lambda cause: degraded.append(str(cause)),
@@ -220,9 +221,10 @@ class RequestContext:
         items, ids = page.items.tolist(), catalogue.ids
         if len(items) < self.count:
             self._explain_shortfall()
+        fields = self._read_fields(items) if self.request.fields else ()
         feed = np.concatenate((self._feed, page.items)) if len(self._feed) else page.items
         answer = Answer(
-            request_id=self.request_id,
+            request_id="" if self.request.dry_run else self.request_id,
             items=page.items,
             item_ids=[ids[item] for item in items],
             scores=page.scores.tolist(),
@@ -234,6 +236,7 @@ class RequestContext:
             degraded=list(dict.fromkeys(self.degraded)) if self.degraded else [],
             next_page_token=paging.encode(feed) if self.has_more else "",
             trace=self.trace,
+            fields=fields,
         )
         if assignment:
             answer.experiment, answer.variant = assignment.experiment, assignment.variant
@@ -243,6 +246,11 @@ class RequestContext:
                 rejection = self.eligibility.rejection(catalogue.number(item_id), page.items)
                 self.trace.why_not[item_id] = rejection or self.trace.fate(item_id)
         return answer
+
+    def _read_fields(self, items: list[int]) -> list[dict[str, Any]]:
+        catalogue, names = self.engine.catalogue, self.request.fields
+        self.degraded += item_fields.misspellings(names, catalogue.filters.fields)
+        return item_fields.read(map(catalogue.__getitem__, items), names)
 
     def _explain_shortfall(self) -> None:
         if self.removed:

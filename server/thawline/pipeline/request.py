@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
@@ -30,6 +31,8 @@ class Request:
     why_not: Sequence[str] = ()
     diversity: float | None = None
     variant: str = ""
+    fields: Sequence[str] = ()
+    dry_run: bool = False
     similar_to: str = ""
     """An item that stands in for the user's history."""
     prefetch: bool = False
@@ -39,7 +42,8 @@ class Request:
         """Roughly how many plain requests take as long, which bounds the time of a batch."""
         listed = len(self.candidate_ids) + len(self.recent_item_ids) + len(self.exclude_item_ids)
         extras = len(self.why_not) + len(self.interests) + 4 * (bool(self.filter) + self.explain)
-        return max(self.count / DEFAULT_COUNT, 1) + listed / 200 + len(self.filter) / 80 + extras
+        size = max(self.count / DEFAULT_COUNT, 1) * (1 + len(self.fields) / 50)
+        return size + listed / 200 + len(self.filter) / 80 + extras
 
     def check(self) -> None:
         if not 1 <= self.count <= limits.COUNT:
@@ -58,6 +62,8 @@ class Request:
             check_attributes("context", self.context)
         if self.why_not:
             check_texts("why_not", self.why_not, limits.ID_LENGTH)
+        if self.fields:
+            check_texts("fields", self.fields, limits.ID_LENGTH)
         if self.diversity is not None and not 0 <= self.diversity <= 1:
             raise InvalidInput("diversity must be from 0 to 1")
 
@@ -76,6 +82,8 @@ class Answer:
     degraded: list[str]
     next_page_token: str
     trace: Trace | None
+    fields: Sequence[dict[str, Any]] = ()
+    """For each item, if the request named any."""
     experiment: str = ""
     variant: str = ""
     enrols: bool = False

@@ -62,6 +62,8 @@ class Query:
     _eligibility: Eligibility
     _taste: Callable[[], Taste]
     _table: Table | None = None
+    dry_run: bool = False
+    """The request must leave no trace: call no paid service, and remember nothing of it."""
 
     @property
     def table(self) -> Table:

@@ -1,5 +1,6 @@
 """RecommendationService."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from thawline.domain import limits
@@ -24,16 +25,19 @@ class Recommendations:
         self, message: pb.RecommendRequest, deadline: float
     ) -> pb.RecommendResponse:
         answer = await self._recommender.recommend(_request(message), deadline)
-        return _fill(pb.RecommendResponse(), answer)
+        response = _fill(pb.RecommendResponse(), answer)
+        if answer.fields:
+            await _add_fields([response], [answer])
+        return response
 
     async def similar_items(
         self, message: pb.SimilarItemsRequest, deadline: float
     ) -> pb.SimilarItemsResponse:
         check_id("item_id", message.item_id)
-        request = _request(message, placement="similar")
-        return _fill(
-            pb.SimilarItemsResponse(), await self._recommender.recommend(request, deadline)
-        )
+        answer = await self._recommender.recommend(_request(message, "similar"), deadline)
+        response = _fill(pb.SimilarItemsResponse(), answer)
+        await _add_fields([response], [answer])
+        return response
 
     async def batch_recommend(
         self, message: pb.BatchRecommendRequest, deadline: float
@@ -47,6 +51,7 @@ class Recommendations:
             _fill(response.responses.add(), answer)
             if time_slice.is_over:
                 await time_slice.pause()
+        await _add_fields(response.responses, answers)
         return response
 
 
@@ -79,6 +84,18 @@ def _fill(response: _Response, answer: Answer) -> _Response:
     if answer.trace:
         response.explanation.CopyFrom(_explanation(answer.trace, answer.interactions))
     return response
+
+
+async def _add_fields(responses: Iterable[_Response], answers: Iterable[Answer]) -> None:
+    size, time_slice = 0, TimeSlice()
+    for response, answer in zip(responses, answers, strict=True):
+        for row, fields in enumerate(answer.fields):
+            struct = response.items[row].fields
+            struct.update(fields)
+            if (size := size + struct.ByteSize()) > limits.FIELD_BYTES:
+                raise InvalidInput(f"fields come to more than {limits.FIELD_BYTES} bytes in all")
+            if time_slice.is_over:
+                await time_slice.pause()
 
 
 def _explanation(trace: Trace, interactions: int) -> pb.Explanation:

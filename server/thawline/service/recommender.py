@@ -44,7 +44,7 @@ class Recommender:
     async def recommend(
         self, request: Request, deadline: float = math.inf, record: bool = True
     ) -> Answer:
-        """Without `record`, it is a dry run that leaves no trace."""
+        """Without `record` it is not logged, like a dry run, but may still call an LLM."""
         ((answer, exposure),) = await self._answer([request], request.cost, deadline)
         if record:
             self._record(exposure)
@@ -124,8 +124,9 @@ class Recommender:
         ]
 
     def _record(self, exposure: Exposure) -> None:
-        self._exposures.add(exposure)
-        self._reloader.tailer.engine.recently_shown.add(exposure)
+        if exposure.request_id:  # a dry run has none
+            self._exposures.add(exposure)
+            self._reloader.tailer.engine.recently_shown.add(exposure)
 
     async def _prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
         with suppress(ThawlineError):

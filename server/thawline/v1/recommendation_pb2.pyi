@@ -1,3 +1,4 @@
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -6,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("user_id", "count", "placement", "filter", "exclude_item_ids", "candidate_ids", "recent_item_ids", "interests", "context", "page_token", "explain", "why_not", "diversity", "variant")
+    __slots__ = ("user_id", "count", "placement", "filter", "exclude_item_ids", "candidate_ids", "recent_item_ids", "interests", "context", "page_token", "explain", "why_not", "diversity", "variant", "fields", "dry_run")
     class ContextEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -28,6 +29,8 @@ class RecommendRequest(_message.Message):
     WHY_NOT_FIELD_NUMBER: _ClassVar[int]
     DIVERSITY_FIELD_NUMBER: _ClassVar[int]
     VARIANT_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     count: int
     placement: str
@@ -42,7 +45,9 @@ class RecommendRequest(_message.Message):
     why_not: _containers.RepeatedScalarFieldContainer[str]
     diversity: float
     variant: str
-    def __init__(self, user_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., interests: _Optional[_Iterable[str]] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ..., diversity: _Optional[float] = ..., variant: _Optional[str] = ...) -> None: ...
+    fields: _containers.RepeatedScalarFieldContainer[str]
+    dry_run: bool
+    def __init__(self, user_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., interests: _Optional[_Iterable[str]] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ..., diversity: _Optional[float] = ..., variant: _Optional[str] = ..., fields: _Optional[_Iterable[str]] = ..., dry_run: bool = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
     __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation")
@@ -67,16 +72,18 @@ class RecommendResponse(_message.Message):
     def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ...) -> None: ...
 
 class RecommendedItem(_message.Message):
-    __slots__ = ("item_id", "score", "source", "reason")
+    __slots__ = ("item_id", "score", "source", "reason", "fields")
     ITEM_ID_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     score: float
     source: str
     reason: str
-    def __init__(self, item_id: _Optional[str] = ..., score: _Optional[float] = ..., source: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    fields: _struct_pb2.Struct
+    def __init__(self, item_id: _Optional[str] = ..., score: _Optional[float] = ..., source: _Optional[str] = ..., reason: _Optional[str] = ..., fields: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
 
 class Explanation(_message.Message):
     __slots__ = ("interaction_count", "model_version", "sources", "stages", "why_not")
@@ -134,7 +141,7 @@ class BatchRecommendResponse(_message.Message):
     def __init__(self, responses: _Optional[_Iterable[_Union[RecommendResponse, _Mapping]]] = ...) -> None: ...
 
 class SimilarItemsRequest(_message.Message):
-    __slots__ = ("item_id", "count", "placement", "filter", "exclude_item_ids", "candidate_ids", "user_id", "context", "page_token", "explain", "why_not")
+    __slots__ = ("item_id", "count", "placement", "filter", "exclude_item_ids", "candidate_ids", "user_id", "context", "page_token", "explain", "why_not", "fields", "dry_run")
     class ContextEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -153,6 +160,8 @@ class SimilarItemsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     WHY_NOT_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     item_id: str
     count: int
     placement: str
@@ -164,7 +173,9 @@ class SimilarItemsRequest(_message.Message):
     page_token: str
     explain: bool
     why_not: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, item_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ...) -> None: ...
+    fields: _containers.RepeatedScalarFieldContainer[str]
+    dry_run: bool
+    def __init__(self, item_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ..., dry_run: bool = ...) -> None: ...
 
 class SimilarItemsResponse(_message.Message):
     __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation")

@@ -38,8 +38,8 @@ class Fields:
                     del counts[key]
             counted[item.number] = attributes
 
-    def closest(self, name: str) -> str | None:
-        return _closest(name[:_COMPARED_LENGTH], (*BUILT_IN, *islice(self._counts, _COMPARED_KEYS)))
+    def closest(self, name: str, built_in: Iterable[str] = BUILT_IN) -> str | None:
+        return _closest(name[:_COMPARED_LENGTH], (*built_in, *islice(self._counts, _COMPARED_KEYS)))
 
 
 @lru_cache(

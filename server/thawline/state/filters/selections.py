@@ -71,7 +71,7 @@ class Filters:
         self._names: LRUCache[str, tuple[int, list[str]]] = LRUCache(
             FIELD_NAME_BYTES, itemgetter(0)
         )
-        self._fields = Fields()
+        self.fields = Fields()
         self._version = 0
         """How many changes there have been."""
         self._changed_at: Ints = np.empty(0, np.int64)
@@ -84,7 +84,7 @@ class Filters:
         self._version += len(numbers)
         self._changed_at = with_room(self._changed_at, len(self._items))
         self._changed_at[numbers] = self._version
-        self._fields.update(self._items[number] for number in sorted(numbers))
+        self.fields.update(self._items[number] for number in sorted(numbers))
 
     def is_ready(self, *expressions: str) -> bool:
         """Whether `select` would return at once."""
@@ -126,11 +126,11 @@ class Filters:
         if entry is None:
             names = list(dict.fromkeys(each.field for each in comparisons(parse(expression))))
             entry = self._names[expression] = 500 + 8 * len(expression) + 100 * len(names), names
-        return [name.removeprefix(ATTRIBUTE) for name in entry[1] if name not in self._fields]
+        return [name.removeprefix(ATTRIBUTE) for name in entry[1] if name not in self.fields]
 
     def describe_unknown(self, field: str) -> str:
         """Such as "unknown field 'prise'; did you mean 'price'?"."""
-        closest = self._fields.closest(field)
+        closest = self.fields.closest(field)
         hint = f"; did you mean {quoted(closest)}?" if closest else ", which no item has"
         return f"unknown field {quoted(field)}{hint}"
 
@@ -151,7 +151,7 @@ class Filters:
     def _parse(self, expressions: tuple[str, ...]) -> Selection:
         conditions = tuple(map(parse, expressions))
         for each in comparisons(Junction(True, conditions[1:])):
-            if each.field not in self._fields:
+            if each.field not in self.fields:
                 name = each.field.removeprefix(ATTRIBUTE)
                 raise syntax_error(each.position, self.describe_unknown(name))
         condition = Junction(True, conditions)
@@ -191,7 +191,7 @@ class Filters:
             selection.items = np.flatnonzero(selection.mask)
 
     def _column(self, start: int, field: str, kind: Kind) -> Steps[Column | None]:
-        if field not in self._fields:
+        if field not in self.fields:
             return None
         column = self._columns.get((field, kind, start)) or Column(field, kind)
         if column.version < self._version:
