@@ -230,3 +230,25 @@ def test_only_the_cancelled_line_of_an_order_is_left_out(store, save):
     rows = "1,u,a,2,shipped\n1,u,b,1,Cancelled\n2,u,a,-1,refunded\n"
     import_events(store, save("order_id,user,item,qty,status\n" + rows))
     assert stored(store, "item_id", "type", "value") == [("a", "purchase", 2), ("a", "return", 1)]
+
+
+@pytest.mark.parametrize("column", ["order_id", "InvoiceNo", "Order Number", "transactionId"])
+def test_lines_with_order_ids_are_purchases_of_those_orders(store, save, column):
+    import_events(store, save(f"{column},user,item\n07,u,a\nB,u,a\n07,u,b\n"))
+    assert stored(store, "type", "order_id") == [("purchase", o) for o in ("07", "B", "07")]
+    assert store.event_columns().orders.tolist() == [1, 2, 1]
+    assert [event.order_id for event in store.read(0, 0, 99).events] == ["07", "B", "07"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [("click", ""), ("click", "9")]),
+        ({"order_col": ""}, [("click", ""), ("click", "")]),
+        ({"order_col": "ref"}, [("purchase", "x"), ("purchase", "y")]),
+    ],
+)
+def test_visits_of_which_some_name_an_order_stay_clicks(store, save, options, expected):
+    path = save("user,item,order_id,ref\nu,a,NULL,x\nu,b,9,y\n")
+    import_events(store, path, EventOptions(**options))
+    assert stored(store, "type", "order_id") == expected

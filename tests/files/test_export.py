@@ -20,7 +20,7 @@ def fill(store):
         ItemPatch("gone", "Gone", image_uri="file.png"),
     ]
     events = [
-        Event(text, text, text, text, 1_700_000_000_000_001 - n, 0.1 * n, text, {text: text})
+        Event(text, text, text, text, 1_700_000_000_000_001 - n, 0.1 * n, text, {text: text}, text)
         for n, text in enumerate(AWKWARD)
     ]
     events += [Event("e1", "anon", "bare", "View", 5), Event("e2", "u", "gone", "purchase", 0, -1)]

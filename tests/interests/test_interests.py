@@ -143,7 +143,8 @@ def test_training_finds_shifts_that_categories_cannot_show(catalogue):
     items = np.concatenate([reads(user % 8, 40) for user in range(240)])
     zeros, size = np.zeros_like(items), len(items)
     columns = np.arange(size) // 40, items, np.arange(size), np.ones(size), np.full(size, np.nan)
-    events = Events(*columns, zeros, zeros, list(map(str, range(240))), ["click"], [{}], zeros > 0)
+    names = list(map(str, range(240))), ["click"], [{}]
+    events = Events(*columns, zeros, zeros, *names, zeros > 0, zeros)
     trained = Interests(InterestSettings(), catalogue, Interests.fit(events, catalogue))
     untrained = Interests(InterestSettings(), catalogue)
 

@@ -96,6 +96,7 @@ def test_bad_events_are_rejected_by_index_and_the_rest_stored(client):
         "value": {"value": math.nan},
         "event_time": {"event_time": milliseconds},
         "event_id": {"event_id": "x" * (limits.ID_LENGTH + 1)},
+        "order_id": {"order_id": "a\0b"},
     }
     events = [Event(**good), *(Event(**good | fields) for fields in bad.values()), Event(**good)]
     response = client.record_events(events)

@@ -53,6 +53,7 @@ class LoggedEvent(NamedTuple):
     value: float | None = None
     request_id: str = ""
     context: Mapping[str, str] = EMPTY
+    order_id: str = ""
 
 
 class Served(NamedTuple):

@@ -25,6 +25,7 @@ class Event(NamedTuple):
     value: float | None = None
     request_id: str = ""
     context: Mapping[str, str] = EMPTY
+    order_id: str = ""
 
 
 class ItemPatch(NamedTuple):

@@ -65,6 +65,8 @@ def check_event(event: Event, now: int) -> None:
         raise InvalidInput("value is not a finite number")
     if event.request_id:
         check_id("request_id", event.request_id)
+    if event.order_id:
+        check_id("order_id", event.order_id)
     if event.context:
         check_attributes("context", event.context)
 

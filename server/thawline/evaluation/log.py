@@ -71,18 +71,20 @@ class Log:
         """These rows as the engine takes them, numbered on from `after`."""
         events = self.events
         columns = events.users, events.items, events.types, events.times, self.values
-        cells = zip(*(column[rows].tolist() for column in (*columns, events.contexts)), strict=True)
+        labels = events.contexts, events.orders
+        cells = zip(*(column[rows].tolist() for column in (*columns, *labels)), strict=True)
         return [
             LoggedEvent(
-                position,
+                at,
                 events.user_ids[user],
                 item,
                 events.type_names[kind],
                 time,
                 None if value != value else value,
                 context=events.context_values[context],
+                order_id=str(order or ""),
             )
-            for position, (user, item, kind, time, value, context) in enumerate(cells, after + 1)
+            for at, (user, item, kind, time, value, context, order) in enumerate(cells, after + 1)
         ]
 
 

@@ -106,6 +106,13 @@ VALUE = Role(
 )
 EVENT_ID = Role("event id", "--event-id-col", ("eventid",))
 REQUEST_ID = Role("request id", None, ("requestid",))
+ORDER_ID = Role(
+    "order id",
+    "--order-col",
+    (),
+    "orderid orderno ordernumber ordernum invoiceno invoiceid invoicenumber invoice billno "
+    "receiptid receiptno basketid transactionid ecommercetransactionid",
+)
 
 ITEM_KEY = Role(
     "item",

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.records import CLICK, DWELL, PURCHASE, RATING, RETURN
@@ -19,6 +19,7 @@ from thawline.files.columns import (
     ANONYMOUS,
     EVENT_ID,
     ITEM,
+    ORDER_ID,
     REQUEST_ID,
     TIME,
     TYPE,
@@ -43,8 +44,9 @@ STAGED = {
     "value": "DOUBLE",
     "request_id": "VARCHAR",
     "context": "BIGINT",  # its offset in the spill file
+    "order_id": "VARCHAR",
 }
-Staged = tuple[int, int, str, str, str, str, int, float, str, int]
+Staged = tuple[int, int, str, str, str, str, int, float, str, int, str]
 
 # A row without an id is named by its time, a digest of its meaning, and which of the identical
 # rows in its file it is. Stored ids depend on this recipe: a change makes re-imports count twice.
@@ -61,11 +63,12 @@ SELECT file, line,
         CASE WHEN time <> {NO_TIME} THEN lpad(hex(time), 14, '0') END, digest, '-',
         row_number() OVER (PARTITION BY file, time, digest ORDER BY line)
     ) END AS event_id,
-    user_id, item_id, type, time, value, request_id, context, place
+    user_id, item_id, type, time, value, request_id, context, order_id, place
 FROM digested
 """
 
 _TYPE_OF_VALUE = {RATING: columns.RATINGS, PURCHASE: columns.QUANTITIES, DWELL: columns.DURATIONS}
+_NO_ORDER = MISSING | {"(not set)"}
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(date|time(stamp)?)$|[\W_]at$)|[a-z](At|Date|Time(stamp)?)$")
 _TIME_WORDS = {"timestamp", "datetime", "date", "ts", "epoch"}
 
@@ -86,6 +89,8 @@ def wanted_columns(options: EventOptions) -> columns.Wanted:
         wanted[VALUE] = options.value_col
     if options.event_id_col != "":
         wanted[EVENT_ID] = options.event_id_col
+    if options.order_col != "":
+        wanted[ORDER_ID] = options.order_col
     return wanted | {REQUEST_ID: None, ANONYMOUS: None}
 
 
@@ -142,7 +147,7 @@ class EventRows:
         """A closure over local names, since this runs for every row."""
         table, options, at = self.table, self.options, self._at
         user_at, item_at, type_at, value_at = at[USER], at[ITEM], at.get(TYPE), at.get(VALUE)
-        id_at, request_at = at.get(EVENT_ID), at.get(REQUEST_ID)
+        id_at, request_at, order_at = at.get(EVENT_ID), at.get(REQUEST_ID), at.get(ORDER_ID)
         read_user = id_reader(table, user_at, options.float_ids)
         anonymous_at, absent = at.get(ANONYMOUS), {""} if table.typed else MISSING
         identifying = [at[role] for role in (USER, TIME) if role in at]
@@ -168,7 +173,9 @@ class EventRows:
                 event_id += f":{item}"
             request = "" if request_at is None else row[request_at].strip()
             context = spill(self._read_context(row)) if has_context else NO_CONTEXT
-            return file, line, event_id, user, item, kind, read_time(row), value, request, context
+            order = "" if order_at is None else row[order_at].strip()
+            time, order = read_time(row), "" if order in _NO_ORDER else order
+            return file, line, event_id, user, item, kind, time, value, request, context, order
 
         return parse
 
@@ -219,7 +226,15 @@ class EventRows:
         name = self.table.columns[self._at[VALUE]] if VALUE in self._at else ""
         words = columns.words(name) if by_word else []
         names = {plain(name), *words, *map("".join, pairwise(words))}
-        return next((kind for kind, of in _TYPE_OF_VALUE.items() if names & set(of.split())), CLICK)
+        implied = (kind for kind, of in _TYPE_OF_VALUE.items() if names & set(of.split()))
+        return next(implied, PURCHASE if self._is_order_lines() else CLICK)
+
+    def _is_order_lines(self) -> bool:
+        """Not a log of visits in which only some rows name an order."""
+        if ORDER_ID not in self._at or self.options.no_values:
+            return False
+        top = islice(self.table.rows(), 100)
+        return all(row[self._at[ORDER_ID]].strip() not in _NO_ORDER for _, row in top)
 
     def _time_of_day_column(self) -> int | None:
         """Spreadsheets often hold the date and the time of day apart."""

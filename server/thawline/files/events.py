@@ -91,12 +91,12 @@ def _store(
     job: Job, rows: list[tuple[Any, ...]], in_file_order: Iterator[int], spill: scratch.SpillFile
 ) -> None:
     events, places, undated, now = [], [], set(), clock.now()
-    for file, line, event_id, user, item, kind, time, value, request, context, _ in rows:
+    for file, line, event_id, user, item, kind, time, value, request, context, order, _ in rows:
         if time == NO_TIME:
             time = next(in_file_order)
             undated.add(event_id)
         context = EMPTY if context == NO_CONTEXT else spill.get(context)
-        event = Event(event_id, user, item, kind, time, value, request, context)
+        event = Event(event_id, user, item, kind, time, value, request, context, order)
         try:
             validation.check_event(event, now)
         except InvalidInput as error:

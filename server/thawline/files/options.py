@@ -52,6 +52,8 @@ class EventOptions(FileOptions):
     """The column of ratings, quantities, seconds or amounts."""
     event_id_col: str | None = None
     """The column of event ids. Without one, or with '', a row's id comes from its content."""
+    order_col: str | None = None
+    """The column of order ids, or '' for none."""
     context_col: tuple[str, ...] = ()
     """A column to keep as event context. May be repeated."""
     type: str | None = None

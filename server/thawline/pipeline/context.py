@@ -122,6 +122,7 @@ class RequestContext:
         self.query = Query(
             request_id=self.request_id,
             user_id=user.user_id,
+            placement=request.placement,
             history=history.discounted(since_shift, settings.discount) if since_shift else history,
             profile=dict(user.profile) if user.profile else user.profile,  # the cache keeps its own
             interests=interests,

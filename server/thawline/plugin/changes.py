@@ -26,6 +26,7 @@ class Signal(NamedTuple):
     context: Mapping[str, str]
     profile: Mapping[str, Attribute]
     history: History
+    order_id: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,8 @@ class Query:
     """Tell the caller, through `degraded`, why this answer is a second best."""
     _eligibility: Eligibility
     _taste: Callable[[], Taste]
+    placement: str = "default"
+    """The name of the placement that is asked for."""
     _table: Table | None = None
     dry_run: bool = False
     """The request must leave no trace: call no paid service, and remember nothing of it."""

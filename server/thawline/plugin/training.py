@@ -1,7 +1,7 @@
 """What `Plugin.fit` learns from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ class Events:
     context_values: Sequence[Mapping[str, str]]
     credited: Flags
     """Which events carry a `request_id`."""
+    orders: Ints
+    """A number for each `order_id`, and 0 where there is none. It holds for this fit only."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -69,7 +71,7 @@ class Events:
         return np.argsort(self.users, kind="stable"), np.concatenate(([0], counts.cumsum()))
 
 
-_COLUMNS = ("users", "items", "times", "weights", "ratings", "types", "contexts", "credited")
+_COLUMNS = {column.name for column in fields(Events) if column.type in (Ints, Floats, Flags)}
 
 
 class Example(NamedTuple):

@@ -142,6 +142,7 @@ def _event(message: event.Event, now: int) -> Event:
         message.value if message.HasField("value") else None,
         message.request_id,
         dict(context) if context else EMPTY,
+        message.order_id,
     )
 
 

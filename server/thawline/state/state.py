@@ -31,13 +31,23 @@ class ServingState:
         items = {item.number for item in entries.items}
         touched = dict(users)
         signals = []
-        for position, user_id, item, kind, time, value, request_id, context in entries.events:
+        for (
+            position,
+            user_id,
+            item,
+            kind,
+            time,
+            value,
+            request_id,
+            context,
+            order,
+        ) in entries.events:
             user = touched[user_id]
             if standard_type(kind) == IMPRESSION:
                 kind = IMPRESSION
             taken = step(self._settings, item, time, kind, value)
             happened = position, user_id, item, kind, time, taken[2], value, request_id, context
-            signals.append(Signal(*happened, user.profile, user.history))
+            signals.append(Signal(*happened, user.profile, user.history, order))
             if kind != IMPRESSION:
                 touched[user_id] = User(*user[:-1], user.history.add(taken))
             if self.catalogue.date_by_event(item, time, self.clock):

@@ -24,6 +24,7 @@ _DTYPES = {
     "value": np.float64,
     "context": np.int32,
     "credited": np.bool_,
+    "order_id": np.int32,
 }
 _DERIVED = {"credited": events.c.request_id != ""}
 _EVENTS = select(
@@ -50,6 +51,8 @@ class EventColumns:
     """Indices into `context_values`, whose first entry is the empty context."""
     credited: NDArray[np.bool_]
     """Which events carry a `request_id`."""
+    orders: NDArray[np.int32]
+    """A number for each `order_id`, and 0 where there is none."""
     user_ids: list[str]
     type_names: list[str]
     context_values: list[Mapping[str, str]]
@@ -60,9 +63,9 @@ class EventColumns:
 
 def read_columns(database: Database, through: int) -> EventColumns:
     codes: dict[str, dict[str, int]] = {
-        name: defaultdict(count().__next__) for name in ("user_id", "type", "context")
+        name: defaultdict(count().__next__) for name in ("user_id", "type", "context", "order_id")
     }
-    codes["context"][""]
+    codes["context"][""], codes["order_id"][""]
     # There are no more events than positions, and pages that are never written take no memory.
     columns: dict[str, NDArray[Any]] = {
         name: np.empty(through, dtype) for name, dtype in _DTYPES.items()

@@ -22,7 +22,7 @@ def _in_range(table: Table, columns: int) -> Select[Any]:
 
 
 HEAD = select(log.c.head)
-_EVENTS = _in_range(events, 8)
+_EVENTS = _in_range(events, 8).add_columns(events.c.order_id)
 _SERVED = _in_range(served, 5)
 _NOTICES = _in_range(notices, 3)
 _ITEMS = _in_range(items, len(items.columns))

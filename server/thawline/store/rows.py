@@ -40,7 +40,7 @@ def to_item(row: Row) -> Item:
 
 
 def to_events(rows: Sequence[Row]) -> list[LoggedEvent]:
-    return [LoggedEvent._make((*row[:7], to_mapping(row[7]))) for row in rows]
+    return [LoggedEvent._make((*row[:7], to_mapping(row[7]), row[-1])) for row in rows]
 
 
 def from_user(user: StoredUser) -> Row:

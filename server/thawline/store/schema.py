@@ -56,6 +56,7 @@ events = Table(
     _required("request_id", Id),
     _required("context", Text),  # JSON, or empty
     _required("event_id", Id),
+    Column("order_id", Id, nullable=False, server_default=""),
     Index("events_by_id", "event_id", unique=True),
     # Holds whole histories in order, so that loading a user reads neighbouring pages only.
     Index("events_by_user", "user_id", "time", "position", "item", "type", "value"),

@@ -155,10 +155,9 @@ class Store:
     def iter_events(self) -> Iterator[Event]:
         """In log order, up to the head at the time of the call."""
         for row in self._scan(_EVENTS.where(events.c.position <= self.head()), 0):
-            _, user_id, _, kind, time, value, request_id, context, event_id, item_id = row
-            yield Event(
-                event_id, user_id, item_id, kind, time, value, request_id, rows.to_mapping(context)
-            )
+            _, user_id, _, kind, time, value, request, context, event_id, order, item_id = row
+            context = rows.to_mapping(context)
+            yield Event(event_id, user_id, item_id, kind, time, value, request, context, order)
 
     def iter_users(self) -> Iterator[StoredUser]:
         return map(rows.to_user, self._scan(select(schema.users), ""))

@@ -67,15 +67,15 @@ class Sandbox:
         time: int | None = None,
         context: Mapping[str, str] = EMPTY,
         request_id: str = "",
+        order_id: str = "",
     ) -> None:
         if item_id not in self.items:
             self.item(item_id, bare=True)
         self._position += 1
         self.now += MINUTE
         item, time = self.items[item_id].number, self.now if time is None else time
-        self.events.append(
-            LoggedEvent(self._position, user_id, item, type, time, value, request_id, context)
-        )
+        details = value, request_id, context, order_id
+        self.events.append(LoggedEvent(self._position, user_id, item, type, time, *details))
         self._apply(self.events[-1:])
 
     def user(self, user_id: str) -> User:
@@ -143,6 +143,7 @@ class Sandbox:
         events = sorted(self.events, key=lambda event: event.time)
         user_ids, users = np.unique([event.user_id for event in events], return_inverse=True)
         type_names, types = np.unique([event.type for event in events], return_inverse=True)
+        _, orders = np.unique(["", *(event.order_id for event in events)], return_inverse=True)
         return EventColumns(
             self._position,
             np.array([event.position for event in events], np.int64),
@@ -153,6 +154,7 @@ class Sandbox:
             np.array([event.value for event in events], np.float64),
             np.arange(1, len(events) + 1, dtype=np.int32),
             np.array([bool(event.request_id) for event in events], np.bool_),
+            orders[1:].astype(np.int32),
             user_ids.tolist(),
             type_names.tolist(),
             [EMPTY, *(event.context for event in events)],

@@ -40,6 +40,7 @@ def log_of(
         columns.type_names,
         columns.context_values,
         columns.credited,
+        columns.orders.astype(np.int64),
     )
     return Log(events, columns.values, columns.positions, items, profiles, served, columns.position)
 

@@ -49,6 +49,7 @@ COLUMNS: dict[Kind, dict[str, str]] = {
         "event_time": _TIME,
         "request_id": _TEXT,
         "context": "JSON",
+        "order_id": _TEXT,
     },
 }
 

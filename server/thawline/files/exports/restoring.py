@@ -122,7 +122,7 @@ def _checked(parse: Callable[[Record], Restored], row: Record) -> Restored:
 def _event(row: Record, until: int | None) -> Event:
     ids = row["event_id"], row["user_id"], row["item_id"], row["type"]
     fields = _time(row["event_time"]), row["value"], row["request_id"], row["context"]
-    event = _EVENT.validate_python((*ids, *fields))
+    event = _EVENT.validate_python((*ids, *fields, row.get("order_id", "")))
     if until is not None and event.time >= until:
         raise BadCell("the row is at or after --until", row["event_time"])
     validation.check_event(event, clock.now())

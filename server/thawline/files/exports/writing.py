@@ -78,8 +78,8 @@ def _users(store: Store) -> Rows:
 
 
 def _events(store: Store) -> Rows:
-    for event_id, user, item, kind, time, value, request, context in store.iter_events():
-        yield event_id, user, item, kind, value, _time(time), request, dict(context)
+    for event_id, user, item, kind, time, value, request, context, order in store.iter_events():
+        yield event_id, user, item, kind, value, _time(time), request, dict(context), order
 
 
 def _time(micros: int | None) -> str | None:

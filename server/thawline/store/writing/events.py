@@ -95,8 +95,8 @@ def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> 
     numbers = _number_items(commit, new)
     logged: list[Row] = [
         (position, owners.get(user, user), numbers[item], kind, time, value, request,
-         rows.from_mapping(context) if context else "", event_id)
-        for position, (event_id, user, item, kind, time, value, request, context)
+         rows.from_mapping(context) if context else "", event_id, order)
+        for position, (event_id, user, item, kind, time, value, request, context, order)
         in enumerate(new, commit.head + 1)
     ]  # fmt: skip
     commit.head += len(logged)
