@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from thawline.config import Config, Placement, PluginSpec, default_text
 from thawline.config.events import EventSettings
+from thawline.config.llm import LlmSettings
 from thawline.config.reference import describe
 from thawline.domain import clock, event_types, limits
 from thawline.pipeline import registry
@@ -40,7 +41,7 @@ def _keys(settings: type[BaseModel]) -> str:
 
 
 def _settings(table: str) -> str:
-    entries = {"strategies": PluginSpec, "placements": Placement}
+    entries = {"strategies": PluginSpec, "placements": Placement, "llm": LlmSettings}
     return _keys(entries.get(table) or Config.model_fields[table].annotation)
 
 

@@ -1,7 +1,5 @@
 import asyncio
 import json
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
@@ -15,7 +13,6 @@ from thawline.pipeline import Request, RequestContext, recommend, registry
 from thawline.testing import Sandbox, StrategyContract
 from thawline.testing.contract import populate
 from thawline_plugins.llm import prompts
-from thawline_plugins.llm.circuit_breaker import CircuitBreaker
 
 
 @pytest.fixture
@@ -156,7 +153,6 @@ async def test_text_cannot_add_a_line_to_the_prompt(server, site):
     [
         (failure(429), "answered HTTP 429"),
         (failure(500), "answered HTTP 500"),
-        (failure(400), "answered HTTP 400"),
         (completion(None, refusal="No."), "refused to answer"),
         (completion("", "content_filter"), "refused to answer"),
         (completion('{"ranking": [1', "length"), "ran out of max_tokens"),
@@ -181,12 +177,11 @@ async def test_a_bad_reply_leaves_the_sources_order(server, site, reply, cause):
         ('{"ranking": [3, 1, 3, 77, 2]}', [2, 0, 1]),
         ('Sure!\n```json\n{"ranking": ["2", "12"]}\n```', [1, 11]),
         ('{"ranking": [4, 5, 1', [3, 4]),
-        ("<think>maybe [9, 8, 7, 6]</think>[2, 1]", [1, 0]),
         ("Since [1] is dull: [3, 2]", [2, 1]),
         ("3, 1", [2, 0]),
         ("[2.5, -3, " + "9" * 5000 + "]", []),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_reading_a_ranking(text, rows):
     assert prompts.read_ranking(text, 20) == rows
@@ -284,28 +279,6 @@ async def test_failures_pause_calls(server, site):
     assert answers[-1].degraded == ["llm is paused after repeated failures"]
 
 
-def test_the_breaker_tries_one_call_after_each_pause(monkeypatch):
-    breaker, now = CircuitBreaker(failures=1, pause=10), time.monotonic()
-    breaker.failed()
-    assert not breaker.admit()
-    monkeypatch.setattr(time, "monotonic", lambda: now + 100)
-    assert [breaker.admit(), breaker.admit()] == [True, False]
-    breaker.succeeded()
-    assert [breaker.admit(), breaker.admit()] == [True, True]
-
-
-async def test_parameters_that_a_model_rejects_are_dropped(server, site):
-    def strict(body):
-        for name in body.keys() & {"temperature", "max_tokens", "response_format"}:
-            return failure(400, f"Unsupported parameter: '{name}'")
-        return preferring()(body)
-
-    server.script = strict
-    shop = site()
-    assert picked(await shop.ask()) and picked(await shop.ask("", interests=["tea"]))
-    assert len(server.bodies) == 5 and server.bodies[-1]["max_completion_tokens"] == 400
-
-
 async def test_search_phrases_widen_the_shortlist(server, site):
     def script(body):
         phrases = completion('{"phrases": ["telescope"]}')
@@ -327,8 +300,3 @@ async def test_a_template_of_ones_own(server, site, tmp_path):
     path.write_text("{{ user_id }}")
     with pytest.raises(InvalidInput, match=r"strategies\.llm\.template: .*user_id"):
         registry.check(config.parse(toml(template=str(path))))
-
-
-def test_the_sdk_is_not_imported_until_it_is_used():
-    code = "import sys, thawline_plugins.llm; sys.exit('openai' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -14,8 +14,9 @@ def completion(content, finish_reason="stop", refusal=None):
     }
 
 
-def failure(status, message="it went wrong"):
-    return status, {"error": {"message": message}}
+def failure(status, message="it went wrong", retry_after=None):
+    headers = {"Retry-After": retry_after} if retry_after else {}
+    return status, {"error": {"message": message}}, headers
 
 
 def prompt_of(body):
@@ -38,11 +39,14 @@ def preferring(word=""):
 
 
 class LlmServer:
-    """`script` turns a request's body into a status and a reply. Clear `gate` to stall."""
+    """`script` turns a request's body into a status, a reply and perhaps headers.
+
+    Clear `gate` to stall.
+    """
 
     def __init__(self):
         self.script = preferring()
-        self.bodies, self.headers = [], []
+        self.bodies, self.headers, self.paths = [], [], []
         self.gate = threading.Event()
         self.gate.set()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -64,15 +68,17 @@ class _Handler(BaseHTTPRequestHandler):
         owner = self.server.owner
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         owner.headers.append(self.headers)
+        owner.paths.append(self.path)
         owner.bodies.append(body)
         owner.gate.wait(60)
-        status, reply = owner.script(body)
+        status, reply, *headers = owner.script(body)
         content = json.dumps(reply).encode()
         try:
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
-            self.send_header("Retry-After", "60")
+            for header in dict(*headers).items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(content)
         except ConnectionError:

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
-from thawline.plugin import Attribute, Item
+from thawline.plugin import Attribute, Item, object_schema, quote
 
 PICKS = 10
 PHRASES = 5
@@ -23,21 +23,12 @@ SAMPLE = {
 }
 
 _MAX_LENGTH = 200
-_THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 _NUMBERS = re.compile(r'\[([\s,"]*\d[\d\s,".-]*)(\]|$)|^([\d\s,]+)$')
 
 
 def load(path: Path | None) -> Template:
     text = (path or Path(__file__).with_name("prompt.jinja")).read_text("utf-8-sig")
     return SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True).from_string(text)
-
-
-def quote(value: Attribute) -> str:
-    """One short line in quotes, so that nobody's text can pass for a part of the prompt."""
-    text = ", ".join(value) if isinstance(value, list) else value
-    if isinstance(text, str):
-        text = " ".join(text[:_MAX_LENGTH].split())
-    return json.dumps(text, ensure_ascii=False)
 
 
 def allowed(fields: Mapping[str, Attribute], names: Sequence[str]) -> dict[str, str]:
@@ -75,7 +66,7 @@ def read_ranking(answer: str, size: int) -> list[int]:
 
     Numbers in prose are not taken: they are as likely to be years or counts.
     """
-    lists = _NUMBERS.findall(_THINKING.sub("", answer).strip())
+    lists = _NUMBERS.findall(answer.strip())
     if not lists:
         return []
     listed, closed, bare = max(lists, key=lambda found: len(found[0]))
@@ -87,9 +78,8 @@ def read_ranking(answer: str, size: int) -> list[int]:
 
 
 def read_phrases(answer: str) -> list[str]:
-    text = _THINKING.sub("", answer)
     try:
-        found, _ = json.JSONDecoder().raw_decode(text, text.index("["))
+        found, _ = json.JSONDecoder().raw_decode(answer, answer.index("["))
     except ValueError:
         return []
     return [phrase[:_MAX_LENGTH] for phrase in found if isinstance(phrase, str)][:PHRASES]
@@ -97,9 +87,4 @@ def read_phrases(answer: str) -> list[str]:
 
 def _list_schema(key: str, entry: dict[str, Any], max_items: int) -> dict[str, Any]:
     entries = {"type": "array", "items": entry, "minItems": 1, "maxItems": max_items}
-    return {
-        "type": "object",
-        "properties": {key: entries},
-        "required": [key],
-        "additionalProperties": False,
-    }
+    return object_schema(**{key: entries})

@@ -9,11 +9,22 @@ from typing import Any
 import numpy as np
 from cachetools import TTLCache
 
-from thawline.plugin import Changes, Floats, Item, Label, Query, Ranking, Strategy, text_of
+from thawline.plugin import (
+    Changes,
+    Floats,
+    Item,
+    Label,
+    LlmClient,
+    NoAnswer,
+    Query,
+    Ranking,
+    Strategy,
+    quote,
+    text_of,
+)
 from thawline_plugins.llm import prompts
 from thawline_plugins.llm.cache import AnswerCache, Call, LlmAnswer, picks_of
-from thawline_plugins.llm.client import LlmClient, NoAnswer
-from thawline_plugins.llm.options import LlmOptions
+from thawline_plugins.llm.options import RankerOptions
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +37,7 @@ _MAX_INTERESTS = 10
 class Llm(Strategy):
     """Has a model rank its sources' best items, in the background, and fuses the two orders."""
 
-    options: LlmOptions
+    options: RankerOptions
     needs_sources = True
     prefetches = True
     reads_events = False
@@ -102,7 +113,7 @@ class Llm(Strategy):
         return {
             "profile": prompts.allowed(query.profile, self.options.profile_fields),
             "context": prompts.allowed(query.context, self.options.context_fields),
-            "interests": [prompts.quote(text) for text in query.interests[:_MAX_INTERESTS]],
+            "interests": [quote(text) for text in query.interests[:_MAX_INTERESTS]],
             "history": [text for text in self._describe(latest) if text],
         }
 
@@ -119,7 +130,9 @@ class Llm(Strategy):
             count = min(prompts.PICKS, size)
             prompt = self._template.render(user, candidates=self._describe(items), count=count)
             rows = await self._client.ask(
-                prompt, prompts.ranking_schema(size), lambda text: prompts.read_ranking(text, size)
+                prompt,
+                prompts.ranking_schema(size),
+                lambda text: prompts.read_ranking(text, size) or None,
             )
         except NoAnswer as error:
             return LlmAnswer(failure=str(error))
@@ -135,7 +148,9 @@ class Llm(Strategy):
             prompt = prompts.search_prompt(interests, self._describe(examples[:5]))
             try:
                 phrases = await self._client.ask(
-                    prompt, prompts.phrases_schema(), prompts.read_phrases
+                    prompt,
+                    prompts.phrases_schema(),
+                    lambda text: prompts.read_phrases(text) or None,
                 )
             except NoAnswer:
                 return []

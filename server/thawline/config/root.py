@@ -11,6 +11,7 @@ from thawline.config.content import ContentSettings
 from thawline.config.events import EventSettings
 from thawline.config.experiments import Experiment, check_overlaps
 from thawline.config.interests import InterestSettings
+from thawline.config.llm import LlmSettings
 from thawline.config.placements import Placement
 from thawline.config.server import ServerSettings
 from thawline.config.storage import StorageSettings
@@ -43,6 +44,7 @@ class Config(Settings):
     events: EventSettings = EventSettings()
     content: ContentSettings = ContentSettings()
     interests: InterestSettings = InterestSettings()
+    llm: LlmSettings | None = None
     training: TrainingSettings = TrainingSettings()
     strategies: dict[Name, PluginSpec]
     rerankers: dict[Name, PluginSpec]

@@ -13,7 +13,9 @@ class LocalHost:
         self.counts: defaultdict[str, float] = defaultdict(float)
         self.tasks: set[asyncio.Task[Any]] = set()
 
-    async def spend(self, budget: str, amount: int, limit: int | None) -> bool:
+    async def spend(
+        self, budget: str, amount: int, limit: int | None, shared: bool = False
+    ) -> bool:
         if limit is not None and amount > 0 and self.spent[budget] + amount > limit:
             return False
         self.spent[budget] += amount

@@ -14,7 +14,7 @@ from thawline.config import Config, PluginSpec
 from thawline.config.base import refusal
 from thawline.config.content import ContentSettings
 from thawline.domain.errors import InvalidInput
-from thawline.plugin import Catalogue, Host, Options, Plugin, Reranker, Strategy
+from thawline.plugin import Catalogue, Host, LlmOptions, Options, Plugin, Reranker, Strategy
 from thawline.state.content import ContentIndex
 
 
@@ -62,8 +62,11 @@ def resolve(config: Config, name: str) -> tuple[type[Plugin], Options]:
         raise InvalidInput(f"{key}.required: only a reranker can be required")
     if spec.sources and not is_strategy:
         raise InvalidInput(f"{key}.sources: a reranker has none")
+    options, stated = options_type(plugin), spec.options
+    if config.llm and issubclass(options, LlmOptions):
+        stated = config.llm.inherited_by(stated)
     try:
-        return plugin, options_type(plugin).model_validate(spec.options)
+        return plugin, options.model_validate(stated)
     except ValidationError as error:
         raise refusal(error, key) from None
 

@@ -24,6 +24,9 @@ from thawline.plugin.catalogue import GOOD_MATCH, Catalogue, Likeness, Matches
 from thawline.plugin.changes import Changes, Signal
 from thawline.plugin.counters import Counters
 from thawline.plugin.history import History
+from thawline.plugin.llm.client import LlmClient, LlmOptions
+from thawline.plugin.llm.endpoint import NoAnswer
+from thawline.plugin.llm.text import json_objects, object_schema, quote
 from thawline.plugin.query import Query
 from thawline.plugin.ranking import Label, Ranking, text_of
 from thawline.plugin.repeats import (
@@ -62,8 +65,11 @@ __all__ = [
     "Item",
     "Label",
     "Likeness",
+    "LlmClient",
+    "LlmOptions",
     "Matches",
     "MissingExtra",
+    "NoAnswer",
     "Options",
     "Plugin",
     "Query",
@@ -84,6 +90,9 @@ __all__ = [
     "contains",
     "first_choices",
     "is_first_choice",
+    "json_objects",
+    "object_schema",
+    "quote",
     "read_only",
     "repeat_share",
     "standard_type",

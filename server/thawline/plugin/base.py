@@ -26,10 +26,13 @@ class Options(BaseModel):
 class Host(Protocol):
     """What the server does for a plugin. Call these from `recommend` or `rerank` only."""
 
-    async def spend(self, budget: str, amount: int, limit: int | None) -> bool:
+    async def spend(
+        self, budget: str, amount: int, limit: int | None, shared: bool = False
+    ) -> bool:
         """Take `amount` from today's (UTC) budget, unless that would pass `limit`.
 
         All workers share the budget, and it survives restarts. A negative amount is a refund.
+        A `shared` budget is not the plugin's own, but one for all that name it.
         """
 
     def count(self, metric: str, amount: float = 1) -> None:

@@ -13,9 +13,11 @@ class ServerHost(LocalHost):
         super().__init__(name)
         self._store = store
 
-    async def spend(self, budget: str, amount: int, limit: int | None) -> bool:
+    async def spend(
+        self, budget: str, amount: int, limit: int | None, shared: bool = False
+    ) -> bool:
         today = clock.to_datetime(clock.now()).date().isoformat()
-        name = f"{self.name}.{budget}"
+        name = f"*.{budget}" if shared else f"{self.name}.{budget}"
         return await asyncio.to_thread(self._store.spend, name, today, amount, limit)
 
     def count(self, metric: str, amount: float = 1) -> None:

@@ -8,11 +8,11 @@ class CircuitBreaker:
     def __init__(self, failures: int, pause: float) -> None:
         self._limit, self._pause = failures, pause
         self._failures = 0
-        self._until = -math.inf
+        self.until = -math.inf
 
     @property
     def open(self) -> bool:
-        return time.monotonic() < self._until
+        return time.monotonic() < self.until
 
     def admit(self) -> bool:
         if self.open:
@@ -25,8 +25,8 @@ class CircuitBreaker:
         self._pause_if_failing()
 
     def succeeded(self) -> None:
-        self._failures, self._until = 0, -math.inf
+        self._failures, self.until = 0, -math.inf
 
     def _pause_if_failing(self) -> None:
         if self._failures >= self._limit:
-            self._until = time.monotonic() + self._pause
+            self.until = time.monotonic() + self._pause

@@ -1,0 +1,1 @@
+"""The one client for language models, on any OpenAI-compatible server."""

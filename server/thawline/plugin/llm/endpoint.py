@@ -1,0 +1,174 @@
+"""The chat completions protocol, and the ways in which servers differ in it."""
+
+import asyncio
+import math
+import os
+import re
+import ssl
+import time
+from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from thawline.config.llm import LlmClientSettings
+
+if TYPE_CHECKING:
+    from httpx import URL, Response
+
+_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)  # some templates open it in the prompt
+_TOO_LARGE = re.compile(r"too large|context (length|window)|range|less than|at most|exceed", re.I)
+_ABOUT_SCHEMA = re.compile(r"response.format|schema|grammar|structured", re.I)
+_MAX_DETAIL = 300
+_MAX_RETRY_AFTER = 3_600.0
+
+
+class NoAnswer(Exception):
+    """Why a call failed. The message may be shown to callers, so it never quotes the server."""
+
+    def __init__(self, cause: str, detail: str = "", retry_after: float = 0.0) -> None:
+        super().__init__(cause)
+        self.detail = detail
+        """The server's own words, for the operator."""
+        self.retry_after = retry_after
+        """Seconds for which the server asked not to be called."""
+
+
+class NotBilled(NoAnswer):
+    """The model never ran."""
+
+
+class Reply(NamedTuple):
+    text: str
+    """Without the model's reasoning."""
+    tokens: int
+    """0 if the server did not count them."""
+    cut_off: bool
+    refused: bool
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """The optional parameters that a server takes."""
+
+    limit: int
+    limit_name: str = "max_tokens"
+    temperature: bool = True
+    schema: bool = True
+
+    def after_rejection(self, status: int, error: str, least: int) -> "_Dialect | None":
+        """What to try next. The limit protects the budget, so under one name it always stays."""
+        if self.schema and status in (400, 422, 500, 501) and _ABOUT_SCHEMA.search(error):
+            return replace(self, schema=False)
+        if status not in (400, 422):
+            return None
+        if self.temperature and "temperature" in error:
+            return replace(self, temperature=False)
+        if self.limit > least and (str(self.limit) in error or _TOO_LARGE.search(error)):
+            return replace(self, limit=max(self.limit // 2, least))
+        if self.limit_name == "max_tokens" and "max_tokens" in error:
+            return replace(self, limit_name="max_completion_tokens")
+        return replace(self, schema=False) if self.schema else None
+
+
+class Endpoint:
+    def __init__(self, settings: LlmClientSettings) -> None:
+        self._settings = settings
+        self._dialect = _Dialect(settings.max_tokens)
+
+    async def complete(self, prompt: str, schema: dict[str, Any], answer_tokens: int) -> Reply:
+        dialect = self._dialect
+        while not (response := await self._post(self._body(prompt, schema, dialect))).is_success:
+            status = response.status_code
+            if not (simpler := dialect.after_rejection(status, response.text, answer_tokens)):
+                detail = self._detail(response)
+                raise NotBilled(f"answered HTTP {status}", detail, _retry_after(response))
+            dialect = simpler
+        self._dialect = dialect  # only now, since the fault may have lain with one prompt
+        try:
+            return _reply(response.json())
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise NoAnswer("gave a malformed answer", self._detail(response)) from None
+
+    def _body(self, prompt: str, schema: dict[str, Any], dialect: _Dialect) -> dict[str, Any]:
+        body: dict[str, Any] = {
+            "model": self._settings.model,
+            "messages": [{"role": "user", "content": prompt}],
+        }
+        if "max_completion_tokens" not in self._settings.parameters:
+            body[dialect.limit_name] = dialect.limit
+        if dialect.temperature:
+            body["temperature"] = 0
+        if dialect.schema:
+            form = {"name": "answer", "strict": True, "schema": schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": form}
+        return body | self._settings.parameters
+
+    async def _post(self, body: dict[str, Any]) -> "Response":
+        certificates = await asyncio.to_thread(_certificates)
+        import httpx
+
+        url = httpx.URL(str(self._settings.base_url))
+        path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        url, headers = url.copy_with(path=path), self._headers(url)
+        try:
+            async with httpx.AsyncClient(verify=certificates, timeout=None) as http:
+                return await http.post(url, json=body, headers=headers)
+        except httpx.HTTPError as error:
+            raise NotBilled("could not be reached", self._redacted(repr(error))) from None
+
+    def _headers(self, url: "URL") -> dict[str, str]:
+        if not (variable := self._key_variable):
+            return {}
+        if not (key := os.environ.get(variable, "").strip()):
+            raise NotBilled("has no API key in its environment variable", variable)
+        headers = {"Authorization": f"Bearer {key}"}
+        if "api-version" in url.params:  # Azure's dated API
+            headers["api-key"] = key
+        if url.host == "api.openai.com":
+            headers |= {h: os.environ[v] for h, v in _OPENAI_HEADERS.items() if v in os.environ}
+        return headers
+
+    @property
+    def _key_variable(self) -> str:
+        default = "OPENAI_API_KEY" if self._settings.base_url.host == "api.openai.com" else ""
+        return self._settings.api_key_env or default
+
+    def _detail(self, response: "Response") -> str:
+        return " ".join(self._redacted(response.text).split())[:_MAX_DETAIL]
+
+    def _redacted(self, text: str) -> str:
+        key = os.environ.get(self._key_variable, "").strip()
+        return text.replace(key, "(the key)") if key else text
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading these, and httpx itself, takes too long for the event loop."""
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+def _reply(completion: Any) -> Reply:
+    choice = completion["choices"][0]
+    content, finish = choice["message"].get("content") or "", choice.get("finish_reason")
+    if not isinstance(content, str):
+        content = "".join(part["text"] for part in content if part.get("type", "text") == "text")
+    return Reply(
+        _THINKING.sub("", content).strip(),
+        max(int((completion.get("usage") or {}).get("total_tokens") or 0), 0),
+        cut_off=finish == "length",
+        refused=bool(choice["message"].get("refusal")) or finish == "content_filter",
+    )
+
+
+def _retry_after(response: "Response") -> float:
+    """The header holds seconds or a date."""
+    header = response.headers.get("Retry-After", "0")
+    try:
+        seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(header)) else float(header)
+    except (ValueError, OverflowError):
+        return 0.0
+    return min(max(seconds, 0.0), _MAX_RETRY_AFTER) if math.isfinite(seconds) else 0.0
