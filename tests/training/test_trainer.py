@@ -5,6 +5,7 @@ from support.stores import open_store, write
 from support.trainees import BROKEN, spec
 from thawline.domain import clock
 from thawline.domain.clock import DAY
+from thawline.domain.errors import InvalidInput
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART
 from thawline.domain.writes import DeleteUser
 from thawline.pipeline import Engine
@@ -28,13 +29,43 @@ def test_a_version_holds_every_part_and_knows_the_whole_log(site):
     assert version.report["strategies"]["next"]["10+"]["ndcg"]["value"] == 1
 
 
-@pytest.mark.parametrize("events", [0, 1, 30])
+@pytest.mark.parametrize("events", [1, 30])
 def test_a_tiny_log_goes_live_unchecked(site, tmp_path, events):
     with open_store(f"sqlite:///{tmp_path}/tiny/log.db") as store:
         fill(store, walks(events))
         version = trainer.train(site.config, store, ModelStore(site.config.storage, store))
     assert version.live and version.report["requests"] == 0
     assert not any(fit["error"] for fit in version.report["fits"].values())
+
+
+def test_no_model_is_published_without_events_and_none_outlives_its_last_user(
+    site, tmp_path, monkeypatch
+):
+    with open_store(f"sqlite:///{tmp_path}/tiny/log.db") as store:
+        models = ModelStore(site.config.storage, store)
+        with pytest.raises(InvalidInput, match="thawline import events"):
+            trainer.train(site.config, store, models)
+        assert models.versions() == []
+        fill(store, walks(1))
+        only = trainer.train(site.config, store, models)
+        write(store, DeleteUser(*store.latest_user_ids()))
+        monkeypatch.setattr(clock, "now", lambda: only.time + 4 * DAY)
+        with pytest.raises(InvalidInput, match="no events"):
+            trainer.train(site.config, store, models)
+        assert models.versions() == []
+
+
+def test_the_report_has_the_paired_difference_from_the_live_model(site, in_process):
+    site.orders.write_text("nonsense")
+    assert "comparison" not in site.train().report
+    site.orders.unlink()
+    report = site.train().report
+    changed, same = (report["comparison"]["strategies"][name] for name in ("next", "latest"))
+    gain = changed["difference"]
+    assert report["comparison"]["version"] == 1 and changed["ndcg"] == 1
+    assert 0.5 < gain["low"] <= gain["value"] == pytest.approx(1 - changed["baseline"])
+    assert same["difference"] == {"value": 0, "low": 0, "high": 0}
+    assert "next +" in report["reason"] and "latest +0.0" in report["reason"]
 
 
 def test_one_trainer_at_a_time(site):

@@ -7,7 +7,7 @@ model has been fitted on some of them, so for those it gets the scores from its 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from thawline.domain.model import Part
 from thawline.evaluation import metrics
 from thawline.evaluation.lists import ReplayedLists
 from thawline.evaluation.replay import alone
-from thawline.plugin import Floats, State
+from thawline.plugin import Floats, Ints, State
 from thawline.store import Version
 from thawline.training.fitting import Fitter
 from thawline.training.plan import Plan
@@ -40,6 +40,16 @@ class Live(NamedTuple):
     parts: Mapping[str, Part]
 
 
+class Comparison(TypedDict):
+    """One strategy's NDCG under the new model and the live one, on the same requests."""
+
+    requests: int
+    ndcg: float
+    baseline: float
+    difference: metrics.Estimate
+    passed: bool
+
+
 @dataclass
 class CheckResult:
     passed: bool
@@ -61,37 +71,57 @@ def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) 
     serving = {name for _, each in config.all_placements() for name in each.strategies}
     judged = {name: placements[name] for name in fitter.working(placements) if name in serving}
     ours = {name: _served(lists, plan, name) for name in judged}
+    held_out: dict[str, Any] = {"requests": len(lists.rows), "strategies": lists.report()}
     passed, reason = True, "there is no usable model to compare it with"
     if live:
         theirs = _live_scores(plan, fitter, lists, live, judged)
-        passed, reason = _compare(ours, theirs, lists, 1 - config.training.tolerance, live)
-    held_out = {"requests": len(lists.rows), "strategies": lists.report()}
+        compared = _compare(ours, theirs, lists.users, config.training.tolerance)
+        held_out["comparison"] = {"version": live.version.number, "strategies": compared}
+        passed = all(each["passed"] for each in compared.values())
+        reason = _reason(compared, live.version.number)
     record = {_POSITIONS: plan.split.future.positions[lists.rows], **ours}
     return CheckResult(passed, reason, held_out, record)
 
 
 def _compare(
-    ours: Mapping[str, Floats],
-    theirs: Mapping[str, Floats],
-    lists: ReplayedLists,
-    keep: float,
-    live: Live,
-) -> tuple[bool, str]:
-    baseline, losses, compared = f"version {live.version.number}", [], False
+    ours: Mapping[str, Floats], theirs: Mapping[str, Floats], users: Ints, tolerance: float
+) -> dict[str, Comparison]:
+    """For each strategy on which both models answered the same requests of several users."""
+    compared = {}
     for name in ours:
-        margins = ours[name] - keep * theirs[name]
-        margin, both = metrics.mean(margins, lists.users), ~np.isnan(margins)
-        if margin and margin["high"] is not None:
-            compared = True
-            if margin["high"] < 0:
-                new, old = ours[name][both].mean(), theirs[name][both].mean()
-                losses.append(f"{name} scores {new:.4f} against {old:.4f}")
+        both = ~np.isnan(ours[name] - theirs[name])
+        new, old = ours[name][both], theirs[name][both]
+        difference = metrics.mean(new - old, users[both])
+        margin = metrics.mean(new - (1 - tolerance) * old, users[both])
+        if difference and margin and margin["high"] is not None:
+            compared[name] = Comparison(
+                requests=len(new),
+                ndcg=float(new.mean()),
+                baseline=float(old.mean()),
+                difference=difference,
+                passed=margin["high"] >= 0,
+            )
+    return compared
+
+
+def _reason(compared: Mapping[str, Comparison], version: int) -> str:
+    if not compared:
+        return f"version {version} could not be compared"
+    losses = {name: each for name, each in compared.items() if not each["passed"]}
+    changes = "; ".join(f"{name} {_change(each)}" for name, each in (losses or compared).items())
     if losses:
-        return False, f"its NDCG is below {baseline}'s: {'; '.join(losses)}"
-    return (
-        True,
-        f"it holds up against {baseline}" if compared else f"{baseline} could not be compared",
+        return f"its NDCG is below version {version}'s: {changes}"
+    return f"its NDCG against version {version}'s: {changes}"
+
+
+def _change(comparison: Comparison) -> str:
+    scale, spec = (base, "+.1%") if (base := comparison["baseline"]) else (1, "+.4f")
+    difference = comparison["difference"]
+    value, low, high = (
+        format((each or 0) / scale, spec)
+        for each in (difference["value"], difference["low"], difference["high"])
     )
+    return f"{value} ({low} to {high})"
 
 
 def _served(lists: ReplayedLists, plan: Plan, name: str) -> Floats:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from thawline.config import Config
 from thawline.domain import clock
-from thawline.domain.errors import ThawlineError
+from thawline.domain.errors import InvalidInput, ThawlineError
 from thawline.domain.model import CONTENT_PART, Part
 from thawline.evaluation.log import Log
 from thawline.evaluation.splits import Protocol
@@ -36,8 +36,14 @@ def train(
     with store.lease(schedule.LEASE) as held:
         if not held:
             raise Busy("another training is running on this database")
-        failing_for = schedule.note_start(store, clock.now())
         training = _Training(config, store, models, progress)
+        if not store.count_events():
+            forgetting.retire(models, training.expired)  # its last user may have been erased
+            raise InvalidInput(
+                "there are no events to learn from: run `thawline import events FILE`, "
+                "or send some with RecordEvents"
+            )
+        failing_for = schedule.note_start(store, clock.now())
         if failing_for >= config.training.forget_within // 4:
             # Better no model than one that keeps an erased user past the stated period.
             forgetting.retire(models, training.expired)
