@@ -144,7 +144,7 @@ def test_training_finds_shifts_that_categories_cannot_show(catalogue):
     zeros, size = np.zeros_like(items), len(items)
     columns = np.arange(size) // 40, items, np.arange(size), np.ones(size), np.full(size, np.nan)
     names = list(map(str, range(240))), ["click"], [{}]
-    events = Events(*columns, zeros, zeros, *names, zeros > 0, zeros)
+    events = Events(*columns, zeros, zeros, *names, zeros, zeros, columns[-1], [""])
     trained = Interests(InterestSettings(), catalogue, Interests.fit(events, catalogue))
     untrained = Interests(InterestSettings(), catalogue)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from support.s3 import s3_bucket
 from support.stores import click, open_store, record
@@ -62,6 +63,16 @@ def test_a_state_comes_back_as_saved(tmp_path):
         assert type(state[key]) is np.ndarray
         assert not state[key].flags.writeable
     assert isinstance(state["../matrix"].base, np.memmap)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.coo_matrix, sparse.csc_array])
+@pytest.mark.parametrize("dense", [np.eye(3, 4, 1, np.float32), np.zeros((2, 5))])
+def test_a_sparse_matrix_comes_back_by_rows_and_mapped(tmp_path, kind, dense):
+    save_part(tmp_path, "a", {"weights": kind(dense)})
+    matrix = load_part(tmp_path, "a")["weights"]
+    assert type(matrix) is sparse.csr_array
+    np.testing.assert_array_equal(matrix.toarray(), dense, strict=True)
+    assert not (matrix.data.flags.writeable or matrix.indptr.flags.writeable)
 
 
 @pytest.mark.parametrize("value", [np.array([{}]), {"nested": np.zeros(2)}, object()])

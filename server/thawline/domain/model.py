@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 State = Mapping[str, Any]
-"""What a plugin stores: each value is a NumPy array, bytes, or anything that JSON can hold."""
+"""What a plugin stores: NumPy arrays, SciPy sparse matrices, bytes, or what JSON can hold."""
 
 CONTENT_PART = "_content"
 INTERESTS_PART = "_interests"

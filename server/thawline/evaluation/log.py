@@ -8,7 +8,7 @@ import numpy as np
 from thawline.domain import dating
 from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
 from thawline.domain.records import IMPRESSION
-from thawline.plugin import Events, Flags, Floats, Ints
+from thawline.plugin import Events, Flags, Ints
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
 
@@ -18,8 +18,6 @@ _NO_EVENT = np.iinfo(np.int64).max
 @dataclass(frozen=True)
 class Log:
     events: Events
-    values: Floats
-    """Each event's `value`, or NaN."""
     positions: Ints
     """Each event's position in the store, which need not follow time."""
     items: Sequence[Item]
@@ -58,8 +56,7 @@ class Log:
             for item, first in zip(self.items, firsts.tolist(), strict=True)
         ]
         served = [count._replace(position=0) for count in self.served if count.time <= end]
-        values, positions = self.values[rows], self.positions[rows]
-        return Log(events, values, positions, items, self.profiles, served, len(events))
+        return Log(events, self.positions[rows], items, self.profiles, served, len(events))
 
     def timeless(self) -> "Log":
         """Every item is available throughout, as in published leave-one-out protocols."""
@@ -70,7 +67,7 @@ class Log:
     def logged(self, rows: slice, after: int) -> list[LoggedEvent]:
         """These rows as the engine takes them, numbered on from `after`."""
         events = self.events
-        columns = events.users, events.items, events.types, events.times, self.values
+        columns = events.users, events.items, events.types, events.times, events.values
         labels = events.contexts, events.orders
         cells = zip(*(column[rows].tolist() for column in (*columns, *labels)), strict=True)
         return [

@@ -35,10 +35,13 @@ class Events:
     user_ids: Sequence[str]
     type_names: Sequence[str]
     context_values: Sequence[Mapping[str, str]]
-    credited: Flags
-    """Which events carry a `request_id`."""
+    requests: Ints
+    """Indices into `request_ids`, and 0 where an event has none."""
     orders: Ints
     """A number for each `order_id`, and 0 where there is none. It holds for this fit only."""
+    values: Floats
+    """Each event's `value`, such as what was paid, or NaN."""
+    request_ids: Sequence[str]
 
     def __len__(self) -> int:
         return len(self.items)
@@ -51,6 +54,11 @@ class Events:
         """Which events have one of these types. A standard type covers its synonyms."""
         wanted = spellings(*names)
         return np.array([normalised(name) in wanted for name in self.type_names], bool)[self.types]
+
+    @property
+    def credited(self) -> Flags:
+        """Which events carry a `request_id`."""
+        return self.requests > 0
 
     @property
     def actions(self) -> Floats:

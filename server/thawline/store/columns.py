@@ -23,13 +23,13 @@ _DTYPES = {
     "type": np.int32,
     "value": np.float64,
     "context": np.int32,
-    "credited": np.bool_,
+    "request_id": np.int32,
     "order_id": np.int32,
 }
-_DERIVED = {"credited": events.c.request_id != ""}
-_EVENTS = select(
-    *(_DERIVED[name] if name in _DERIVED else events.c[name] for name in _DTYPES)
-).where(events.c.position <= bindparam("through"))
+_CODED = "user_id", "type", "context", "request_id", "order_id"
+_EVENTS = select(*(events.c[name] for name in _DTYPES)).where(
+    events.c.position <= bindparam("through")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,23 +49,22 @@ class EventColumns:
     """NaN where there is none."""
     contexts: NDArray[np.int32]
     """Indices into `context_values`, whose first entry is the empty context."""
-    credited: NDArray[np.bool_]
-    """Which events carry a `request_id`."""
+    requests: NDArray[np.int32]
+    """Indices into `request_ids`, whose first entry is the empty id."""
     orders: NDArray[np.int32]
     """A number for each `order_id`, and 0 where there is none."""
     user_ids: list[str]
     type_names: list[str]
     context_values: list[Mapping[str, str]]
+    request_ids: list[str]
 
     def __len__(self) -> int:
         return len(self.positions)
 
 
 def read_columns(database: Database, through: int) -> EventColumns:
-    codes: dict[str, dict[str, int]] = {
-        name: defaultdict(count().__next__) for name in ("user_id", "type", "context", "order_id")
-    }
-    codes["context"][""], codes["order_id"][""]
+    codes: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in _CODED}
+    codes["context"][""], codes["request_id"][""], codes["order_id"][""]
     # There are no more events than positions, and pages that are never written take no memory.
     columns: dict[str, NDArray[Any]] = {
         name: np.empty(through, dtype) for name, dtype in _DTYPES.items()
@@ -86,4 +85,5 @@ def read_columns(database: Database, through: int) -> EventColumns:
         user_ids=list(codes["user_id"]),
         type_names=list(codes["type"]),
         context_values=[rows.to_mapping(text) for text in codes["context"]],
+        request_ids=list(codes["request_id"]),
     )

@@ -14,12 +14,14 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+from scipy import sparse
 
 from thawline.domain.errors import ThawlineError
 from thawline.domain.model import State
 from thawline.store.database import DiskFull
 
 _INDEX = "index.json"
+_CSR_ARRAYS = "data", "indices", "indptr"
 
 
 class UnusableModel(ThawlineError):
@@ -39,7 +41,7 @@ def save_part(staging: Path, name: str, state: State) -> None:
 
 
 def load_part(staging: Path, name: str) -> dict[str, Any]:
-    """Arrays are read-only views of mapped files."""
+    """Arrays are read-only views of mapped files. A sparse matrix comes back as a `csr_array`."""
     folder = part_folder(staging, name)
     try:
         index = parse_json((folder / _INDEX).read_bytes(), folder / _INDEX)
@@ -97,6 +99,13 @@ def _plain(value: object) -> object:
 
 
 def _save(stem: Path, key: str, value: Any) -> dict[str, Any]:
+    if sparse.issparse(value):
+        matrix = sparse.csr_array(value)
+        if not matrix.has_canonical_format:  # SciPy would sort it in place, which a map forbids
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        arrays = [_save(Path(f"{stem}-{name}"), key, getattr(matrix, name)) for name in _CSR_ARRAYS]
+        return {"csr": arrays, "shape": matrix.shape}
     if isinstance(value, np.ndarray):
         if value.dtype.hasobject:
             raise TypeError(f"the state's {key!r} is an array of Python objects")
@@ -115,6 +124,9 @@ def _save(stem: Path, key: str, value: Any) -> dict[str, Any]:
 def _load(folder: Path, entry: Mapping[str, Any]) -> Any:
     if "value" in entry:
         return entry["value"]
+    if "csr" in entry:
+        arrays = tuple(_load(folder, array) for array in entry["csr"])
+        return sparse.csr_array(arrays, shape=tuple(entry["shape"]))
     file = folder / entry["file"]
     if (size := file.stat().st_size) != entry["size"]:
         raise UnusableModel(f"the model file {file} has {size} bytes, not {entry['size']}")

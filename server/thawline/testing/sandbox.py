@@ -144,6 +144,9 @@ class Sandbox:
         user_ids, users = np.unique([event.user_id for event in events], return_inverse=True)
         type_names, types = np.unique([event.type for event in events], return_inverse=True)
         _, orders = np.unique(["", *(event.order_id for event in events)], return_inverse=True)
+        request_ids, requests = np.unique(
+            ["", *(event.request_id for event in events)], return_inverse=True
+        )
         return EventColumns(
             self._position,
             np.array([event.position for event in events], np.int64),
@@ -153,9 +156,10 @@ class Sandbox:
             types.astype(np.int32),
             np.array([event.value for event in events], np.float64),
             np.arange(1, len(events) + 1, dtype=np.int32),
-            np.array([bool(event.request_id) for event in events], np.bool_),
+            requests[1:].astype(np.int32),
             orders[1:].astype(np.int32),
             user_ids.tolist(),
             type_names.tolist(),
             [EMPTY, *(event.context for event in events)],
+            request_ids.tolist(),
         )

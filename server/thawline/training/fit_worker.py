@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from thawline.config import Config, Placement
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
@@ -130,8 +131,9 @@ def _read_only(parts: Mapping[str, Part]) -> dict[str, Part]:
     """A server maps arrays read-only, but pickling makes them writable."""
     for part in parts.values():
         for value in part.state.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+            for array in (value.data, value.indices, value.indptr) if issparse(value) else (value,):
+                if isinstance(array, np.ndarray):
+                    array.flags.writeable = False
     return dict(parts)
 
 

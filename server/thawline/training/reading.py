@@ -39,10 +39,12 @@ def log_of(
         columns.user_ids,
         columns.type_names,
         columns.context_values,
-        columns.credited,
+        columns.requests.astype(np.int64),
         columns.orders.astype(np.int64),
+        columns.values,
+        columns.request_ids,
     )
-    return Log(events, columns.values, columns.positions, items, profiles, served, columns.position)
+    return Log(events, columns.positions, items, profiles, served, columns.position)
 
 
 def _weights(columns: EventColumns, settings: EventSettings) -> Floats:

@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from thawline.config import Config, Placement
 from thawline.domain.model import Part
@@ -87,6 +88,8 @@ def _requests(log: Log) -> list[tuple[Request, User]]:
 
 
 def _has_diverged(value: Any) -> bool:
+    if issparse(value):
+        return _has_diverged(value.data)
     if isinstance(value, dict | list):
         return any(map(_has_diverged, value.values() if isinstance(value, dict) else value))
     if isinstance(value, bytes) or (array := np.asarray(value)).dtype.kind != "f":
