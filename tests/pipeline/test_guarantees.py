@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from thawline.config.events import EventSettings
 from thawline.domain.clock import DAY
 from thawline.plugin import History
 from thawline.plugin.history import WINDOW
+from thawline.state.users import step
 from thawline.testing import Sandbox
 from thawline.testing.sandbox import START
 
@@ -103,10 +105,12 @@ def test_a_feed_is_exactly_the_eligible_items(
 steps = st.lists(
     st.tuples(
         st.integers(0, 8),
-        st.sampled_from([(1.0, math.nan), (3.0, math.nan), (-1.0, math.nan), (1, 4), (-1, 1)]),
+        st.sampled_from(
+            [("click", None), ("buy", 2), ("dislike", None), ("rating", 4), ("rating", 1)]
+        ),
     ),
     max_size=30,
-).map(lambda rows: [(item, time, *signal, True) for time, (item, signal) in enumerate(rows)])
+).map(lambda rows: [step(EventSettings(), item, at, *kind) for at, (item, kind) in enumerate(rows)])
 
 
 def contents(history):
@@ -118,8 +122,8 @@ def contents(history):
 @given(steps=steps, data=st.data())
 def test_events_out_of_order_give_the_same_history(steps, data):
     history = History.of()
-    for step in data.draw(st.permutations(steps)):
-        history = history.add(step)
+    for each in data.draw(st.permutations(steps)):
+        history = history.add(each)
     assert contents(history) == contents(History.of(steps))
     assert not set(history.disliked) & set(history.items)
 

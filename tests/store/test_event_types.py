@@ -120,7 +120,7 @@ def test_experiments_understand_synonyms(store):
 
 def test_extending_a_history_is_adding_each_step():
     rng = np.random.default_rng(0)
-    draws = rng.integers([0, 0, -1, -2], [400, 50, 3, 3], (2 * WINDOW, 4)).tolist()
+    draws = rng.integers([0, 0, -1, -5], [400, 50, 3, 6], (2 * WINDOW, 4)).tolist()
     steps = [(item, time, float(weight), math.nan, action) for item, time, weight, action in draws]
     added = start = History.of(steps[:20])
     for step in steps[20:]:
@@ -129,3 +129,30 @@ def test_extending_a_history_is_adding_each_step():
     assert extended.count == added.count
     for name in "items", "times", "weights", "seen", "disliked":
         assert getattr(extended, name).tolist() == getattr(added, name).tolist()
+    assert len(added.events("purchase").items) > 50
+    np.testing.assert_equal(extended.events(), added.events())
+
+
+def test_a_history_knows_types_and_remembers_purchases_beyond_its_window():
+    with Sandbox() as sandbox:
+        for item_id, kind, value in [
+            ("kept", "Order Completed", 2),
+            ("cancelled", "purchase", 1),
+            ("forgotten", "like", None),
+            *[("browsed", "view_item", None)] * WINDOW,
+            ("cancelled", "cancel_order", None),
+            ("webinar", "signed_up", None),
+            ("film", "watch", 40),
+            ("film", "skip", None),
+        ]:
+            sandbox.event("u", item_id, kind, value)
+        history, ids = sandbox.user("u").history, sandbox.engine.catalogue.ids
+
+    def found(*types):
+        return [ids[item] for item in history.events(*types).items]
+
+    assert history.types[-3:].tolist() == ["view", "signed_up", "watch"]
+    assert len(history.types) == len(history.items) and not history.ratings
+    assert (found("purchase"), found("like")) == (["kept"], [])
+    assert found("Signed Up", "skip") == ["webinar", "film"]
+    assert history.events("buy", "watch").values.tolist() == [2, 40]

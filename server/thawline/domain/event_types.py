@@ -3,6 +3,7 @@
 Events are stored under the name that they came with, and understood when they are read.
 """
 
+import zlib
 from functools import lru_cache
 
 from thawline.domain.records import CLICK, DWELL, IMPRESSION, PURCHASE, RATING, RETURN, WATCH
@@ -79,9 +80,12 @@ def spellings(*event_types: str) -> list[str]:
 
 
 _STANDARD = {name: standard for standard in SYNONYMS for name in spellings(standard)}
-_ACTIONS = {IMPRESSION: 0, RETURN: 0}
+_ACTIONS = {IMPRESSION: 0, RETURN: 0, CLICK: 1}
 for _code, (_undoing, _undone) in enumerate(UNDOES.items(), 2):
     _ACTIONS |= {_undone: _code, _undoing: -_code}
+_ACTIONS = {name: code for code, name in enumerate(SYNONYMS, len(UNDOES) + 2)} | _ACTIONS
+_TYPES = {code: name for name, code in _ACTIONS.items()} | {0: RETURN}
+_FIRST_CUSTOM, _MAX_TYPES = 100, 10_000
 
 
 @lru_cache(maxsize=1024)
@@ -92,5 +96,14 @@ def standard_type(event_type: str) -> str:
 
 @lru_cache(maxsize=1024)
 def action(event_type: str) -> int:
-    """Above 0 for an interaction. An undoing has the negative code of what it undoes."""
-    return _ACTIONS.get(standard_type(event_type), 1)
+    """A type's code, above 0 for an interaction. An undoing has minus that of what it undoes."""
+    if (code := _ACTIONS.get(standard_type(event_type))) is None:
+        code = _FIRST_CUSTOM + zlib.crc32(normalised(event_type).encode())
+        if len(_TYPES) < _MAX_TYPES:
+            _TYPES.setdefault(code, event_type)
+    return code
+
+
+def type_of(code: int) -> str:
+    """The standard name behind an `action`, or another type's own as it was first spelt."""
+    return _TYPES.get(code, "")

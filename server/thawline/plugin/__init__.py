@@ -23,7 +23,7 @@ from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
 from thawline.plugin.catalogue import GOOD_MATCH, Catalogue, Likeness, Matches
 from thawline.plugin.changes import Changes, Signal
 from thawline.plugin.counters import Counters
-from thawline.plugin.history import History
+from thawline.plugin.history import History, PastEvents
 from thawline.plugin.llm.client import LlmClient, LlmOptions
 from thawline.plugin.llm.endpoint import NoAnswer
 from thawline.plugin.llm.text import json_objects, object_schema, quote
@@ -71,6 +71,7 @@ __all__ = [
     "MissingExtra",
     "NoAnswer",
     "Options",
+    "PastEvents",
     "Plugin",
     "Query",
     "Ranking",

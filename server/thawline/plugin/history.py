@@ -3,41 +3,65 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from thawline.domain.event_types import action, type_of
+from thawline.domain.records import PURCHASE, RATING, RETURN
 from thawline.plugin.arrays import NO_ITEMS, Flags, Floats, Ints, compiled, read_only
 
 WINDOW = 512
 """How many of a user's latest events a history holds."""
 
+OLDER_PURCHASES = 4_096
+"""How many purchases, cancellations and returns it keeps from before that window."""
+
 STRONG = 2.0
 """From this weight on, an event states an opinion, and so overrules an earlier dislike."""
 
 _COLUMNS = 5
-_ITEM, _TIME, _WEIGHT, _RATING, _ACTION = range(_COLUMNS)
+_ITEM, _TIME, _WEIGHT, _VALUE, _ACTION = range(_COLUMNS)
+_NO_ROWS = np.empty((0, _COLUMNS))
+_RATING = action(RATING)
+_ORDERING = action(PURCHASE), -action(PURCHASE), action(RETURN)
 _LOOSE_SEEN = 64
 
 Step = tuple[int, int, float, float, int]
-"""Item, time, weight, rating or NaN, and action: 1 or more for an interaction.
+"""Item, time, weight, value or NaN, and the type's `action`: 1 or more for an interaction.
 
 An event of weight 0 and action -n undoes the earlier events of action n on its item.
 """
 
 
+class PastEvents(NamedTuple):
+    """Some of one user's events as aligned columns, oldest first."""
+
+    items: Ints
+    times: Ints
+    weights: Floats
+    values: Floats
+    """NaN where an event has none."""
+
+
 class History:
     """An immutable view of one user's events, oldest first.
 
-    `items`, `times` and `weights` hold signs of interest only. An item that the user last
+    `items`, `times`, `weights` and `types` hold signs of interest only. An item that the user last
     disliked, rated low or returned is left out, and so is what was undone or replaced.
     """
 
     count: int
     """The user's interactions, except those of weight 0. Routes go by it."""
 
-    def __init__(self, rows: Floats, count: int, seen: Ints, loose: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, rows: Floats, older: Floats, count: int, seen: Ints, loose: tuple[int, ...] = ()
+    ) -> None:
         # One float table makes an append one copy; times in microseconds fit a float exactly.
         self._rows = rows
+        # A few days of browsing fill the window, and must not make a shop forget what was bought.
+        self._older = older
         self.count = count
         # Newly seen items wait in a tuple, so that an append never copies a huge seen set.
         self._seen = seen
@@ -53,26 +77,36 @@ class History:
         interacted = table[:, _ACTION] > 0
         count = self.count + int(np.count_nonzero(table[interacted, _WEIGHT]))
         seen = _united(self.seen, np.sort(table[interacted, _ITEM].astype(np.int64)))
-        rows = np.concatenate((self._rows, table))
-        return History(
-            rows[rows[:, _TIME].argsort(kind="stable")[-WINDOW:]], count, read_only(seen)
-        )
+        rows, older = np.concatenate((self._rows, table)), self._older
+        order = rows[:, _TIME].argsort(kind="stable")
+        if len(rows) > WINDOW:
+            dropped = rows[order[:-WINDOW]]
+            older = np.concatenate((older, dropped[_is_among(dropped[:, _ACTION], _ORDERING)]))
+            older = older[older[:, _TIME].argsort(kind="stable")[-OLDER_PURCHASES:]]
+        return History(rows[order[-WINDOW:]], older, count, read_only(seen))
 
     def add(self, step: Step) -> "History":
         """This history with one more event, placed by its time."""
-        item, time, weight, rating, action = step
-        rows = _inserted(self._rows, item, time, weight, rating, int(action))
-        if action <= 0:
-            return History(rows, self.count, self._seen, self._loose)
+        item, time, weight, value, code = step
+        rows, older = _inserted(self._rows, item, time, weight, value, int(code)), self._older
+        if len(rows) > WINDOW:
+            if rows.item(0, _ACTION) in _ORDERING:
+                first, when, strength, amount, kind = rows[0].tolist()
+                older = _inserted(older, int(first), int(when), strength, amount, int(kind))
+                older = older[-OLDER_PURCHASES:]
+            rows = rows[1:]
+        if code <= 0:
+            return History(rows, older, self.count, self._seen, self._loose)
         count = self.count + 1 if weight else self.count
         if "seen" in self.__dict__ or len(self._loose) >= _LOOSE_SEEN:
-            return History(rows, count, self.seen, (item,))
-        return History(rows, count, self._seen, (*self._loose, item))
+            return History(rows, older, count, self.seen, (item,))
+        return History(rows, older, count, self._seen, (*self._loose, item))
 
     def discounted(self, latest: int, factor: float) -> "History":
         """This history with less weight on all but its latest signs of interest."""
         if (latest, factor) not in self._discounted:
-            history, weights = History(self._rows, self.count, self.seen), self.weights.copy()
+            history = History(self._rows, self._older, self.count, self.seen)
+            weights = self.weights.copy()
             weights[:-latest] *= factor
             history._signs = self.items, self.times, read_only(weights), *self._signs[3:]
             self._discounted[latest, factor] = history
@@ -102,6 +136,23 @@ class History:
     def weights(self) -> Floats:
         return self._signs[2]
 
+    @cached_property
+    def types(self) -> NDArray[np.str_]:
+        """Standard names, so that `types == "purchase"` covers the synonyms."""
+        codes, each = np.unique(self._rows[self._signs[5], _ACTION], return_inverse=True)
+        return read_only(np.array([type_of(int(code)) for code in codes], np.str_)[each])
+
+    def events(self, *types: str) -> PastEvents:
+        """The events of these types, or of all, that were not undone, whatever their weight.
+
+        A type covers its synonyms. Purchases and returns reach back beyond the window.
+        """
+        rows = self._standing
+        if types:
+            rows = rows[_is_among(rows[:, _ACTION], [action(name) for name in types])]
+        items, times, weights, values, _ = rows.T.copy()
+        return PastEvents(items.astype(np.int64), times.astype(np.int64), weights, values)
+
     @property
     def disliked(self) -> Ints:
         """Items that the user's latest opinion is against, sorted."""
@@ -112,32 +163,48 @@ class History:
         """The events behind `disliked`, oldest first, less returns: items, times and ratings."""
         rows = self._rows[self._signs[4] & (self._rows[:, _ACTION] != 0)]
         items, times = rows[:, _ITEM].astype(np.int64), rows[:, _TIME].astype(np.int64)
-        return read_only(items), read_only(times), read_only(rows[:, _RATING].copy())
+        ratings = np.where(rows[:, _ACTION] == _RATING, rows[:, _VALUE], np.nan)
+        return read_only(items), read_only(times), read_only(ratings)
 
     @cached_property
     def ratings(self) -> dict[int, float]:
         """The latest rating of each rated item, low ones included."""
-        items, _, weights, ratings, actions = self._rows.T.copy()
-        rated = ~np.isnan(ratings) & ~undone(items.astype(np.int64), weights, actions)
-        return dict(zip(items[rated].astype(int).tolist(), ratings[rated].tolist(), strict=True))
+        items, _, _, values = self.events(RATING)
+        rated = ~np.isnan(values)
+        return dict(zip(items[rated].tolist(), values[rated].tolist(), strict=True))
 
     @property
     def size(self) -> int:
         """Roughly the bytes that this takes once it has been read."""
-        return 1_200 + 2 * self._rows.nbytes + self._seen.nbytes
+        return 1_200 + 2 * self._rows.nbytes + self._older.nbytes + self._seen.nbytes
 
     @cached_property
     def _discounted(self) -> dict[tuple[int, float], "History"]:
         """Kept, since plugins remember what they made of a history by its identity."""
         return {}
 
+    @property
+    def _standing(self) -> Floats:
+        rows = np.concatenate((self._older, self._rows))
+        actions = rows[:, _ACTION].copy()
+        gone = undone(rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy(), actions)
+        standing: Floats = rows[~gone] if gone.any() else rows
+        return standing
+
     @cached_property
-    def _signs(self) -> tuple[Ints, Ints, Floats, Ints, Flags]:
-        items, times, weights, disliked, against = _split(self._rows)
-        return read_only(items), read_only(times), read_only(weights), read_only(disliked), against
+    def _signs(self) -> tuple[Ints, Ints, Floats, Ints, Flags, Flags]:
+        items, times, weights, disliked, against, liked = _split(self._rows)
+        signs = read_only(items), read_only(times), read_only(weights)
+        return *signs, read_only(disliked), against, liked
 
 
-NO_HISTORY = History(np.empty((0, _COLUMNS)), 0, read_only(NO_ITEMS))
+NO_HISTORY = History(_NO_ROWS, _NO_ROWS, 0, read_only(NO_ITEMS))
+
+
+def _is_among(actions: Floats, codes: Sequence[int]) -> Flags:
+    """Several times quicker than `np.isin` at these sizes."""
+    found: Flags = (actions == np.array(codes)[:, None]).any(axis=0)
+    return found
 
 
 @compiled
@@ -150,10 +217,10 @@ def undone(keys: Ints, weights: Floats, actions: Floats) -> Flags:
     for event in np.argsort(keys, kind="mergesort")[::-1]:
         if keys[event] != key:
             key, undoings = keys[event], 0
-        action = int(actions[event])
-        if action < 0 and weights[event] == 0:
-            undoings |= 1 << -action
-        found[event] = action > 0 and (undoings >> action) & 1
+        code = int(actions[event])
+        if code < 0 and weights[event] == 0:
+            undoings |= 1 << -code
+        found[event] = 0 < code < 64 and (undoings >> code) & 1
     return found
 
 
@@ -189,21 +256,20 @@ def judge(keys: Ints, weights: Floats, ratings: Floats, actions: Floats) -> tupl
 
 
 @compiled
-def _split(rows: Floats) -> tuple[Ints, Ints, Floats, Ints, Flags]:
+def _split(rows: Floats) -> tuple[Ints, Ints, Floats, Ints, Flags, Flags]:
     items, weights = rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy()
-    liked, against = judge(items, weights, rows[:, _RATING].copy(), rows[:, _ACTION].copy())
+    ratings = np.where(rows[:, _ACTION] == _RATING, rows[:, _VALUE], np.nan)
+    liked, against = judge(items, weights, ratings, rows[:, _ACTION].copy())
     times = rows[:, _TIME].astype(np.int64)
     if liked.all():
-        return items, times, weights, np.empty(0, np.int64), against
+        return items, times, weights, np.empty(0, np.int64), against, liked
     disliked = items[against]
     disliked = disliked[np.argsort(disliked, kind="mergesort")]
-    return items[liked], times[liked], weights[liked], _united(items[:0], disliked), against
+    return items[liked], times[liked], weights[liked], _united(items[:0], disliked), against, liked
 
 
 @compiled
-def _inserted(
-    rows: Floats, item: int, time: int, weight: float, rating: float, action: int
-) -> Floats:
+def _inserted(rows: Floats, item: int, time: int, weight: float, value: float, code: int) -> Floats:
     grown = np.empty((len(rows) + 1, _COLUMNS))
     source, target = rows.ravel(), grown.ravel()
     for cell in range(len(source)):
@@ -214,8 +280,8 @@ def _inserted(
             grown[at, column] = rows[at - 1, column]
         at -= 1
     grown[at, _ITEM], grown[at, _TIME] = item, time
-    grown[at, _WEIGHT], grown[at, _RATING], grown[at, _ACTION] = weight, rating, action
-    return grown[-WINDOW:]
+    grown[at, _WEIGHT], grown[at, _VALUE], grown[at, _ACTION] = weight, value, code
+    return grown
 
 
 @compiled

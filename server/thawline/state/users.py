@@ -7,9 +7,9 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from thawline.config.events import EventSettings
-from thawline.domain.event_types import action, standard_type
+from thawline.domain.event_types import action
 from thawline.domain.log import StoredUser
-from thawline.domain.records import EMPTY, RATING, Attribute
+from thawline.domain.records import EMPTY, Attribute
 from thawline.plugin.history import NO_HISTORY, History, Step
 
 _ENTRY_BYTES = 400
@@ -34,8 +34,8 @@ class User(NamedTuple):
 
 
 def step(settings: EventSettings, item: int, time: int, kind: str, value: float | None) -> Step:
-    rating = value if value is not None and standard_type(kind) == RATING else math.nan
-    return item, time, settings.weigh(kind, value), rating, action(kind)
+    weight = settings.weigh(kind, value)
+    return item, time, weight, math.nan if value is None else value, action(kind)
 
 
 class UserCache:
