@@ -74,7 +74,7 @@ def site(tmp_path_factory, pki):
         yield site
 
 
-def fetch(site, path="/", key=KEYS["admin"], method="GET", name="member", **headers):
+def fetch(site, path="/", key=KEYS["admin"], method="GET", name="member", body=None, **headers):
     context = ssl.create_default_context(cafile=site.pki / "ca.pem")
     if name:
         context.load_cert_chain(site.pki / f"{name}.pem", site.pki / f"{name}.key")
@@ -82,7 +82,7 @@ def fetch(site, path="/", key=KEYS["admin"], method="GET", name="member", **head
     address = site.console.removeprefix("https://")
     connection = http.client.HTTPSConnection(address, timeout=60, context=context)
     try:
-        connection.request(method, path, headers={"authorization": f"Bearer {key}"} | headers)
+        connection.request(method, path, body, {"authorization": f"Bearer {key}"} | headers)
         response = connection.getresponse()
         response.text = response.read().decode()
         return response
@@ -100,7 +100,8 @@ def code(call, *arguments, **options):
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_each_call_needs_its_scope(site, method):
-    call = site.client.channel.unary_unary(f"/{method.containing_service.full_name}/{method.name}")
+    path = f"/{method.containing_service.full_name}/{method.name}"
+    call = site.client.channel.unary_unary(path)
     needed = 0 if method.name in READS else 1 if method.name in WRITES else 2
     junk = b"\xff"  # so that a call which is let in does nothing
     assert code(call, junk) == "UNAUTHENTICATED"
@@ -108,11 +109,15 @@ def test_each_call_needs_its_scope(site, method):
     for held, key in enumerate(KEYS.values()):
         outcome = code(call, junk, metadata=[("authorization", f"Bearer {key}")])
         assert outcome == ("INVALID_ARGUMENT" if held >= needed else "PERMISSION_DENIED")
+    request = {"method": "POST", "body": junk, "content_type": "application/json", "host": "recs"}
+    statuses = [fetch(site, path, key, **request).status for key in ("wrong", *KEYS.values())]
+    assert statuses == [401, *[403] * needed, *[400] * (3 - needed)]
 
 
 def test_health_needs_no_key(site):
     answer = health_pb2_grpc.HealthStub(site.client.channel).Check(health_pb2.HealthCheckRequest())
     assert answer.status == answer.SERVING
+    assert fetch(site, "/health", key="", host="balancer").status == 200
 
 
 def test_the_console_needs_an_admin_key_and_metrics_any(site):
@@ -120,6 +125,8 @@ def test_the_console_needs_an_admin_key_and_metrics_any(site):
     assert [fetch(site, "/metrics", key).status for key in ("x", KEYS["read"])] == [401, 200]
     typed = base64.b64encode(f"anyone:{KEYS['admin']}".encode()).decode()
     assert fetch(site, authorization=f"Basic {typed}").status == 200
+    status = "/thawline.v1.AdminService/GetStatus"  # a browser would send that password by itself
+    assert fetch(site, status, method="POST", authorization=f"Basic {typed}").status == 401
     refusal = fetch(site, authorization="Basic é")
     assert (refusal.status, refusal.headers["www-authenticate"][:5]) == (401, "Basic")
 

@@ -10,7 +10,15 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from support.servers import NO_TRAINING, eventually, ids, server_process, stock, thawline
+from support.servers import (
+    NO_TRAINING,
+    eventually,
+    http_client,
+    ids,
+    server_process,
+    stock,
+    thawline,
+)
 from support.sites import TESTS, placement, tally
 from thawline.client import Client, Event, Item
 
@@ -50,6 +58,17 @@ def test_a_write_shows_at_once_in_another_worker(server):
         assert f"new{number}" in ids(reader.recommend("roamer", count=100))
         writer.record_events([Event(user_id="roamer", item_id=f"new{number}")])
         assert f"new{number}" not in ids(reader.recommend("roamer", count=100))
+
+
+def test_every_worker_answers_over_http(server):
+    seen = set()
+
+    def ask():
+        with http_client(server.console) as http:
+            seen.add(http.post("/thawline.v1.AdminService/GetStatus", json={}).json()["processId"])
+        return len(seen) == 2
+
+    eventually(ask)
 
 
 def test_metrics_are_summed_over_workers(server):

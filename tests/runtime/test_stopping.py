@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from support.servers import eventually, stock
+from support.servers import eventually, http_client, stock
 from support.sites import LIGHT, Site, is_running, tally
 from support.stores import click, open_store, record
 
@@ -17,12 +17,16 @@ def test_sigterm_turns_health_off_drains_calls_and_flushes(tmp_path):
         assert next(states).status == health_pb2.HealthCheckResponse.SERVING
         until = {"until": str(tmp_path / "go")}
         call = threads.submit(site.client.recommend, "ann", placement="patient", context=until)
-        eventually((tmp_path / "go.entered-ann").exists)
+        request = {"userId": "bob", "placement": "patient", "context": until, "dryRun": True}
+        path = "/thawline.v1.RecommendationService/Recommend"
+        posted = threads.submit(http_client(site.console).post, path, json=request)
+        eventually(lambda: len(list(tmp_path.glob("go.entered-*"))) == 2)
         site.server.process.terminate()
         assert next(states).status == health_pb2.HealthCheckResponse.NOT_SERVING
         states.cancel()
         (tmp_path / "go").touch()
         assert (len(call.result().items), call.result().degraded) == (10, "")
+        assert len(posted.result().json()["items"]) == 10
         assert site.server.process.wait() == 0
     with open_store(site.url) as store:
         _, (exposure,) = store.exposures.recent(0, 0, "", 10)

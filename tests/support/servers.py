@@ -7,13 +7,16 @@ import time
 from contextlib import AsyncExitStack, contextmanager
 
 import grpc
+import httpx
 import pytest
 
 from thawline import config as configs
 from thawline import experiments
 from thawline.client import Client, Event, Item
+from thawline.rpc.handlers import Handlers
 from thawline.rpc.server import listening
 from thawline.runtime.child import THAWLINE, ChildServer, environment
+from thawline.runtime.web import serving
 from thawline.service import Service
 
 NO_TRAINING = "[training]\nauto = false\n"
@@ -33,8 +36,8 @@ def server_process(folder, *flags, config=NO_TRAINING, database_url=None, env=No
 
 
 @contextmanager
-def worker(database_url, config=""):
-    """Gives a Client, with `.service` and `.address`, of a worker on a real socket."""
+def worker(database_url, config="", http=False):
+    """Gives a Client of a worker on real sockets, with `.service`, `.address` and maybe `.http`."""
     parsed = configs.parse(config)
     parsed = parsed.model_copy(update={"storage": parsed.storage.at(database_url)})
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
@@ -47,15 +50,23 @@ def worker(database_url, config=""):
     try:
         service = run(stack.enter_async_context(Service(parsed)))
         experiments.register(parsed, service.store)
-        settings = parsed.server.model_copy(update={"port": 0})
-        address = settings.address(run(stack.enter_async_context(listening(service, settings))))
+        settings = parsed.server.model_copy(update={"port": 0, "http_port": 0})
+        handlers = Handlers(service, settings)
+        address = settings.address(run(stack.enter_async_context(listening(handlers, settings))))
         with Client(address, timeout=30) as client:
             client.service, client.address = service, address
+            if http:
+                web = run(stack.enter_async_context(serving(service, handlers, settings)))
+                client.http = stack.enter_context(http_client(f"http://127.0.0.1:{web.port}"))
             yield client
     finally:
         run(stack.aclose())
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
+
+
+def http_client(url):
+    return httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
 
 
 def thawline(folder, *words, env=None):

@@ -17,7 +17,7 @@ def serve(
     open: Annotated[bool | None, Parameter(negative="")] = None,
     config: ConfigPath = None,
 ) -> None:
-    """Serve recommendations over gRPC, with the console and /metrics over HTTP.
+    """Serve recommendations over gRPC and HTTP, with the console and /metrics.
 
     Parameters
     ----------

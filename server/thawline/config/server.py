@@ -13,8 +13,8 @@ class ServerSettings(Settings):
     port: int = Field(50051, ge=0, le=65535)
     """The gRPC port; 0 takes any free one."""
     http_port: int = Field(8080, ge=0, le=65535)
-    """The port of the console and `/metrics`; 0 takes any free one. Left unset, it moves to a
-    free one if 8080 is taken."""
+    """The port of HTTP calls, the console and `/metrics`; 0 takes any free one. Left unset, it
+    moves to a free one if 8080 is taken."""
     workers: int = Field(1, ge=1, le=256)
     """Serving processes; one for each core is a good start."""
     user_cache_mb: int = Field(256, ge=1)
@@ -29,7 +29,7 @@ class ServerSettings(Settings):
     open: bool = False
     """Listen beyond loopback with no credentials, so that anyone who connects has full access."""
     http_names: tuple[str, ...] = ()
-    """Host names by which the console may be reached, besides `host` and localhost."""
+    """Host names by which the HTTP port may be reached, besides `host` and localhost."""
     tls_certificate: FilePath | None = None
     """A PEM certificate chain, which turns on TLS for both ports."""
     tls_key: FilePath | None = None

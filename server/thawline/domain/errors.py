@@ -13,6 +13,18 @@ class NotFound(ThawlineError):
     pass
 
 
+class TooLarge(ThawlineError):
+    pass
+
+
+class Unauthenticated(ThawlineError):
+    pass
+
+
+class PermissionDenied(ThawlineError):
+    pass
+
+
 class Unavailable(ThawlineError):
     """The database cannot be reached. Retrying later is safe."""
 

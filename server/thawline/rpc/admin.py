@@ -5,7 +5,7 @@ from asyncio import to_thread
 
 from thawline import experiments
 from thawline.domain.errors import InvalidInput, quoted
-from thawline.rpc.values import timestamp
+from thawline.rpc.values import finite, timestamp
 from thawline.service import Service
 from thawline.v1 import admin_pb2 as pb
 
@@ -43,7 +43,7 @@ class Admin:
                     create_time=timestamp(version.time),
                     passed=version.live,
                     current=version == current,
-                    report=version.report,
+                    report=finite(version.report),
                 )
                 for version in versions
             ]
@@ -65,5 +65,7 @@ class Admin:
         config, store = self._service.config, self._service.store
         report = await to_thread(experiments.report, config, store, message.experiment)
         return pb.GetExperimentResultsResponse(
-            verdict=report.verdict, summary=report.summary, report=report.model_dump(mode="json")
+            verdict=report.verdict,
+            summary=report.summary,
+            report=finite(report.model_dump(mode="json")),
         )

@@ -1,4 +1,4 @@
-"""The one wrapper around every call: access, admission, parsing, errors and metrics."""
+"""The one wrapper around every call, over gRPC or HTTP: access, admission, errors and metrics."""
 
 import asyncio
 import logging
@@ -8,20 +8,29 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
-from google.protobuf.message_factory import GetMessageClass
 from pydantic.alias_generators import to_snake
 
+from thawline.config.server import ServerSettings
 from thawline.domain import errors
 from thawline.domain.batcher import Batcher
 from thawline.domain.keys import Keys, Scope
+from thawline.rpc.admin import Admin
 from thawline.rpc.admission import AdmissionControl
-from thawline.service import metrics
+from thawline.rpc.codecs import Codec
+from thawline.rpc.recommendations import Recommendations
+from thawline.rpc.records import Records
+from thawline.service import Service, metrics
+from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
 
 log = logging.getLogger(__name__)
 
-Context = grpc.aio.ServicerContext[bytes, bytes]
+_SERVICERS = {
+    recommendation_pb2: Recommendations,
+    event_pb2: Records,
+    catalog_pb2: Records,
+    user_pb2: Records,
+    admin_pb2: Admin,
+}
 
 SCOPES = {
     "Recommend": Scope.READ,
@@ -41,8 +50,11 @@ SCOPES = {
 _CODES = {
     errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
     errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
+    errors.PermissionDenied: grpc.StatusCode.PERMISSION_DENIED,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
     errors.Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    errors.TooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.ThawlineError: grpc.StatusCode.FAILED_PRECONDITION,
 }
 # Details past 8 KiB can destroy the status, and one character can take 12 bytes on the wire.
@@ -55,82 +67,70 @@ _MAX_TOGETHER, _LINGER_TURNS = 50, 32
 
 
 class Handlers:
-    def __init__(self, keys: Keys, admission: AdmissionControl) -> None:
-        self._keys = keys
-        self._admission = admission
+    """A worker's handlers, and what they share."""
+
+    def __init__(self, service: Service, settings: ServerSettings) -> None:
+        self.keys = Keys()
+        self.admission = AdmissionControl(settings.max_calls)
         # Queued calls start together, so that they share a batch or a commit. Going back and
         # forth between gRPC's code and ours would also empty the CPU's caches at every call.
-        self._queue = Batcher(_release, capacity=_MAX_TOGETHER, linger=_LINGER_TURNS)
+        self.queue = Batcher(_release, capacity=_MAX_TOGETHER, linger=_LINGER_TURNS)
+        self.methods = {}
+        """Each method of the protos goes to its servicer's own of that name, in snake case."""
+        for module, make_servicer in _SERVICERS.items():
+            (descriptor,) = module.DESCRIPTOR.services_by_name.values()
+            servicer = make_servicer(service)
+            for method in descriptor.methods:
+                call = getattr(servicer, to_snake(method.name))
+                scope = SCOPES.get(method.name, Scope.ADMIN)
+                self.methods[method] = Handler(self, method.name, scope, call)
 
-    def of(self, service: ServiceDescriptor, servicer: object) -> dict[str, Any]:
-        """Each method goes to the servicer's own of that name, in snake case."""
-        return {
-            method.name: grpc.unary_unary_rpc_method_handler(
-                self._wrap(method, getattr(servicer, to_snake(method.name)))
-            )
-            for method in service.methods
-        }
 
-    def _wrap(
-        self, method: MethodDescriptor, call: Callable[[Any, float], Awaitable[Message]]
-    ) -> Callable[[bytes, Context], Awaitable[bytes]]:
-        parse, scope = (
-            GetMessageClass(method.input_type).FromString,
-            SCOPES.get(method.name, Scope.ADMIN),
-        )
-        observe, admission = metrics.CALLS.labels(method.name).observe, self._admission
+class Handler:
+    """A shell calls `authorize` and then `answer`, and passes whatever is raised to `failure`."""
 
-        async def handle(body: bytes, context: Context) -> bytes:
-            started = time.monotonic()
-            if self._keys.required and (refusal := self._refusal(context, scope)):
-                return await _fail(method, context, *refusal)
-            admission.queue_allowance -= 1
-            if admission.free <= 0 or admission.queue_allowance < 0:
-                return await _fail(method, context, *admission.refusal)
-            admission.free -= (weight := 1 + len(body) // _CALL_BYTES)
-            admission.had_calls = True
-            try:
-                left = context.time_remaining()
-                deadline = math.inf if left is None else started + left * _DEADLINE_SHARE
-                together = await self._queue.submit(None)
-                response = (await call(parse(body), deadline)).SerializeToString()
-                if together:
-                    await asyncio.sleep(0)  # the others answer before any is sent
-                return response
-            except Exception as error:
-                return await _fail(method, context, *_status(method, error))
-            finally:
-                admission.free += weight
-                observe(time.monotonic() - started)
+    def __init__(
+        self,
+        shared: Handlers,
+        name: str,
+        scope: Scope,
+        call: Callable[[Any, float], Awaitable[Any]],
+    ) -> None:
+        self._shared, self._name, self._scope, self._call = shared, name, scope, call
+        self._observe = metrics.CALLS.labels(name).observe
 
-        return handle
-
-    def _refusal(self, context: Context, needed: Scope) -> tuple[grpc.StatusCode, str] | None:
-        header = dict(context.invocation_metadata() or ()).get("authorization", "")
-        held = self._keys.scope(str(header).rpartition(" ")[2])
+    def authorize(self, key: str) -> None:
+        held = self._shared.keys.scope(key)
         if held is Scope.NONE:
-            return grpc.StatusCode.UNAUTHENTICATED, "send a valid key: `authorization: Bearer KEY`"
-        if held < needed:
-            return grpc.StatusCode.PERMISSION_DENIED, f"this needs a {needed.name.lower()} key"
-        return None
+            raise errors.Unauthenticated("send a valid key: `authorization: Bearer KEY`")
+        if held < self._scope:
+            raise errors.PermissionDenied(f"this needs a {self._scope.name.lower()} key")
+
+    async def answer(self, body: bytes, codec: Codec, timeout: float | None) -> bytes:
+        started, admission = time.monotonic(), self._shared.admission
+        admission.admit(weight := 1 + len(body) // _CALL_BYTES)
+        try:
+            deadline = math.inf if timeout is None else started + timeout * _DEADLINE_SHARE
+            together = await self._shared.queue.submit(None)
+            response = await codec.encode(await self._call(await codec.decode(body), deadline))
+            if together:
+                await asyncio.sleep(0)  # the others answer before any is sent
+            return response
+        finally:
+            admission.release(weight)
+            self._observe(time.monotonic() - started)
+
+    def failure(self, error: Exception) -> tuple[grpc.StatusCode, str]:
+        """Counts the error, and gives what the caller is told."""
+        code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)
+        detail = str(error)[:_DETAIL_LENGTH]
+        if code is None:
+            log.error("%s failed", self._name, exc_info=error)
+            code = grpc.StatusCode.INTERNAL
+            detail = "an internal error; the server's log has the cause"
+        metrics.ERRORS.labels(self._name, code.name).inc()
+        return code, detail
 
 
 async def _release(calls: list[None]) -> list[bool]:
     return [len(calls) > 1] * len(calls)
-
-
-def _status(method: MethodDescriptor, error: Exception) -> tuple[grpc.StatusCode, str]:
-    if isinstance(error, DecodeError):
-        return grpc.StatusCode.INVALID_ARGUMENT, f"not a valid {method.input_type.name}: {error}"
-    for kind, code in _CODES.items():
-        if isinstance(error, kind):
-            return code, str(error)
-    log.error("%s failed", method.name, exc_info=error)
-    return grpc.StatusCode.INTERNAL, "an internal error; the server's log has the cause"
-
-
-async def _fail(
-    method: MethodDescriptor, context: Context, code: grpc.StatusCode, detail: str
-) -> bytes:
-    metrics.ERRORS.labels(method.name, code.name).inc()
-    await context.abort(code, detail[:_DETAIL_LENGTH])

@@ -1,22 +1,20 @@
 """One worker's gRPC server, with health and reflection."""
 
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from thawline.config.server import ServerSettings
-from thawline.domain.keys import Keys
-from thawline.rpc.admin import Admin
-from thawline.rpc.admission import AdmissionControl
-from thawline.rpc.handlers import Handlers
+from thawline.rpc.codecs import BinaryCodec
+from thawline.rpc.handlers import Handler, Handlers
 from thawline.rpc.private_socket import private_address
-from thawline.rpc.recommendations import Recommendations
-from thawline.rpc.records import Records
-from thawline.service import Service
-from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
 
 DRAIN_SECONDS = 10.0
 
@@ -31,42 +29,50 @@ _OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 ]
 
-_SERVICERS = {
-    recommendation_pb2: Recommendations,
-    event_pb2: Records,
-    catalog_pb2: Records,
-    user_pb2: Records,
-    admin_pb2: Admin,
-}
-
 
 @asynccontextmanager
-async def listening(service: Service, settings: ServerSettings) -> AsyncIterator[int]:
+async def listening(handlers: Handlers, settings: ServerSettings) -> AsyncIterator[int]:
     """Serves, and gives the port. On the way out, health turns off and calls drain."""
     age = "grpc.max_connection_age_ms", round(settings.max_connection_age * 1000)
     server = grpc.aio.server(options=[*_OPTIONS, age])
-    admission = AdmissionControl(settings.max_calls)
-    handlers, names = Handlers(Keys(), admission), []
-    for module, servicer in _SERVICERS.items():
-        (descriptor,) = module.DESCRIPTOR.services_by_name.values()
-        methods = handlers.of(descriptor, servicer(service))
-        generic = grpc.method_handlers_generic_handler(descriptor.full_name, methods)
-        server.add_generic_rpc_handlers([generic])
-        names.append(descriptor.full_name)
+    services: dict[str, dict[str, Any]] = defaultdict(dict)
+    for method, handler in handlers.methods.items():
+        handle = _shell(handlers, handler, BinaryCodec(method.input_type))
+        methods = services[method.containing_service.full_name]
+        methods[method.name] = grpc.unary_unary_rpc_method_handler(handle)
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(*each) for each in services.items()]
+    )
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection(
-        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    for name in ("", *names):
+    for name in ("", *services):
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     port = _bind(server, settings)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
         address = stack.enter_context(private_address(server))
-        await stack.enter_async_context(admission.started(server, address))
+        await stack.enter_async_context(handlers.admission.started(server, address))
         stack.push_async_callback(checks.enter_graceful_shutdown)
         yield port
+
+
+def _shell(
+    handlers: Handlers, handler: Handler, codec: BinaryCodec
+) -> Callable[[bytes, Context], Awaitable[bytes]]:
+    async def handle(body: bytes, context: Context) -> bytes:
+        try:
+            if handlers.keys.required:
+                header = dict(context.invocation_metadata() or ()).get("authorization", "")
+                handler.authorize(str(header).rpartition(" ")[2])
+            handlers.admission.dequeue()
+            return await handler.answer(body, codec, context.time_remaining())
+        except Exception as error:
+            await context.abort(*handler.failure(error))
+
+    return handle
 
 
 def _bind(server: grpc.aio.Server, settings: ServerSettings) -> int:

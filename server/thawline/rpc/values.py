@@ -4,6 +4,7 @@ from typing import Any
 
 from google.protobuf.struct_pb2 import Struct, Value
 from google.protobuf.timestamp_pb2 import Timestamp
+from pydantic_core import from_json, to_json
 
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import InvalidInput, quoted
@@ -27,6 +28,11 @@ def timestamp(micros: int | None) -> Timestamp | None:
     if micros is None:
         return None
     return Timestamp(seconds=micros // SECOND, nanos=micros % SECOND * 1000)
+
+
+def finite(report: object) -> Any:
+    """With null for NaN and the infinities, which a Struct cannot carry into JSON."""
+    return from_json(to_json(report, inf_nan_mode="null"))
 
 
 def mapping(struct: Struct) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import faulthandler
 import logging
 import os
 import signal
-import socket
 import sys
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -28,7 +27,6 @@ class Launch:
     accepted_config: SharedBytes
     metrics_folder: SharedBytes
     shared: SharedWorkerState
-    http: socket.socket
 
     def run(self, worker: int, report: Connection) -> None:
         """A worker's entry point. It reports "" once it serves, or why it cannot."""

@@ -14,20 +14,18 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def claim(settings: ServerSettings) -> Iterator[tuple[str, int, socket.socket]]:
-    """Gives the address and the gRPC port for the workers to share, and the HTTP listener."""
+def claim(settings: ServerSettings) -> Iterator[tuple[str, int, int]]:
+    """Gives the address, and the gRPC and HTTP ports for the workers to share."""
     family, address = resolve(settings.host)
-    # Workers share the port through SO_REUSEPORT, and so would a second server. Its probe,
-    # which lacks that option, is what fails.
-    with _listen(family, address, settings.port, "--port") as probe:
-        port = probe.getsockname()[1]
-    with socket.socket(family) as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        holder.bind((address, port))  # reserves the port while no worker listens
-        with _listen_for_http(family, address, settings) as http:
-            if sys.platform != "linux":
-                holder.close()  # on macOS it would get IPv4 connections meant for gRPC's socket
-            yield address, port, http
+    with (
+        _reserve(family, address, settings.port, "--port") as grpc,
+        _reserve_for_http(family, address, settings) as http,
+    ):
+        ports = grpc.getsockname()[1], http.getsockname()[1]
+        if sys.platform != "linux":  # on macOS they would get connections meant for the workers
+            grpc.close()
+            http.close()
+        yield address, *ports
 
 
 def resolve(host: str) -> tuple[socket.AddressFamily, Any]:
@@ -38,29 +36,41 @@ def resolve(host: str) -> tuple[socket.AddressFamily, Any]:
     return family, address
 
 
-def _listen_for_http(
+def _reserve_for_http(
     family: socket.AddressFamily, address: str, settings: ServerSettings
 ) -> socket.socket:
     """A port that the user chose is required. The default falls back to a free one."""
     try:
-        return _listen(family, address, settings.http_port, "--http-port")
+        return _reserve(family, address, settings.http_port, "--http-port")
     except ThawlineError:
         if "http_port" in settings.model_fields_set:
             raise
-    listener = _listen(family, address, 0, "--http-port")
+    holder = _reserve(family, address, 0, "--http-port")
     log.warning(
-        "port %s is taken, so the console and /metrics are on port %s; choose one with --http-port",
+        "port %s is taken, so HTTP is served on port %s; choose one with --http-port",
         settings.http_port,
-        listener.getsockname()[1],
+        holder.getsockname()[1],
     )
-    return listener
+    return holder
 
 
-def _listen(family: socket.AddressFamily, address: str, port: int, flag: str) -> socket.socket:
+def _reserve(family: socket.AddressFamily, address: str, port: int, flag: str) -> socket.socket:
+    """A socket that holds the port while no worker listens."""
+    # Workers share the port through SO_REUSEPORT, and so would a second server. Its probe,
+    # which lacks that option, is what fails.
     try:
-        return socket.create_server((address, port), family=family)
+        with socket.create_server((address, port), family=family) as probe:
+            port = probe.getsockname()[1]
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise ThawlineError(
             f"cannot listen on port {port}: {cause}; choose another with {flag}"
         ) from None
+    holder = socket.socket(family)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    # SO_REUSEADDR gets past an earlier program's closed connections. Left on, it would let a
+    # second server's probe in.
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((address, port))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+    return holder

@@ -109,15 +109,15 @@ def _launched(
 ) -> Iterator[tuple[Launch, MetricsFolder]]:
     access.check(settings)
     _raise_open_file_limit()
-    with ports.claim(settings) as (host, port, http), ExitStack() as stack:
+    with ports.claim(settings) as (host, port, http_port), ExitStack() as stack:
         metrics = MetricsFolder()
         stack.callback(metrics.remove)
         config = SharedBytes(config_path.read_bytes() if config_path.exists() else b"", 2**20)
-        taken = {"host": host, "port": port, "http_port": http.getsockname()[1]}
+        taken = {"host": host, "port": port, "http_port": http_port}
         taken["http_names"] = (*settings.http_names, settings.host)
         settings = settings.model_copy(update=taken)
         shared = SharedWorkerState(settings.workers)
-        yield Launch(settings, config_path, config, metrics.path, shared, http), metrics
+        yield Launch(settings, config_path, config, metrics.path, shared), metrics
 
 
 def _raise_open_file_limit() -> None:

@@ -1,117 +1,136 @@
-"""The HTTP port: the console and /metrics, behind the same keys as gRPC."""
+"""The HTTP port of one worker: the calls, the console, /metrics and /health."""
 
 import asyncio
-import base64
-import re
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from ipaddress import ip_address
 
 import uvicorn
+from grpc import StatusCode
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from thawline.config.server import ServerSettings
 from thawline.console import create_app
-from thawline.domain.keys import Keys, Scope
+from thawline.rpc.connect import ConnectEndpoint
+from thawline.rpc.handlers import Handlers
+from thawline.rpc.http import error_response
+from thawline.rpc.server import DRAIN_SECONDS
+from thawline.runtime.guard import Guard
+from thawline.runtime.ports import resolve
 from thawline.service import Service, metrics
 
+Endpoint = Callable[[Request], Awaitable[Response]]
 
-class _Server(uvicorn.Server):
+_HEADER_BYTES = 64 * 1024
+# Longer than a balancer's usual 60 s, so that no call is sent as we hang up.
+_IDLE_SECONDS = 75
+
+
+class HttpServer(uvicorn.Server):
+    port: int
+
+    def begin_stop(self) -> None:
+        self.should_exit = True
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they are the worker's
 
 
+class _Protocol(HttpToolsProtocol):
+    """httptools is the fast parser, but it would gather headers without a limit."""
+
+    _header_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > _HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response("The headers are too large.")
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+
 @asynccontextmanager
 async def serving(
-    service: Service, settings: ServerSettings, listener: socket.socket
-) -> AsyncIterator[None]:
-    app = Starlette(
-        routes=[Route("/metrics", _metrics), Mount("/", create_app(service))],
-        middleware=[Middleware(BaseHTTPMiddleware, dispatch=_Guard(settings))],
-    )
+    service: Service, handlers: Handlers, settings: ServerSettings
+) -> AsyncIterator[HttpServer]:
     config = uvicorn.Config(
-        app,
+        _app(service, handlers, settings),
+        http=_Protocol,
         log_config=None,
         access_log=False,
+        server_header=False,
         lifespan="off",
         ws="none",
-        timeout_graceful_shutdown=2,
+        timeout_keep_alive=_IDLE_SECONDS,
+        limit_connection_max_age=round(settings.max_connection_age),
+        timeout_graceful_shutdown=round(DRAIN_SECONDS),
         ssl_certfile=settings.tls_certificate,
         ssl_keyfile=settings.tls_key,
         ssl_ca_certs=str(settings.tls_client_ca) if settings.tls_client_ca else None,
         ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE,
     )
-    server = _Server(config)
+    family, address = resolve(settings.host)
+    listener = socket.create_server((address, settings.http_port), family=family, reuse_port=True)
+    server = HttpServer(config)
+    server.port = listener.getsockname()[1]
     task = asyncio.create_task(server.serve([listener]))
     try:
-        yield
+        yield server
     finally:
-        server.should_exit = True
+        server.begin_stop()
         await task
+
+
+def _app(service: Service, handlers: Handlers, settings: ServerSettings) -> ASGIApp:
+    guard = Guard(settings)
+    calls = [ConnectEndpoint(*each, guard.check_call) for each in handlers.methods.items()]
+    api = _api({endpoint.path: endpoint for endpoint in calls})
+    console = Starlette(
+        routes=[Route("/metrics", _metrics), Mount("/", create_app(service))],
+        middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard.console)],
+    )
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith("/thawline."):
+            await api(scope, receive, send)
+        elif scope["path"] == "/health":
+            await PlainTextResponse("SERVING")(scope, receive, send)
+        else:
+            await console(scope, receive, send)
+
+    return app
+
+
+def _api(endpoints: dict[str, Endpoint]) -> ASGIApp:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if not (endpoint := endpoints.get(scope["path"])):
+            response = error_response(StatusCode.UNIMPLEMENTED, "there is no such call", 404)
+        elif scope["method"] != "POST":
+            response = error_response(StatusCode.UNIMPLEMENTED, "calls use POST", 405)
+            response.headers["Allow"] = "POST"
+        else:
+            response = await endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+
+    return app
 
 
 def _metrics(_: Request) -> Response:
     return Response(generate_latest(metrics.registry()), media_type=CONTENT_TYPE_LATEST)
-
-
-class _Guard:
-    def __init__(self, settings: ServerSettings) -> None:
-        self._keys = Keys()
-        self._names = {name.lower() for name in ("localhost", *settings.http_names)}
-
-    async def __call__(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        return self._refusal(request) or await call_next(request)
-
-    def _refusal(self, request: Request) -> Response | None:
-        is_metrics = request.scope["path"] == "/metrics"
-        # Scrapers use service names. A page that rebinds a name has no key, so a key is enough.
-        any_host = is_metrics and self._keys.required
-        if not (any_host or self._is_known_host(request.headers.get("host", ""))):
-            return PlainTextResponse("unknown Host; list it in server.http_names", 400)
-        if _is_cross_site(request):
-            return PlainTextResponse("cross-site requests are refused", 403)
-        held = self._keys.scope(_key(request.headers.get("authorization", "")))
-        # Never 403, after which a browser would keep the key and not ask for another.
-        if held is Scope.NONE or (held < Scope.ADMIN and not is_metrics):
-            challenge = {"WWW-Authenticate": 'Basic realm="Thawline"'}
-            wanted = "an API key" if is_metrics else "an admin key"
-            return PlainTextResponse(f"give {wanted} as the password", 401, challenge)
-        return None
-
-    def _is_known_host(self, header: str) -> bool:
-        """A page can rebind a name of its own to this address, but cannot pose as an address."""
-        host = re.sub(r":\d+$", "", header).strip("[]").lower()
-        try:
-            ip_address(host)
-        except ValueError:
-            return host in self._names
-        return True
-
-
-def _is_cross_site(request: Request) -> bool:
-    """Following a link here is fine; nothing else that another site starts is."""
-    headers = request.headers
-    if request.method == "GET" and headers.get("sec-fetch-dest", "document") == "document":
-        return False
-    if site := headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
-    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
-
-
-def _key(header: str) -> str:
-    scheme, _, value = header.partition(" ")
-    if scheme.lower() != "basic":
-        return value
-    try:
-        return base64.b64decode(value).decode().partition(":")[2]
-    except ValueError:
-        return ""

@@ -10,9 +10,11 @@ from contextlib import AsyncExitStack
 import uvloop
 from threadpoolctl import threadpool_limits
 
+from thawline.rpc.handlers import Handlers
 from thawline.rpc.server import listening
 from thawline.runtime.launch import Launch
 from thawline.runtime.metrics_folder import MetricsWriter
+from thawline.runtime.web import serving
 from thawline.service import Service
 from thawline.service.config_file import ConfigFile
 
@@ -35,11 +37,10 @@ async def _serve(
     )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service)
-        if worker == 0:
-            from thawline.runtime.web import serving
-
-            await stack.enter_async_context(serving(service, launch.settings, launch.http))
-        await stack.enter_async_context(listening(service, launch.settings))
+        handlers = Handlers(service, launch.settings)
+        http = await stack.enter_async_context(serving(service, handlers, launch.settings))
+        await stack.enter_async_context(listening(handlers, launch.settings))
+        stack.callback(http.begin_stop)  # so that both ports drain at once
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # Requests wait for a collection: a batch's own objects must not start one, and those
