@@ -34,6 +34,8 @@ class EventSettings(Settings):
     """The best rating. Ratings up to half of it count against the item."""
     watch_scale: float = Field(100.0, gt=0)
     """The `value` of a complete `watch`: 100 for percentages, 1 for fractions."""
+    conversions: tuple[EventType, ...] = Field((PURCHASE,), min_length=1)
+    """The event types that the [console](console.md) counts as conversions."""
 
     @field_validator("weights")
     @classmethod

@@ -22,6 +22,8 @@ from thawline.domain import clock
 
 Metric = Literal["click_through", "conversion", "value", "interactions_per_day", "retention"]
 
+DEFAULT_WINDOW = clock.DAY
+
 Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
 Choices = Annotated[
     tuple[str | bool | float, ...],
@@ -95,7 +97,7 @@ class Experiment(Settings):
     """The event types behind `conversion` and `value`."""
     attributed_only: bool = False
     """Counts a conversion only if it is credited to a list, not wherever it happens."""
-    window: Duration = clock.DAY
+    window: Duration = DEFAULT_WINDOW
     """How long after a list an event without a `request_id` is still credited to it."""
 
     @field_serializer("window")

@@ -24,7 +24,7 @@ class StorageSettings(Settings):
     exposure_retention: Duration = 14 * DAY
     """How long served lists are kept."""
     max_exposures: int = Field(default=2_000_000, gt=0)
-    """The most served lists kept. The oldest go first."""
+    """The most served lists kept. The oldest go first, once they are two minutes old."""
     rewrite_interval: Duration = 7 * DAY
     """After an erasure, SQLite's files are rewritten to drop its last fragments, at most this
     often. Writes wait meanwhile."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from starlette.requests import Request
 
+from thawline import analytics
 from thawline.config import Config
 from thawline.console.axis import Axis
 from thawline.domain import clock
@@ -14,8 +15,9 @@ from thawline.domain.clock import DAY, HOUR, MINUTE
 from thawline.domain.errors import InvalidInput
 from thawline.service import Service, metrics
 from thawline.store import Store
+from thawline.store.traffic import totals
 
-SPANS = {"hour": (MINUTE, 60), "day": (30 * MINUTE, 48), "week": (3 * HOUR, 56)}
+SPANS = {"hour": (MINUTE, 60), "day": (HOUR, 24), "week": (3 * HOUR, 56)}
 """The width of a bar, and the number of bars."""
 
 
@@ -31,13 +33,14 @@ async def page(service: Service, request: Request) -> dict[str, Any]:
 def _figures(config: Config, store: Store, width: int, bars: int) -> dict[str, Any]:
     now = clock.now()
     numbers = range(now // width + 1 - bars, now // width + 1)
-    traffic, seconds = store.exposures.traffic(numbers.start * width, numbers.stop * width, width)
-    latencies = 1000 * np.array(seconds)
+    analytics.catch_up(config, store, now)
+    traffic, _ = totals.read(store.exposures.database, min(width, HOUR), numbers.start * width)
+    latencies = 1000 * np.array(store.exposures.latencies(numbers.start * width))
     by_bar: dict[int, Counter[str]] = {number: Counter() for number in numbers}
     routes: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for number, placement, route, strategy, lists, degraded in traffic:
-        by_bar[number][_maturity(config, placement, route)] += lists
-        routes[placement, route, strategy].update(lists=lists, degraded=degraded)
+    for time, placement, route, strategy, maturity, lists, degraded in traffic:
+        by_bar[time // width][maturity] += int(lists)
+        routes[placement, route, strategy].update(lists=int(lists), degraded=int(degraded))
     return {
         "bars": {number * width: counts for number, counts in by_bar.items()},
         "width": width // MINUTE,

@@ -113,3 +113,5 @@ class Exposure(NamedTuple):
     """Set where the variants would have answered differently, which enrols the user."""
     variant: str = ""
     """Set unless it was forced, or the list is to be kept out of the results."""
+    sources: Sequence[str] = ()
+    """Of each item. Only the totals need them, so a list that is read back has none."""

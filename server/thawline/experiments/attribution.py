@@ -44,22 +44,28 @@ def _credits(
     batch: Sequence[EnrolledEvent],
 ) -> Iterator[Credit]:
     window = max(record.experiment.window for record in records.values())
-    pairs = [pair for pair in _sources(store, batch, window) if pair[1].variant]
+    pairs = [pair for pair in sources(store, batch, window) if pair[1].variant]
     enrolments = Enrolments(store, records)
     enrolments.load({event.user_id for event, source in pairs if not source.experiment})
     for event, source in pairs:
         name = source.experiment or enrolments.experiment(
             event.user_id, source.placement, source.time
         )
-        if name in records and (
-            event.request_id or event.time - source.time <= records[name].experiment.window
-        ):
-            liked = weights.weigh(event.type, event.value) > 0
-            clicked = f"{source.request_id} {event.item}" if liked else None
-            yield event.position, name, source.variant, clicked
+        if name in records and is_in_time(event, source, records[name].experiment.window):
+            yield event.position, name, source.variant, click(event, source, weights)
 
 
-def _sources(
+def is_in_time(event: EnrolledEvent, source: ServedList, window: int) -> bool:
+    return bool(event.request_id) or event.time - source.time <= window
+
+
+def click(event: EnrolledEvent, source: ServedList, weights: EventSettings) -> str | None:
+    """A key for a sign of interest, under which each item of a list counts once."""
+    liked = weights.weigh(event.type, event.value) > 0
+    return f"{source.request_id} {event.item}" if liked else None
+
+
+def sources(
     store: Store, batch: Sequence[EnrolledEvent], window: int
 ) -> list[tuple[EnrolledEvent, ServedList]]:
     """Of the lists that showed an event's user its item: the one it names, or else the latest."""

@@ -5,8 +5,8 @@ import threading
 import time
 from multiprocessing.process import BaseProcess
 
+from thawline import analytics, experiments
 from thawline import config as configs
-from thawline import experiments
 from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.5
 _CHECK_SCHEDULE_EVERY = 3.0
+_ROLL_UP_EVERY = 5.0
 _PRUNE_EVERY = 60.0
 
 
@@ -31,6 +32,7 @@ class Maintenance(threading.Thread):
         self._trainer: BaseProcess | None = None
         self._stopping, self._starting = threading.Event(), threading.Lock()
         self._checked = self._pruned = time.monotonic()
+        self._next_roll_up = 0.0
         storage = configs.decode(config.read()).storage
         self._store = Store.open(storage)
         self._models = ModelStore(storage, self._store)
@@ -59,6 +61,8 @@ class Maintenance(threading.Thread):
         requested = bool(self._shared.training_wanted.value)
         if not self._trainer and (requested or self._is_due()):
             self._train(requested)
+        if time.monotonic() >= self._next_roll_up:
+            self._roll_up(configs.decode(self._config.read()))
         if time.monotonic() - self._pruned >= _PRUNE_EVERY:
             self._pruned = time.monotonic()
             self._prune(configs.decode(self._config.read()))
@@ -80,6 +84,13 @@ class Maintenance(threading.Thread):
                 process.start()
                 self._trainer = process
         self._shared.training.value, self._shared.training_wanted.value = True, False
+
+    def _roll_up(self, config: Config) -> None:
+        """A backlog takes a step each tick, so that checkpoints go on meanwhile."""
+        self._next_roll_up = time.monotonic() + _ROLL_UP_EVERY
+        with self._store.lease("upkeep") as held:
+            if held and analytics.roll_up(config, self._store, clock.now()):
+                self._next_roll_up = 0.0
 
     def _prune(self, config: Config) -> None:
         with self._store.lease("upkeep") as held:

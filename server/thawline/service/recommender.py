@@ -212,4 +212,5 @@ def _served(context: RequestContext, answer: Answer, latency: float, database_ok
         interactions=answer.interactions,
         experiment=answer.experiment if in_results and answer.enrols else "",
         variant=answer.variant if in_results else "",
+        sources=answer.sources,
     )

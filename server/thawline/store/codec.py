@@ -1,5 +1,6 @@
-"""A list of item numbers as stored: little-endian int32, in slot order."""
+"""A served list as stored, in slot order: little-endian int32 item numbers, and their sources."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sqlalchemy import ColumnElement, Integer, func
 
 _STORED = np.dtype("<i4")
+_NAME_LENGTH = 64
 
 
 def pack(items: ArrayLike) -> bytes:
@@ -19,3 +21,28 @@ def unpack(packed: bytes) -> NDArray[np.int64]:
 
 def item_count(column: ColumnElement[Any]) -> ColumnElement[int]:
     return func.length(column, type_=Integer) // _STORED.itemsize
+
+
+def pack_sources(sources: Sequence[str]) -> bytes | None:
+    """A byte for each slot, which is an index into the names that follow."""
+    names = list(dict.fromkeys(sources))
+    if not 0 < len(names) <= 256:
+        return None
+    return bytes(map(names.index, sources)) + "\0".join(names).encode(errors="replace")
+
+
+def source_at(packed: bytes | None, slots: int, slot: int, strategy: str) -> str:
+    """A list without sources is put down to its strategy."""
+    return _names(packed[slots:])[packed[slot]] if packed else strategy
+
+
+def count_sources(packed: bytes | None, items: bytes, strategy: str) -> list[tuple[str, int]]:
+    slots = len(items) // _STORED.itemsize
+    if not packed:
+        return [(strategy, slots)] if slots else []
+    names = _names(packed[slots:])
+    return [(name, packed.count(code, 0, slots)) for code, name in enumerate(names[:256])]
+
+
+def _names(packed: bytes) -> list[str]:
+    return [name[:_NAME_LENGTH] for name in packed.decode().split("\0")]

@@ -236,6 +236,13 @@ class Database(ABC):
                 return
             after = rows[-1][0]
 
+    def delete_in_pages(self, statement: sa.Delete, **values: Any) -> None:
+        """Repeats a statement that deletes up to `PAGE` rows. Others can write in between."""
+        while True:
+            with self.writing() as session:
+                if session.run(statement, **values).rowcount < PAGE:
+                    return
+
     def close(self) -> None:
         while session := self._idle_session():
             session.close()

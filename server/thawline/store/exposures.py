@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import BigInteger, Integer, bindparam, cast, func, select
+from sqlalchemy import bindparam, func, select
 
 from thawline.config.storage import StorageSettings
+from thawline.domain import clock
 from thawline.domain.log import Exposure
 from thawline.store import identity, rows
 from thawline.store.database import PAGE, Database, Row, Session, among
-from thawline.store.schema import enrolments, exposures, log
+from thawline.store.schema import TRAFFIC, enrolments, exposures, log, settings
+from thawline.store.traffic import credits, totals
+
+_SHORTEST_LIFE = 2 * clock.MINUTE
+"""Whatever `max_exposures` says, so that every list is rolled up before it goes."""
 
 _ID = exposures.c.id
 _OWNER = select(log.c.database_id)
@@ -26,16 +31,19 @@ _WRITTEN = select(exposures.c.request_id).where(
     exposures.c.time >= bindparam("since"), exposures.c.writer == bindparam("writer")
 )
 _LATEST = select(exposures).order_by(_ID.desc()).limit(bindparam("limit"))
-_IN_PERIOD = exposures.c.time >= bindparam("since"), exposures.c.time < bindparam("until")
-_BUCKET = (exposures.c.time // bindparam("width", type_=BigInteger)).label("bucket")
-_KIND = _BUCKET, *exposures.c["placement", "route", "strategy"]
-_TRAFFIC = (
-    select(*_KIND, func.count(), func.sum(cast(exposures.c.degraded, Integer)))
-    .where(*_IN_PERIOD)
-    .group_by(*_KIND)
-)
 _LATENCIES = (
-    select(exposures.c.latency).where(*_IN_PERIOD).order_by(exposures.c.time.desc()).limit(20_000)
+    select(exposures.c.latency)
+    .where(exposures.c.time >= bindparam("since"))
+    .order_by(exposures.c.time.desc())
+    .limit(20_000)
+)
+_FIRST_ID = select(func.min(_ID))
+_OLDEST = select(func.min(exposures.c.time))
+_LAST_BEFORE = (
+    select(_ID)
+    .where(exposures.c.time < bindparam("before"))
+    .order_by(exposures.c.time.desc(), _ID.desc())
+    .limit(1)
 )
 _TRIM = exposures.delete().where(bindparam("through") >= _ID)
 _EXPIRE = exposures.delete().where(
@@ -62,8 +70,8 @@ class Exposures:
                 return
         with self.database.writing() as session:
             if session.value(_OWNER) != database_id:
-                session.run(exposures.delete())
-                session.run(log.delete())
+                for table in exposures, log, settings, *TRAFFIC:
+                    session.run(table.delete())
                 session.insert(log, [(database_id, 0, 0, 0, 0, 0, 0)])
 
     def append(self, served: Sequence[Exposure], writer: str, retry: bool = False) -> None:
@@ -80,7 +88,7 @@ class Exposures:
             with self._main.snapshot() as main:
                 served = _as_of_now(main, served)
             session.insert(exposures, [rows.from_exposure(exposure, writer) for exposure in served])
-            session.run(_TRIM, through=session.value(_LAST_ID) - self._settings.max_exposures)
+            self._trim(session, clock.now())
 
     def recent(
         self, after_id: int, since_time: int, other_than_writer: str, limit: int
@@ -104,12 +112,20 @@ class Exposures:
         with self.database.reading() as session:
             return list(map(rows.to_exposure, session.rows(_LATEST, limit=limit)))
 
-    def traffic(self, since: int, until: int, width: int) -> tuple[list[Row], list[float]]:
-        """Rows of (time // width, placement, route, strategy, lists, degraded lists), and the
-        latencies of the period's latest lists."""
-        with self.database.snapshot(no_timeout=True) as session:
-            counts = session.rows(_TRAFFIC, since=since, until=until, width=width)
-            return counts, session.column(_LATENCIES, since=since, until=until)
+    def latencies(self, since: int) -> list[float]:
+        """Of the latest lists."""
+        with self.database.reading() as session:
+            return session.column(_LATENCIES, since=since)
+
+    def oldest_time(self) -> int | None:
+        with self.database.reading() as session:
+            time: int | None = session.value(_OLDEST)
+        return time
+
+    def is_full(self) -> bool:
+        with self.database.reading() as session:
+            first, last = session.value(_FIRST_ID), session.value(_LAST_ID)
+        return bool(first and first > 1 and last - first + 1 >= self._settings.max_exposures)
 
     def last_id(self) -> int:
         with self.database.reading() as session:
@@ -125,11 +141,16 @@ class Exposures:
                     session.run(_MOVE, user=user_id, owner=owner)
 
     def expire(self, now: int) -> None:
-        before = now - self._settings.exposure_retention
-        while True:  # in pages, so that workers can write in between
-            with self.database.writing() as session:
-                if session.run(_EXPIRE, before=before).rowcount < PAGE:
-                    return
+        self.database.delete_in_pages(_EXPIRE, before=now - self._settings.exposure_retention)
+        with self.database.writing() as session:
+            self._trim(session, now)
+        credits.expire(self.database, self.oldest_time() or now, now)
+        totals.expire(self.database, now)
+
+    def _trim(self, session: Session, now: int) -> None:
+        if (excess := session.value(_LAST_ID) - self._settings.max_exposures) > 0:
+            old_enough = session.value(_LAST_BEFORE, before=now - _SHORTEST_LIFE) or 0
+            session.run(_TRIM, through=min(excess, old_enough))
 
     def _enrol(self, counted: Sequence[Exposure]) -> None:
         if not counted:

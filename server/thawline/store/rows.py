@@ -63,8 +63,9 @@ def to_served(row: Row) -> Served:
 
 
 def from_exposure(exposure: Exposure, writer: str) -> Row:
-    return writer, *exposure[:3], codec.pack(exposure.items), *exposure[4:]
+    items, sources = codec.pack(exposure.items), codec.pack_sources(exposure.sources)
+    return writer, *exposure[:3], items, *exposure[4:-1], sources
 
 
 def to_exposure(row: Row) -> Exposure:
-    return Exposure._make((*row[2:5], codec.unpack(row[5]), *row[6:10], bool(row[10]), *row[11:]))
+    return Exposure(*row[2:5], codec.unpack(row[5]), *row[6:10], bool(row[10]), *row[11:-1])

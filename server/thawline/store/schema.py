@@ -164,6 +164,7 @@ exposures = Table(
     _required("interactions", Integer),
     _required("experiment", Id),
     _required("variant", Id),
+    Column("sources", LargeBinary),  # null in lists from before they were recorded
     Index("exposures_by_user", "user_id"),
     Index("exposures_by_time", "time"),
     sqlite_autoincrement=True,
@@ -208,3 +209,46 @@ credits = Table(
     _required("variant", Id),
     Column("clicked", Id),  # names the list and item, if the event is a sign of interest
 )
+
+
+def _totals(name: str, key: list[Column[Any]], *sums: str) -> Table:
+    """Sums for each period of `width` microseconds that starts at `time`."""
+    period = _key("width", BigInteger), _key("time", BigInteger)
+    columns = *period, *key, *(_required(each, Double) for each in sums)
+    return Table(name, metadata, *columns, sqlite_with_rowid=False)
+
+
+_OUTCOMES = "shown", "clicks", "conversions", "value"
+
+route_traffic = _totals(
+    "route_traffic",
+    [_key(name, Id) for name in ("placement", "route", "strategy", "maturity")],
+    "lists",
+    "degraded",
+)
+
+source_traffic = _totals(
+    "source_traffic", [_key(name, Id) for name in ("placement", "route", "source")], *_OUTCOMES
+)
+
+item_traffic = _totals("item_traffic", [_key("item", Integer)], *_OUTCOMES)
+
+# In the order of `traffic.credits.Credit`'s fields.
+traffic_credits = Table(
+    "traffic_credits",
+    metadata,
+    _key("position", RowKey),
+    _required("time", BigInteger),
+    _required("placement", Id),
+    _required("route", Id),
+    _required("source", Id),
+    _required("item", Integer),
+    Column("click", BigInteger),
+    _required("conversions", Integer),
+    _required("value", Double),
+    Index("traffic_credits_by_click", "click"),
+    Index("traffic_credits_by_time", "conversions", "time"),
+)
+
+TRAFFIC = route_traffic, source_traffic, item_traffic, traffic_credits
+"""On SQLite these are filled in the exposures' file."""

@@ -38,6 +38,9 @@ class ServedList(NamedTuple):
     placement: str
     experiment: str
     variant: str
+    route: str
+    strategy: str
+    sources: bytes | None
 
 
 _EVENTS = select(*events.c[EnrolledEvent._fields]).where(
