@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from thawline.plugin import DAY, HOUR
@@ -35,3 +36,31 @@ def test_the_stale_one_stays_where_todays_cannot_show_or_was_renamed(box):
 def test_an_undated_namesake_is_no_edition(box):
     box.item("variant", title="Morning briefing")
     assert box.recommend().item_ids == ["stale", "other"]
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_story_that_was_just_read_does_not_come_back_under_another_id(box, dated):
+    box.item("copy", title="morning  briefing", publish_time=box.now if dated else None)
+    box.event("ann", "stale")
+    answer = box.recommend("ann", why_not=["copy"])
+    assert answer.item_ids == ["other"]
+    assert answer.trace.why_not == {"copy": "the user has seen another item with its title"}
+    box.item("copy", title="Evening briefing")
+    assert box.recommend("ann").item_ids == ["other", "copy"]
+
+
+def test_yesterdays_reader_gets_todays_edition(box):
+    box.event("ann", "stale")
+    box.now += DAY
+    box.item("today", title="Morning briefing", publish_time=box.now)
+    assert "today" in box.recommend("ann").item_ids
+
+
+def test_namesakes_follow_any_renaming(box):
+    rng = np.random.default_rng(0)
+    for name, title in rng.integers(0, (8, 4), (200, 2)).tolist():
+        box.item(f"i{name}", title="abc"[title : title + 1])
+        for item in box.items.values():
+            same = [each.number for each in box.items.values() if each.title == item.title != ""]
+            found = box.engine.editions.namesakes(np.array([item.number]))
+            assert sorted(found) == [number for number in same if number != item.number]

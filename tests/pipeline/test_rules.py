@@ -21,6 +21,9 @@ def config(strategy="InOrder", rerank=(), rule="", placement="", timeout=60):
         plugin = "support.plugins:PushesBeer"
         [rerankers.cut]
         plugin = "support.plugins:Cut"
+        [rerankers.other]
+        plugin = "support.plugins:NoAlcohol"
+        word = "gin"
         [rerankers.learnt]
         plugin = "support.plugins:LearntRule"
         [rerankers.tiring]
@@ -97,6 +100,14 @@ def test_a_failure_on_a_deeper_pass_keeps_what_the_first_approved(rule):
 def test_what_was_only_cut_off_fills_a_gap_that_a_later_rule_leaves():
     with bar(range(1, 300), strategy="Together", rerank=["cut", "rule"]) as sandbox:
         assert sandbox.recommend("child").item_ids == [f"i{number}" for number in range(1, 11)]
+
+
+def test_a_reranker_that_was_given_too_few_is_not_taken_for_a_rule():
+    # `rule` leaves the first pass short. On the next, `cut` drops what `other` then needs.
+    with bar([5, *range(60, 299)], rerank=["rule", "cut", "other"]) as sandbox:
+        sandbox.item("i60", title="juice with gin")
+        answer = sandbox.recommend("child")
+    assert answer.item_ids == [f"i{number}" for number in (5, *range(61, 70))]
 
 
 def test_a_lone_reranker_cannot_pin_what_the_user_is_against():

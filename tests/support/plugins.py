@@ -115,6 +115,7 @@ class Gated(Strategy):
 
 class RuleOptions(Options):
     fails: bool = False
+    word: str = "beer"
 
 
 class NoAlcohol(Reranker):
@@ -125,7 +126,7 @@ class NoAlcohol(Reranker):
         if self.options.fails:
             raise RuntimeError
         return ranking.take(
-            np.array(["beer" not in self.catalogue[i].title for i in ranking.items])
+            np.array([self.options.word not in self.catalogue[i].title for i in ranking.items])
         )
 
 

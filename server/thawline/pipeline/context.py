@@ -17,6 +17,7 @@ from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
 from thawline.pipeline.request import Answer, Request
+from thawline.pipeline.reranking import RerankerLog
 from thawline.pipeline.trace import Trace
 from thawline.plugin import Catalogue, History, Label, Query, Ranking
 from thawline.plugin.arrays import NO_ITEMS
@@ -75,13 +76,9 @@ class RequestContext:
         request, engine = self.request, self.engine
         self.wanted = self.count
         """The length below which the fallbacks are asked."""
-        self.ranking = self._approved = Ranking.empty()
-        """The list as the latest stage left it, and as it was before going deeper."""
-        self.removed: dict[int, str] = {}
-        """The items that must stay out, each with the reranker that removed it."""
-        self.added_by: set[str] = set()
-        self._was_reranked = False
-        self._left_short: tuple[str, ...] = ()
+        self.ranking = Ranking.empty()
+        """The list as the latest stage left it."""
+        self.reranked = RerankerLog()
         self.degraded: list[str] = []
         self.has_more = False
         self.seconds = 0.0
@@ -108,12 +105,12 @@ class RequestContext:
         """For each strategy that answered, what it was asked."""
         interests = (*request.interests, *user.interests)
         self.eligibility = Eligibility(
-            engine.catalogue,
+            engine,
             self.placement,
             request,
             user.history,
             self._shown,
-            self.removed,
+            self.reranked.removed,
             self.now,
             interests,
         )
@@ -154,7 +151,7 @@ class RequestContext:
         other = object.__new__(RequestContext)
         other.__dict__ = self.__dict__.copy()  # a replay does this often, and `copy.copy` is slow
         other.placement, other.route = placement, placement.route(self._history.count)
-        other.removed, other.added_by = {}, set()
+        other.reranked = RerankerLog()
         return other
 
     def advance(self, stage: str, ranking: Ranking) -> None:
@@ -166,48 +163,20 @@ class RequestContext:
         REQUEST_ID.set(self.request_id)
         self.degraded.append(plugin.failed(error))
 
-    def reranked(self, name: str, after: Ranking) -> None:
-        """Take a reranker's answer, less what an earlier one removed."""
-        before = self.ranking
-        # Comparing the lists takes time, and nobody needs the result for a lone, full one.
-        is_lone = name == self.placement.rerank[-1] and not self._was_reranked
-        self._was_reranked = True
-        if (
-            not is_lone
-            or len(after.items) < self.count
-            or self.trace
-            or len(self._history.disliked)
-        ):
-            after = after.without(self.removed)
-            given, kept = set(before.items.tolist()), set(after.items.tolist())
-            self.removed |= dict.fromkeys(given - kept, name)
-            if kept - given:
-                self.added_by.add(name)
-            if len(kept) < self.count:
-                self._left_short += (name,)
-        if after.source is not before.source or after.reason is not before.reason:
-            after.keep_labels(before, name)
-        after.pinned = {**after.pinned, **before.pinned} if after.pinned else before.pinned
-        self.advance(name, after)
-
     def skip(self, reranker: PluginRunner) -> None:
         """Go on without a reranker that gave no answer, unless it is known to enforce a rule."""
-        if reranker.required or reranker.name in self.removed.values():
+        if reranker.required or reranker.name in self.reranked.removed.values():
             self._deeper = ()
             self.advance(reranker.name, Ranking.empty())
-        if reranker.required and not len(self._approved):
+        if reranker.required and not len(self.reranked.approved):
             self.degraded.append(f"{reranker.name} is required, so the list is empty")
 
     def needs_another_pass(self) -> bool:
         """Whether rerankers left too few, and it has been set up to try further items."""
-        if len(self.ranking) < len(self._approved):
-            self.advance("the earlier pass", self._approved)
-        if not self._left_short or len(self.ranking) >= self.count:
-            return False
-        # What was merely cut off the end of a full list gets another chance.
-        self.removed = {item: by for item, by in self.removed.items() if by in self._left_short}
-        self._approved = self.ranking
-        return bool(self.removed) and self.deepen()
+        if len(self.ranking) < len(self.reranked.approved):
+            self.advance("the earlier pass", self.reranked.approved)
+        is_short = len(self.ranking) < self.count
+        return is_short and self.reranked.start_over(self.ranking) and self.deepen()
 
     def deepen(self) -> bool:
         """Start again with a longer shortlist, if the list is short and that could help."""
@@ -254,8 +223,8 @@ class RequestContext:
         return item_fields.read(map(catalogue.__getitem__, items), names)
 
     def _explain_shortfall(self) -> None:
-        if self.removed:
-            names = ", ".join(dict.fromkeys(self.removed.values()))
+        if removed := self.reranked.removed:
+            names = ", ".join(dict.fromkeys(removed.values()))
             self.degraded.append(f"{names} left {len(self.ranking)} of {self.count}")
         elif not len(self.ranking) and not len(self.eligibility.any_besides(NO_ITEMS, 1)):
             self.degraded.append("no item is eligible")

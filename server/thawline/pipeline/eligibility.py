@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from thawline.config import Placement
 from thawline.pipeline import eligibility_kernels as kernels
+from thawline.pipeline.engine import Engine
 from thawline.pipeline.request import Request
 from thawline.plugin import Flags, Floats, History, Ints, Ranking
 from thawline.plugin.arrays import NO_ITEMS, read_only
-from thawline.state import Catalogue
 from thawline.state.catalogue import NEVER
 
 NARROW = 2_000
@@ -32,7 +32,7 @@ _REJECTIONS = {
 class Eligibility:
     def __init__(
         self,
-        catalogue: Catalogue,
+        engine: Engine,
         placement: Placement,
         request: Request,
         history: History,
@@ -42,14 +42,18 @@ class Eligibility:
         interests: Sequence[str] = (),
     ) -> None:
         """`shown` already stand in this feed, and rerankers have `removed` some."""
-        self._catalogue, self._placement, self._request = catalogue, placement, request
+        self._catalogue = catalogue = engine.catalogue
+        self._placement, self._request = placement, request
         self._history, self._removed = history, removed
         blocked = history.disliked if placement.repeats else history.seen
         self._refused = refused = catalogue.content.refused(interests) if interests else NO_ITEMS
-        if request.exclude_item_ids or len(shown) or removed or len(refused):
-            excluded = catalogue.numbers(request.exclude_item_ids)
-            blocked = np.concatenate((blocked, excluded, shown, refused, _numbers([*removed])))
-            blocked = read_only(np.sort(blocked))
+        by_title = "title" in placement.one_per and not placement.repeats
+        self._read = read = engine.editions.already_read(history) if by_title else NO_ITEMS
+        others = [shown, refused, read]
+        if request.exclude_item_ids or removed:
+            others += catalogue.numbers(request.exclude_item_ids), _numbers([*removed])
+        if any(map(len, others)):
+            blocked = read_only(np.sort(np.concatenate((blocked, *others))))
         mask, pool = _NO_FILTER, None
         if placement.filter or request.filter:
             selection = catalogue.filters.select(placement.filter, request.filter)
@@ -157,7 +161,11 @@ class Eligibility:
             return "the user is against it"
         if item in self._refused:
             return "a stated interest rules it out"
-        return "an earlier page showed it" if item in self._shown else "the user has seen it"
+        if item in self._shown:
+            return "an earlier page showed it"
+        if item in self._read and not self._history.has_seen(item):
+            return "the user has seen another item with its title"
+        return "the user has seen it"
 
     def _allowed(self, items: Ints) -> Ints:
         return read_only(items[self.allows(items)])

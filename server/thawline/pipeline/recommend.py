@@ -43,7 +43,7 @@ async def compose(contexts: Sequence[RequestContext]) -> None:
             _demote(pending)
             await _rerank(pending)
             pending = [
-                context for context in pending if context.removed and context.needs_another_pass()
+                each for each in pending if each.reranked.removed and each.needs_another_pass()
             ]
         for context in group:
             _paginate(context)
@@ -226,10 +226,11 @@ async def _rerank(group: Group) -> None:
     # A required reranker also judges what those after it have added.
     for at, name in enumerate(names[:-1]):
         if plugins[name].required:
-            grown = [each for each in group if not each.added_by.isdisjoint(names[at + 1 :])]
+            later = names[at + 1 :]
+            grown = [each for each in group if not each.reranked.added_by.isdisjoint(later)]
             await _apply_reranker(grown, plugins[name])
     for context in group:
-        if context.added_by and len(context.query.history.disliked):
+        if context.reranked.added_by and len(context.query.history.disliked):
             _drop_disliked_pins(context)
 
 
@@ -251,17 +252,17 @@ async def _apply_reranker(group: Group, reranker: PluginRunner) -> None:
             context.degraded.append(f"{reranker.name} is not trained")
             context.skip(reranker)
         return
-    given = [context.ranking for context in group]
+    name, given = reranker.name, [context.ranking for context in group]
     copies = [Ranking(r.items.copy(), r.scores.copy(), r.reason, r.source) for r in given]
     results = await reranker.call("rerank", [context.query for context in group], copies)
-    for context, result in zip(group, results, strict=True):
+    for context, before, result in zip(group, given, results, strict=True):
         try:
-            ranking = context.eligibility.clean(unwrap(result), 2 * context.limit)
+            after = context.eligibility.clean(unwrap(result), 2 * context.limit)
         except Exception as error:
             context.failed(reranker, error)
             context.skip(reranker)
         else:
-            context.reranked(reranker.name, ranking)
+            context.advance(name, context.reranked.accept(name, before, after, context.count))
 
 
 def _paginate(context: RequestContext) -> None:

@@ -82,7 +82,7 @@ def _made_up_log(now: int) -> Entries:
         Item(
             number,
             str(number),
-            title=f"word {number}",
+            title=f"word {max(number, 1)}",
             categories=(str(number % 2),),
             embedding=np.ones(2, "<f4").tobytes() if number == _ITEMS - 1 else b"",
             added_time=now,
