@@ -99,7 +99,7 @@ class UsersAsOf:
         rows, starts = events.by_user
         rows = rows[starts[user] : starts[user + 1]]
         rows = rows[self._remembered[rows]]
-        columns = events.items, events.times, events.weights, self._log.values, self._actions
+        columns = events.items, events.times, events.weights, events.values, self._actions
         history = NO_HISTORY.extended(np.column_stack([column[rows] for column in columns]))
         user_id = events.user_ids[user]
         stored = self._log.profiles.get(user_id) or StoredUser(user_id, user_id)
