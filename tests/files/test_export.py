@@ -6,10 +6,12 @@ from thawline import files
 from thawline.config.storage import StorageSettings
 from thawline.domain import writes
 from thawline.domain.errors import InvalidInput
+from thawline.domain.notes import Excerpt, ItemNotes, Notes
 from thawline.domain.records import Event, ItemPatch, UserPatch
 from thawline.store import Store
 
 AWKWARD = ["=1+1", " @x ", "'quoted", "-12", "17850.0", "NULL", "007", 'a,"b"\r\nc\rd', "e\u0301😀"]
+NOTES = Notes(0, ("=cosy", "体育"), "a model")
 
 
 def fill(store):
@@ -27,6 +29,7 @@ def fill(store):
     store.write(
         [
             writes.UpsertItems(items),
+            writes.SetNotes([ItemNotes("=1+1", Excerpt("=1+1", ("=1+1",), "=1+1"), NOTES)]),
             writes.UpsertUsers([UserPatch("u", attributes, AWKWARD)]),
             writes.RecordEvents(events),
             writes.DeleteItems(["gone", "never seen"]),
@@ -52,6 +55,7 @@ def test_a_round_trip_changes_nothing(store, tmp_path, file_format):
         report = files.import_export(copy, tmp_path / "first [1]")
         assert (report.accepted, report.rejected) == (sum(first.values()), 0)
         assert contents(copy) == contents(store)
+        assert copy.item("=1+1").notes == NOTES
         second = files.export(copy, tmp_path / "second", file_format)
     assert [path.read_bytes() for path in second] == [path.read_bytes() for path in first]
 

@@ -38,6 +38,22 @@ def preferring(word=""):
     return script
 
 
+def noting(appeal=lambda line, lines: 1 + len(line) % 7, keywords=("cosy",)):
+    """A script that writes notes on each numbered line whose `appeal` is not None."""
+
+    def script(body):
+        lines = candidates(body)
+        appeals = {number: appeal(line, list(lines.values())) for number, line in lines.items()}
+        entries = [
+            {"number": number, "appeal": value, "keywords": keywords}
+            for number, value in appeals.items()
+            if value is not None
+        ]
+        return completion(json.dumps({"items": entries}))
+
+    return script
+
+
 class LlmServer:
     """`script` turns a request's body into a status, a reply and perhaps headers.
 

@@ -10,6 +10,7 @@ COMMANDS = {
     "demo": ("demo:demo", "Run a small synthetic news site, from import to serving."),
     "init": ("init:init", "Write the default config, commented."),
     "import": ("files:import_app", "Import events, items or users from files."),
+    "enrich": ("enrich:enrich", "Have the [llm] model write notes on the items."),
     "train": ("train:train", "Fit the strategies and publish a model."),
     "serve": ("serve:serve", "Serve recommendations over gRPC."),
     "recommend": ("recommend:recommend", "Show one user's recommendations."),

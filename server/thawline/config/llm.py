@@ -41,6 +41,10 @@ class LlmClientSettings(Settings):
 class LlmSettings(LlmClientSettings):
     shared_budget: bool = True
     """The daily limits hold for all uses of the model together, and not for each."""
+    notes: bool = True
+    """The server has new and edited items read in the background. Off, only `enrich` does."""
+    items_per_call: int = Field(25, ge=1, le=100)
+    """How many items the model reads in one call."""
 
     def inherited_by(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """A plugin's options, with this table's values for those that it leaves out."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thawline.domain.notes import Excerpt, Notes
 from thawline.domain.records import EMPTY, Attribute
 
 
@@ -33,6 +34,12 @@ class Item(NamedTuple):
     first_event_time: int | None = None
     position: int = 0
     """Where it last changed. A new `first_event_time` counts only if its event came late."""
+    notes: Notes | None = None
+    """None until a language model has read it, and again once its `excerpt` changes."""
+
+    @property
+    def excerpt(self) -> Excerpt:
+        return Excerpt.of(self.title, self.categories, self.text)
 
     @property
     def shown_from(self) -> int:

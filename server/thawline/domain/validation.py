@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from thawline.domain import limits
 from thawline.domain.clock import DAY
 from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.notes import KEYWORD_LENGTH, MAX_APPEAL, MAX_KEYWORDS, Notes
 from thawline.domain.records import RATING, Attribute, Event, ItemPatch, UserPatch
 
 _CENTURY = 36_525 * DAY
@@ -86,6 +87,14 @@ def check_item(item: ItemPatch, now: int) -> None:
         check_size("embedding", item.embedding, limits.EMBEDDING_SIZE)
         if not all(abs(number) < _FLOAT32_MAX for number in item.embedding):
             raise InvalidInput("embedding holds a number that is not finite")
+
+
+def check_notes(notes: Notes) -> None:
+    if notes.appeal is not None and not 0 <= notes.appeal <= MAX_APPEAL:
+        raise InvalidInput(f"notes.appeal must be from 0 to {MAX_APPEAL}")
+    check_size("notes.keywords", notes.keywords, MAX_KEYWORDS)
+    check_texts("notes.keywords", notes.keywords, KEYWORD_LENGTH)
+    check_text("notes.model", notes.model, limits.VALUE_LENGTH)
 
 
 def check_user(user: UserPatch) -> None:

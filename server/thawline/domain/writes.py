@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
 from thawline.domain.log import Served
+from thawline.domain.notes import ItemNotes
 from thawline.domain.records import Event, ItemPatch, UserPatch
 
 
@@ -22,6 +23,11 @@ class UpsertItems:
 @dataclass(frozen=True, slots=True)
 class DeleteItems:
     item_ids: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class SetNotes:
+    items: Sequence[ItemNotes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +55,16 @@ class CountServed:
     counts: Sequence[Served]
 
 
-Write = (
-    RecordEvents | UpsertItems | DeleteItems | UpsertUsers | MergeUsers | DeleteUser | CountServed
-)
-Bulk = RecordEvents | UpsertItems | DeleteItems | UpsertUsers
+Bulk = RecordEvents | UpsertItems | DeleteItems | SetNotes | UpsertUsers
+Write = Bulk | MergeUsers | DeleteUser | CountServed
 
-RECORDS_A_COMMIT = {RecordEvents: 1_000, UpsertItems: 200, DeleteItems: 500, UpsertUsers: 200}
+RECORDS_A_COMMIT = {
+    RecordEvents: 1_000,
+    UpsertItems: 200,
+    DeleteItems: 500,
+    SetNotes: 200,
+    UpsertUsers: 200,
+}
 """Other writes wait for the commit in progress, so each takes a few tens of milliseconds."""
 
 

@@ -85,7 +85,9 @@ def serve(
         with _launched(config_path, settings) as (launch, metrics), ExitStack() as stack:
             workers = [Worker(launch, number) for number in range(settings.workers)]
             stack.callback(_stop, workers)
-            from thawline.runtime.maintenance import Maintenance  # slow, so while the workers start
+            # Slow imports, so while the workers start.
+            from thawline.runtime.enrichment import BackgroundEnrichment
+            from thawline.runtime.maintenance import Maintenance
 
             for worker in workers:
                 if failure := worker.failure():
@@ -93,6 +95,7 @@ def serve(
             maintenance = Maintenance(launch.accepted_config, launch.shared)
             maintenance.start()
             stack.callback(maintenance.stop)
+            BackgroundEnrichment(launch.accepted_config).start()
             ready(launch.settings)
             while True:
                 time.sleep(_TICK)

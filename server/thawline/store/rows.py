@@ -1,12 +1,14 @@
 """Between records and table rows."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from thawline.domain.log import Exposure, Item, LoggedEvent, Served, StoredUser
+from thawline.domain.notes import Notes
 from thawline.domain.records import EMPTY
 from thawline.store import codec
 from thawline.store.database import Row
@@ -31,12 +33,22 @@ def to_texts(text: str) -> tuple[str, ...]:
 
 
 def from_item(item: Item) -> Row:
-    return (*item[:4], from_texts(item.categories), from_mapping(item.attributes), *item[6:])
+    encoded = from_texts(item.categories), from_mapping(item.attributes)
+    return (*item[:4], *encoded, *item[6:-1], _encode(item.notes) if item.notes else "")
 
 
 def to_item(row: Row) -> Item:
     parsed = to_texts(row[4]), to_mapping(row[5]), bool(row[6])
-    return Item._make((*row[:4], *parsed, *row[7:11], bool(row[11]), bool(row[12]), *row[13:]))
+    flags = bool(row[11]), bool(row[12])
+    return Item._make((*row[:4], *parsed, *row[7:11], *flags, *row[13:-1], _to_notes(row[-1])))
+
+
+def _to_notes(text: str) -> Notes | None:
+    if not text:
+        return None
+    appeal, keywords, model = json.loads(text)
+    # A catalogue repeats few words many times, and every worker holds it in memory.
+    return Notes(appeal, tuple(map(sys.intern, keywords)), sys.intern(model))
 
 
 def to_events(rows: Sequence[Row]) -> list[LoggedEvent]:

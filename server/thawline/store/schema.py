@@ -82,6 +82,7 @@ items = Table(
     _required("added_time", BigInteger),
     Column("first_event_time", BigInteger),
     _required("position", BigInteger),
+    _required("notes", Text),  # JSON, or empty
     Index("items_by_id", "item_id", unique=True),
     Index("items_by_position", "position"),
 )

@@ -3,6 +3,7 @@
 from thawline.config import Config
 from thawline.domain.clock import MINUTE
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART
+from thawline.domain.notes import NOTES_POSITION
 from thawline.pipeline import registry
 from thawline.store import ModelStore, Store, Version
 from thawline.training import forgetting
@@ -68,6 +69,8 @@ def _reason(config: Config, store: Store, models: ModelStore, now: int) -> str |
     tried |= {name: fit["digest"] for name, fit in report.get("fits", {}).items()}
     if lacking := [name for name, digest in digests(config).items() if tried.get(name) != digest]:
         return f"the model lacks the current settings of {', '.join(lacking)}"
+    if store.get_setting(NOTES_POSITION, 0) > newest.position:
+        return "the model has not weighed the items' new notes"
     unfinished = not newest.live or any(fit["error"] for fit in report.get("fits", {}).values())
     if now >= newest.time + settings.every and (unfinished or store.head() > newest.position):
         return "the model is due for renewal"

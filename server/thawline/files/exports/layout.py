@@ -32,6 +32,7 @@ COLUMNS: dict[Kind, dict[str, str]] = {
         "embedding": "FLOAT[]",
         "image_uri": _TEXT,
         "deleted": "BOOLEAN",
+        "notes": "JSON",
     },
     "users": {
         "user_id": _TEXT,

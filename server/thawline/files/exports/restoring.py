@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from thawline.domain import clock, validation
 from thawline.domain import writes as ops
 from thawline.domain.errors import InvalidInput
+from thawline.domain.notes import Excerpt, ItemNotes, Notes
 from thawline.domain.records import Event, ItemPatch, UserPatch
 from thawline.files import scratch
 from thawline.files.cells.times import to_micros
@@ -20,11 +21,18 @@ from thawline.files.exports import layout
 from thawline.files.exports.layout import Format, Kind, Record
 from thawline.files.job import Job
 from thawline.files.options import FileOptions
+from thawline.files.pacing import commit
 from thawline.files.report import BadCell, Report, Watcher
 from thawline.files.tables import TableFile
 from thawline.store import Store
 
 _EVENT, _ITEM, _USER = TypeAdapter(Event), TypeAdapter(ItemPatch), TypeAdapter(UserPatch)
+_NOTES = TypeAdapter(Notes)
+
+
+class _LiveItem(NamedTuple):
+    patch: ItemPatch
+    notes: Notes | None
 
 
 class _DeletedItem(ItemPatch):
@@ -38,7 +46,7 @@ class _Alias(NamedTuple):
     """What experiments hash. A merge alone could change it, and so the user's variants."""
 
 
-Restored = Event | ItemPatch | UserPatch | _Alias
+Restored = Event | _LiveItem | _DeletedItem | UserPatch | _Alias
 
 
 def are_exports(tables: Sequence[TableFile], kind: Kind) -> bool:
@@ -91,8 +99,12 @@ def _write(job: Job, records: Sequence[Any], places: list[tuple[int, int]]) -> N
             revived = [item for item in records if not _is_deleted(job, item.item_id)]
             deletion = ops.DeleteItems([item.item_id for item in records])
             job.count(job.store.write([ops.UpsertItems(revived), deletion])[1], places)
-        case ItemPatch():
-            job.write(ops.UpsertItems(records), places)
+        case _LiveItem():
+            job.write(ops.UpsertItems([patch for patch, _ in records]), places)
+            read = [
+                ItemNotes(item.item_id, _excerpt(item), notes) for item, notes in records if notes
+            ]
+            list(commit(job.store, ops.SetNotes(read)))
         case UserPatch():
             job.write(ops.UpsertUsers(records), places)
         case _Alias():
@@ -103,6 +115,10 @@ def _write(job: Job, records: Sequence[Any], places: list[tuple[int, int]]) -> N
                 if not outcome.rejected:
                     units[alias.user_id] = alias.unit
             job.store.set_units(units)
+
+
+def _excerpt(item: ItemPatch) -> Excerpt:
+    return Excerpt.of(item.title or "", item.categories or (), item.text or "")
 
 
 def _is_deleted(job: Job, item_id: str) -> bool:
@@ -129,12 +145,14 @@ def _event(row: Record, until: int | None) -> Event:
     return event
 
 
-def _item(row: Record) -> ItemPatch:
+def _item(row: Record) -> _LiveItem | _DeletedItem:
     fields = {name: row[name] for name in ItemPatch._fields[:-1]}
     fields |= {name: _time(row[name]) for name in ("publish_time", "expire_time")}
     item = _ITEM.validate_python(fields | {"clear": ItemPatch._fields[1:-1]})
     validation.check_item(item, clock.now())
-    return _DeletedItem(*item) if row["deleted"] else item
+    if notes := _NOTES.validate_python(row["notes"]) if row.get("notes") else None:
+        validation.check_notes(notes)
+    return _DeletedItem(*item) if row["deleted"] else _LiveItem(item, notes)
 
 
 def _user(row: Record) -> UserPatch | _Alias:

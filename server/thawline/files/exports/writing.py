@@ -64,6 +64,7 @@ def _items(store: Store) -> Rows:
                 np.frombuffer(item.embedding, "<f4").tolist(),
                 item.image_uri,
                 item.deleted,
+                item.notes and item.notes._asdict(),
             )
 
 

@@ -34,6 +34,8 @@ def _apply(commit: Commit, write: ops.Write) -> WriteCounts:
             return items.upsert(commit, patches)
         case ops.DeleteItems(item_ids):
             return items.delete(commit, item_ids)
+        case ops.SetNotes(read):
+            return items.set_notes(commit, read)
         case ops.UpsertUsers(patches):
             return users.upsert(commit, patches)
         case ops.MergeUsers(anonymous_id, user_id, most_events):

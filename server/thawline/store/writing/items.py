@@ -1,4 +1,4 @@
-"""Upserting and deleting items."""
+"""Upserting and deleting items, and storing their notes."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,6 +6,7 @@ from sqlalchemy import func, select
 
 from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Item
+from thawline.domain.notes import ItemNotes
 from thawline.domain.records import ItemPatch
 from thawline.store import rows
 from thawline.store.database import among
@@ -18,7 +19,7 @@ _ANY_EMBEDDING = select(items.c.number).where(func.length(items.c.embedding) > 0
 # Categories and times stay, since the histories that hold the item are read by them.
 _NO_CONTENT = {
     name: Item._field_defaults[name]
-    for name in ("title", "text", "attributes", "embedding", "image_uri")
+    for name in ("title", "text", "attributes", "embedding", "image_uri", "notes")
 }
 
 
@@ -39,6 +40,8 @@ def upsert(commit: Commit, patches: Sequence[ItemPatch]) -> WriteCounts:
         if old is not None and rows.from_item(item) == rows.from_item(old):
             counts.duplicates += 1
             continue
+        if old is not None and old.notes and item.excerpt != old.excerpt:
+            item = item._replace(notes=None)
         commit.item_count += old is None
         known[item.item_id] = changed[item.item_id] = item._replace(position=commit.next_position())
         counts.accepted += 1
@@ -58,6 +61,17 @@ def delete(commit: Commit, item_ids: Sequence[str]) -> WriteCounts:
             )
     commit.session.replace(items, [rows.from_item(item) for item in changed])
     return WriteCounts(len(changed), len(item_ids) - len(changed))
+
+
+def set_notes(commit: Commit, read: Sequence[ItemNotes]) -> WriteCounts:
+    """Notes on an item that was edited or deleted while it was being read are dropped."""
+    known, changed = _load(commit, {each.item_id for each in read}), {}
+    for item_id, excerpt, notes in read:
+        item = known.get(item_id)
+        if item and not item.deleted and item.excerpt == excerpt and item.notes != notes:
+            changed[item_id] = item._replace(notes=notes, position=commit.next_position())
+    commit.session.replace(items, [rows.from_item(item) for item in changed.values()])
+    return WriteCounts(len(changed), len(read) - len(changed))
 
 
 def _load(commit: Commit, item_ids: Collection[str]) -> dict[str, Item]:
