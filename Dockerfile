@@ -2,9 +2,15 @@
 FROM python:3.12-slim
 
 COPY . /source
-# Set this to PyTorch's index of CPU builds to leave out gigabytes of CUDA.
-ARG PIP_EXTRA_INDEX_URL
-RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[s3]' \
+# cpu; cuda, to train on a GPU; or none, for an image that only serves.
+ARG TORCH=cpu
+ENV PIP_NO_CACHE_DIR=1
+RUN case $TORCH in \
+      cpu) pip install --no-deps -r /source/torch-cpu.txt && pip install '/source[s3]' ;; \
+      cuda) pip install --constraint /source/constraints.txt '/source[s3]' ;; \
+      none) pip install '/source/packages/serve[s3]' ;; \
+      *) echo "TORCH must be cpu, cuda or none" && false ;; \
+    esac \
     && useradd --uid 1000 --user-group --create-home --home-dir /data thawline \
     && install --directory --owner thawline /data/.thawline /data/.thawline/models
 

@@ -54,11 +54,15 @@ docs: .venv/.dev
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.torch: torch-cpu.txt constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-deps --requirement torch-cpu.txt
+	touch $@
+
+.venv/.runtime: pyproject.toml .venv/.torch
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev: pyproject.toml .venv/.torch
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/.runtime
 
@@ -71,7 +75,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv --clear $(@D)
 	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '"[^"]*>=[^"]*"' \
 	  | sed 's/"//g; s/\[.*\]//; s/>=/==/' > $(@D)/pins.txt
+	$(@D)/bin/pip install --quiet --no-deps --requirement torch-cpu.txt
 	$(@D)/bin/pip install --quiet --constraint $(@D)/pins.txt --only-binary :all: \
 	  --editable '.[als,encoders,s3,tune,testing]' \
-	  httpx hypothesis ir-measures playwright pytest-asyncio tea-tasting
+	  httpx hypothesis ir-measures pandas playwright polars pytest-asyncio tea-tasting
 	touch $@

@@ -40,6 +40,34 @@ def test_the_demo_runs_from_a_wheel(tmp_path, python):
     shutil.rmtree(tmp_path / "env")
 
 
+def test_the_small_installs_serve_and_call(tmp_path):
+    for name in ("serve", "client"):
+        (tmp_path / name).mkdir()
+        install(tmp_path / name, sys.executable, ROOT / "packages" / name)
+        assert "torch" not in run(tmp_path / name, "env/bin/pip", "list")
+    assert "numpy" not in run(tmp_path / "client", "env/bin/pip", "list")
+    for kind, file in zip(("items", "events"), site.write(tmp_path), strict=True):
+        run(tmp_path, "serve/env/bin/thawline", "import", kind, file)
+    refused = subprocess.run(
+        ["serve/env/bin/thawline", "train"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "only serves" in refused.stderr
+    run(tmp_path, sys.executable, "-m", "thawline", "train", "--budget", "10")
+    command = ["serve/env/bin/thawline", "serve", "--port", "0", "--http-port", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[3].rstrip(",")
+            call = f"""
+from thawline.client import Client
+answer = Client({address!r}).recommend("reader-1", explain=True)
+print(*(source.name for source in answer.explanation.sources if source.item_ids), answer.degraded)
+"""
+            said = run(tmp_path, "client/env/bin/python", "-c", call).split()
+        finally:
+            server.terminate()
+    assert "sequential" in said and said[-1] == "personal"
+
+
 def test_an_outside_plugin_is_evaluated_and_ab_tested(tmp_path):
     install(tmp_path, sys.executable, f"git+{ROOT.as_uri()}", ROOT / "examples", "mypy")
     run(tmp_path, "env/bin/thawline", "plugins", "new", "my_picks")

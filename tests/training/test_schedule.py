@@ -5,6 +5,7 @@ from support.stores import write
 from support.trainees import Follower, spec
 from thawline.domain import clock
 from thawline.domain.clock import DAY, MINUTE
+from thawline.domain.errors import ThawlineError
 from thawline.domain.writes import DeleteUser
 from thawline.training import schedule
 
@@ -22,6 +23,13 @@ def test_the_first_training_waits_for_events_for_permission_and_for_its_turn(sit
     for setting in ("min_events = 1801", "auto = false"):
         site.configure(extra=f"[training]\n{setting}")
         assert due(site) is None
+
+
+def test_a_serving_only_install_never_trains(site, monkeypatch):
+    monkeypatch.setattr(schedule, "is_serving_only", lambda: True)
+    assert due(site) is None
+    with pytest.raises(ThawlineError, match="only serves"):
+        site.train()
 
 
 def test_new_events_daily_and_as_they_build_up(site):

@@ -6,7 +6,6 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from thawline.cli.shared import ConfigPath, console, load_config
-from thawline.domain.errors import ThawlineError
 
 Budget = Annotated[
     float | None,
@@ -24,17 +23,10 @@ def train(*, budget: Budget = None, config: ConfigPath = None) -> None:
     from thawline.cli.models import describe
     from thawline.store import ModelStore, Store
     from thawline.training import trainer
-    from thawline.training.fitting import BrokenPlugins
 
     settings = load_config(config)
     with Store.open(settings.storage) as store:
         models = ModelStore(settings.storage, store)
         version = trainer.train(settings, store, models, budget, console.print)
         describe(version, models)
-    if failed := {n: fit["error"] for n, fit in version.report["fits"].items() if fit["error"]}:
-        raise BrokenPlugins(failed)
-    if not version.live:
-        raise ThawlineError(
-            f"version {version.number} failed the held-out check; "
-            f"`thawline models pin {version.number}` would serve it all the same"
-        )
+    trainer.require_success(version)

@@ -1,5 +1,8 @@
 """When the server should train."""
 
+from functools import cache
+from importlib.util import find_spec
+
 from thawline.config import Config
 from thawline.domain.clock import MINUTE
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART
@@ -16,13 +19,19 @@ _FIRST_PAUSE = MINUTE
 
 def due(config: Config, store: Store, models: ModelStore, now: int) -> str | None:
     """The reason to train now, if there is one."""
-    if not config.training.auto:
+    if not config.training.auto or is_serving_only():
         return None
     reason = _reason(config, store, models, now)
     if reason is None or _pausing(config, store, now):
         return None
     with store.lease(LEASE) as free:
         return reason if free else None
+
+
+@cache
+def is_serving_only() -> bool:
+    """Such a host would publish models without their neural parts, for all replicas."""
+    return find_spec("torch") is None
 
 
 def digests(config: Config) -> dict[str, str]:

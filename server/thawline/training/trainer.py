@@ -16,7 +16,7 @@ from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
 from thawline.training import forgetting, schedule
 from thawline.training.check import CHECK_DIGEST, CHECK_PART, Live, check
-from thawline.training.fitting import Fitted, Fitter, Progress
+from thawline.training.fitting import BrokenPlugins, Fitted, Fitter, Progress
 from thawline.training.plan import Plan, plan
 from thawline.training.reading import read_log
 
@@ -32,6 +32,8 @@ def train(
     budget: float | None = None,
     progress: Progress = lambda _: None,
 ) -> Version:
+    if schedule.is_serving_only():
+        raise ThawlineError("this install only serves, since it lacks PyTorch: train on a full one")
     registry.check(config)
     with store.lease(schedule.LEASE) as held:
         if not held:
@@ -50,6 +52,16 @@ def train(
         version = training.run(budget or config.training.budget)
         schedule.note_finish(store)
         return version
+
+
+def require_success(version: Version) -> None:
+    if failed := {n: fit["error"] for n, fit in version.report["fits"].items() if fit["error"]}:
+        raise BrokenPlugins(failed)
+    if not version.live:
+        raise ThawlineError(
+            f"version {version.number} failed the held-out check; "
+            f"`thawline models pin {version.number}` would serve it all the same"
+        )
 
 
 class _Training:
