@@ -68,6 +68,14 @@ def test_the_guide_in_node(server, tmp_path):
     assert round((lamp.expire_time.seconds - time.time()) / 86_400) == 7
 
 
+@pytest.mark.slow
+def test_the_notebook(tmp_path, monkeypatch):
+    site.write(tmp_path, readers=100)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("notebooks.md", "python")).replace("=60", "=5"), names := {})
+    assert len(names["feed"]) == 10 and "sequential" in names["table"].index
+
+
 def test_the_first_plugin(tmp_path, monkeypatch):
     (tmp_path / "cheapest.py").write_text(blocks("plugins.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)

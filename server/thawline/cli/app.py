@@ -14,6 +14,8 @@ COMMANDS = {
     "train": ("train:train", "Fit the strategies and publish a model."),
     "serve": ("serve:serve", "Serve recommendations over gRPC."),
     "recommend": ("recommend:recommend", "Show one user's recommendations."),
+    "lists": ("bulk:lists", "Write a list for every user to a file."),
+    "audience": ("bulk:audience", "Find the best users for an item."),
     "evaluate": ("evaluate:evaluate", "Measure quality on your own log."),
     "tune": ("tune:tune", "Search for better options, and print the config."),
     "doctor": ("doctor:doctor", "Say what keeps results from being good."),

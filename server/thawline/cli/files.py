@@ -12,10 +12,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from thawline import files
 from thawline.cli.shared import ConfigPath, console, load_config
-from thawline.config.events import EventSettings
-from thawline.domain.errors import InvalidInput, ThawlineError, quoted
+from thawline.domain.errors import InvalidInput
 from thawline.files import EventOptions, ItemOptions, Rejection, Report, UserOptions, Watcher
-from thawline.files.exports.layout import to_cell
+from thawline.files.exports.formats import to_cell
 from thawline.store import Store
 
 Files = Annotated[
@@ -26,8 +25,6 @@ Rejects = Annotated[
     Path | None, Parameter(help="A CSV file for the line and cause of every rejected row.")
 ]
 _FLAGS = Parameter(name="*")
-_CAUSES_SHOWN = 10
-_TYPES_SHOWN = 20
 _REJECTS_HEADER = "file,line,cause,value\r\n"
 
 import_app = App(name="import", default_parameter=Parameter(negative=()))
@@ -115,38 +112,15 @@ def _import(
         f"{report.read:,} rows read: {report.accepted:,} accepted, "
         f"{report.duplicates:,} duplicate, {report.rejected:,} rejected"
     )
-    causes = sorted(report.causes.items(), key=lambda pair: -pair[1].rows)
-    for text, cause in causes[:_CAUSES_SHOWN]:
-        more = ", ..." if cause.rows > len(cause.examples) else ""
-        console.print(f"  {cause.rows:,}: {text}: {', '.join(map(str, cause.examples))}{more}")
-    if not rejects and report.rejected > sum(len(c.examples) for _, c in causes[:_CAUSES_SHOWN]):
+    for line in report.rejections():
+        console.print(f"  {line}")
+    if not rejects and report.rejected > sum(len(cause.examples) for _, cause in report.commonest):
         console.print("  --rejects FILE lists them all")
     if report.retired:
         console.print(f"{report.retired:,} items that the files lack are now hidden")
-    _warn_about_events(report, settings.events)
-    if not report.accepted + report.duplicates:
-        why = f"{causes[0][1].examples[0]}: {causes[0][0]}" if causes else "there are no rows"
-        raise ThawlineError(f"nothing was stored: {why}")
-
-
-def _warn_about_events(report: Report, settings: EventSettings) -> None:
-    unknown = [
-        f"{quoted(name)} ({rows:,})"
-        for name, rows in report.types.most_common()
-        if not settings.knows(name)
-    ]
-    if unknown:
-        more = f" and {len(unknown) - _TYPES_SHOWN:,} more" if unknown[_TYPES_SHOWN:] else ""
-        console.print(
-            f"Unknown event types count as interest, like a click: "
-            f"{', '.join(unknown[:_TYPES_SHOWN])}{more}. Give each a weight in [events.weights]: "
-            "0 for none, below 0 for a refusal."
-        )
-    if report.best_rating > settings.rating_scale:
-        console.print(
-            f"The best rating is {report.best_rating:g} but events.rating_scale is "
-            f"{settings.rating_scale:g}. Set it to the top of your scale."
-        )
+    for line in report.advice(settings.events):
+        console.print(line)
+    report.require_rows()
 
 
 class _ProgressWatcher(Watcher):

@@ -1,6 +1,7 @@
 """The `[storage]` table."""
 
 import os
+from pathlib import Path
 from typing import Self
 
 from pydantic import ConfigDict, Field, PrivateAttr
@@ -9,6 +10,7 @@ from thawline.config.base import Duration, Settings
 from thawline.domain.clock import DAY
 
 URL_VARIABLE = "THAWLINE_DATABASE_URL"
+_SQLITE = "sqlite:///"
 
 
 class StorageSettings(Settings):
@@ -34,6 +36,21 @@ class StorageSettings(Settings):
     @property
     def database_url(self) -> str:
         return self.url if self._fixed else os.environ.get(URL_VARIABLE) or self.url
+
+    def under(self, folder: Path) -> Self:
+        """These settings with their relative paths taken from `folder`."""
+        url, models = self.database_url, self.models
+        if url.startswith(_SQLITE):
+            url = f"{_SQLITE}{folder / Path(url.removeprefix(_SQLITE)).expanduser()}"
+        elif not models:
+            models = ".thawline/models"
+        if models and "://" not in models:
+            models = str(folder / Path(models).expanduser())
+        return self.model_copy(update={"models": models}).at(url)
+
+    def only(self, folder: Path) -> Self:
+        """These settings with the database and the models in `folder`, whatever they name."""
+        return self.model_copy(update={"models": None}).at(f"{_SQLITE}{folder / 'thawline.db'}")
 
     def at(self, url: str) -> Self:
         """These settings for another database, whatever the environment says."""

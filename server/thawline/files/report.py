@@ -1,15 +1,18 @@
 """What became of an import's rows, and how a caller watches one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from thawline.config.events import EventSettings
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.records import RATING, Event
 
 _EXAMPLES = 3
+_CAUSES_SHOWN = 10
+_TYPES_SHOWN = 20
 
 
 class BadCell(InvalidInput):
@@ -57,6 +60,40 @@ class Report:
     @property
     def rejected(self) -> int:
         return sum(cause.rows for cause in self.causes.values())
+
+    @property
+    def commonest(self) -> list[tuple[str, Cause]]:
+        return sorted(self.causes.items(), key=lambda pair: -pair[1].rows)[:_CAUSES_SHOWN]
+
+    def rejections(self) -> Iterator[str]:
+        for text, cause in self.commonest:
+            more = ", ..." if cause.rows > len(cause.examples) else ""
+            yield f"{cause.rows:,}: {text}: {', '.join(map(str, cause.examples))}{more}"
+
+    def advice(self, settings: EventSettings) -> Iterator[str]:
+        """Where the config may misread the events."""
+        unknown = [
+            f"{quoted(name)} ({rows:,})"
+            for name, rows in self.types.most_common()
+            if not settings.knows(name)
+        ]
+        if unknown:
+            more = f" and {len(unknown) - _TYPES_SHOWN:,} more" if unknown[_TYPES_SHOWN:] else ""
+            yield (
+                f"Unknown event types count as interest, like a click: "
+                f"{', '.join(unknown[:_TYPES_SHOWN])}{more}. Give each a weight in "
+                "[events.weights]: 0 for none, below 0 for a refusal."
+            )
+        if self.best_rating > settings.rating_scale:
+            yield (
+                f"The best rating is {self.best_rating:g} but events.rating_scale is "
+                f"{settings.rating_scale:g}. Set it to the top of your scale."
+            )
+
+    def require_rows(self) -> None:
+        if not self.accepted + self.duplicates:
+            causes = (f"{cause.examples[0]}: {text}" for text, cause in self.commonest)
+            raise InvalidInput(f"nothing was stored: {next(causes, 'there are no rows')}")
 
     def note_events(self, events: Sequence[Event]) -> None:
         self.types.update([event.type for event in events])

@@ -1,9 +1,11 @@
 """The store's front: synchronous and safe to share between threads."""
 
+import heapq
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -161,6 +163,12 @@ class Store:
 
     def iter_users(self) -> Iterator[StoredUser]:
         return map(rows.to_user, self._scan(select(schema.users), ""))
+
+    def iter_user_ids(self) -> Iterator[str]:
+        """Everyone with an event or a profile, once each, in the order of their ids."""
+        tables = schema.events, schema.users
+        scans = (self._scan(select(table.c.user_id).distinct(), "") for table in tables)
+        return (user_id for user_id, _ in groupby(heapq.merge(*scans), itemgetter(0)))
 
     def iter_aliases(self) -> Iterator[tuple[str, str]]:
         """(anonymous id, user id)."""

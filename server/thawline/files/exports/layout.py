@@ -1,12 +1,11 @@
-"""The columns of an export, and how each format holds them."""
+"""The columns of an export, and how they are read back."""
 
-import csv
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from thawline.files import scratch
+from thawline.files.exports.formats import WRITERS
 from thawline.files.report import BadCell
 from thawline.files.tables import Structured, TableFile
 from thawline.files.tables.table import OnBadRow
@@ -54,15 +53,11 @@ COLUMNS: dict[Kind, dict[str, str]] = {
     },
 }
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
 
 def write(path: Path, kind: Kind, file_format: Format, rows: Iterable[tuple[Any, ...]]) -> None:
     columns = COLUMNS[kind] | {MARK: _TEXT}
     marked = ((*row, kind) for row in rows)
-    {"jsonl": _write_jsonl, "parquet": _write_parquet, "csv": _write_csv}[file_format](
-        path, columns, marked
-    )
+    WRITERS[file_format](path, columns, marked)
 
 
 def kind_of(table: TableFile) -> str | None:
@@ -82,42 +77,6 @@ def read(table: TableFile, kind: Kind, on_bad_row: OnBadRow) -> Iterator[tuple[i
             yield line, dict(zip(table.columns, map(_from_cell, types, row), strict=True))
         except (ValueError, RecursionError):
             on_bad_row(line, BadCell("a cell is not as the export wrote it"))
-
-
-def _write_jsonl(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(_encode(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
-
-
-def _write_parquet(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
-    with scratch.database() as (db, folder):
-        _write_jsonl(folder / "rows.jsonl", columns, rows)
-        db.execute(
-            "COPY (FROM read_json($rows, format = 'newline_delimited', columns = $columns)) "
-            "TO $path (FORMAT parquet, ROW_GROUP_SIZE $group)",
-            {
-                "rows": str(folder / "rows.jsonl"),
-                "columns": columns,
-                "group": 2048 if "text" in columns else 100_000,
-                "path": str(path.absolute()),
-            },
-        )
-
-
-def _write_csv(path: Path, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
-    # Excel needs the byte-order mark to read UTF-8, and quotes keep it from splitting at a ;.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(columns)
-        writer.writerows(map(to_cell, row) for row in rows)
-
-
-def to_cell(value: object) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if not isinstance(value, str):
-        return "" if value is None else _encode(value)
-    is_formula = value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value[:1].isspace()
-    return f"'{value}" if is_formula or value.startswith("'") else value
 
 
 def _from_cell(column_type: str, cell: str) -> object:
