@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import Field, HttpUrl, JsonValue
 
-from thawline.config.base import Settings
+from thawline.config.base import Duration, Settings
+from thawline.domain.clock import DAY
 
 
 class LlmClientSettings(Settings):
@@ -45,6 +46,10 @@ class LlmSettings(LlmClientSettings):
     """The server has new and edited items read in the background. Off, only `enrich` does."""
     items_per_call: int = Field(25, ge=1, le=100)
     """How many items the model reads in one call."""
+    daily_interests: int = Field(2_000, ge=0)
+    """New stated interests that are read in a UTC day, at a call each. 0 turns that off."""
+    interest_lifetime: Duration = 30 * DAY
+    """How long the reading of an interest is kept."""
 
     def inherited_by(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """A plugin's options, with this table's values for those that it leaves out."""

@@ -16,6 +16,7 @@ from thawline.pipeline.dislikes import Dislikes
 from thawline.pipeline.editions import Editions
 from thawline.pipeline.fatigue import RecentlyShown
 from thawline.pipeline.host import LocalHost
+from thawline.pipeline.last_requests import LastRequests
 from thawline.pipeline.plugin_runner import PluginRunner
 from thawline.plugin import Changes, Host
 from thawline.state import Catalogue, ServingState, User
@@ -41,6 +42,7 @@ class Engine:
         self.model = model
         self.rng = np.random.default_rng(seed)
         self.recently_shown = RecentlyShown()
+        self.last_requests = LastRequests()
         content = parts.get(CONTENT_PART)
         fits = content and content.digest == registry.digest(config.content)
         self.catalogue = Catalogue(
@@ -116,6 +118,8 @@ class Engine:
             runner.update(changes, entries.position)
         for user_id in entries.erased_users:
             self.recently_shown.forget(user_id)
+            self.last_requests.forget(user_id)
+            self.catalogue.content.readings.clear()  # the store knows which may stay
             self.has_unsaved_erasure = True
 
     def index(self, numbers: Sequence[int]) -> None:

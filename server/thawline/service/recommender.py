@@ -5,8 +5,7 @@ import itertools
 import math
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 
 from thawline.domain import clock
 from thawline.domain.batcher import Batcher
@@ -15,9 +14,9 @@ from thawline.domain.log import Exposure, Item
 from thawline.domain.shared_state import SharedWorkerState
 from thawline.domain.validation import check_id
 from thawline.pipeline import Answer, Request, RequestContext, recommend
-from thawline.pipeline.recommend import rank
 from thawline.service.exposures import ExposureLog
 from thawline.service.log_tailer import NO_DATABASE, LogTailer
+from thawline.service.prefetcher import Prefetcher
 from thawline.service.reloader import EngineReloader
 from thawline.state import User
 
@@ -25,21 +24,24 @@ _BATCH_COST = 50
 """In plain requests. Other calls wait while a batch runs."""
 _PAUSE = 0.004
 """Seconds between the parts of a long call: enough for another to arrive and be answered."""
-_MAX_PREFETCHES = 100
 
 Served = tuple[Answer, Exposure]
 
 
 class Recommender:
     def __init__(
-        self, reloader: EngineReloader, shared: SharedWorkerState, exposures: ExposureLog
+        self,
+        reloader: EngineReloader,
+        shared: SharedWorkerState,
+        exposures: ExposureLog,
+        prefetcher: Prefetcher,
     ) -> None:
         self._reloader = reloader
         self._acknowledged = shared.acknowledged
         self._exposures = exposures
+        self._prefetcher = prefetcher
         self._batcher = Batcher(_answer_together, capacity=_BATCH_COST)
         self._request_ids = map(f"{secrets.token_hex(6)}{{:08x}}".format, itertools.count())
-        self.prefetches: set[asyncio.Task[None]] = set()
 
     async def recommend(
         self, request: Request, deadline: float = math.inf, record: bool = True
@@ -75,12 +77,6 @@ class Recommender:
             raise NotFound(f"item_id {quoted(item_id)} is not in the catalogue")
         return tailer.engine.catalogue[number]
 
-    def prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
-        """After a write about these users, slow plugins get a head start on their next lists."""
-        if self._reloader.tailer.engine.prefetchers:
-            self.prefetches.add(task := asyncio.create_task(self._prefetch(contexts)))
-            task.add_done_callback(self.prefetches.discard)
-
     async def _answer(
         self, requests: Sequence[Request], cost: float, deadline: float, first: int | None = None
     ) -> list[Served]:
@@ -95,6 +91,8 @@ class Recommender:
                 users.append(tailer.cached(request.user_id, position))
             if not all(users):
                 database_ok &= await _load_missing(tailer, requests, users, position, deadline)
+            if engine.config.llm and database_ok:
+                await self._prefetcher.load_readings(engine, requests, users)
             now, contexts = clock.now(), []
             for index, request in enumerate(requests):
                 user = users[index] or _last_known(tailer, request.user_id)
@@ -111,6 +109,7 @@ class Recommender:
         if all(each.is_inline for each in contexts):
             answers = await self._batcher.submit(contexts, cost)
         else:  # those that wait for a plugin go alone, each to its own deadline
+            self._prefetcher.remember(contexts)
             alone = (
                 self._batcher.submit([each], each.request.cost)
                 if each.is_inline
@@ -127,17 +126,6 @@ class Recommender:
         if exposure.request_id:  # a dry run has none
             self._exposures.add(exposure)
             self._reloader.tailer.engine.recently_shown.add(exposure)
-
-    async def _prefetch(self, contexts: Mapping[str, Mapping[str, str]]) -> None:
-        with suppress(ThawlineError):
-            for user_id, fields in itertools.islice(contexts.items(), _MAX_PREFETCHES):
-                user, engine = await self.user(user_id), self._reloader.tailer.engine
-                for placement in engine.config.placements:
-                    request = Request(user_id, placement=placement, context=fields, prefetch=True)
-                    context = RequestContext(engine, request, user, clock.now())
-                    for name in engine.config.with_sources([context.route.use]):
-                        if name in engine.prefetchers:
-                            await rank([context.begin()], name)
 
 
 async def _answer_together(calls: list[list[RequestContext]]) -> list[list[Answer] | Exception]:

@@ -4,6 +4,7 @@ import asyncio
 import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -16,6 +17,7 @@ from thawline.service.config_file import ConfigFile
 from thawline.service.exposures import ExposureLog
 from thawline.service.loader import Loader
 from thawline.service.periodic import repeat
+from thawline.service.prefetcher import Prefetcher
 from thawline.service.recommender import Recommender
 from thawline.service.reloader import EngineReloader
 from thawline.service.writer import Writer
@@ -47,14 +49,18 @@ class Service:
         self._threads = ThreadPoolExecutor(5, "store")
         self._exposures = ExposureLog(self.store)
         self.reloader = EngineReloader(Loader(self.store, self.models, self._threads), file, worker)
-        self.recommender = Recommender(self.reloader, self.shared, self._exposures)
+        self._prefetcher = Prefetcher(self.reloader, self.store, self._threads)
+        self.recommender = Recommender(
+            self.reloader, self.shared, self._exposures, self._prefetcher
+        )
         self.writer = Writer(
             self.store,
             self._threads,
             self.reloader,
             acknowledge=lambda position: self.shared.acknowledged.__setitem__(worker, position),
             before_merge=self.flush,
-            touched=self.recommender.prefetch,
+            touched=partial(self._prefetcher.users_touched, self.recommender.user),
+            upserted=self._prefetcher.users_upserted,
         )
         self._start = config, catch_up
         self._tasks: list[asyncio.Task[None]] = []
@@ -75,7 +81,8 @@ class Service:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in (*self._tasks, *self.recommender.prefetches):
+        self._prefetcher.close()
+        for task in self._tasks:
             task.cancel()
         with suppress(ThawlineError):
             await self.flush()

@@ -38,14 +38,17 @@ class Writer:
         acknowledge: Callable[[int], None],
         before_merge: Callable[[], Awaitable[None]],
         touched: Callable[[Mapping[str, Mapping[str, str]]], None],
+        upserted: Callable[[Sequence[UserPatch]], None],
     ) -> None:
         """`acknowledge` gets the log position that the next read must see.
 
         `before_merge` stores the latest enrolments, which a merge must see. `touched` hears of
-        the users that a write was about, each with their latest context.
+        the users that a write was about, each with their latest context, and `upserted` of
+        their new profiles.
         """
         self._store, self._threads, self._reloader = store, threads, reloader
         self._acknowledge, self._before_merge, self._touched = acknowledge, before_merge, touched
+        self._upserted = upserted
         self._commits = Batcher(self._commit_together)
 
     async def record_events(
@@ -99,6 +102,7 @@ class Writer:
         await _check_each("users", users, validation.check_user)
         outcome = await self._commit_in_parts(ops.UpsertUsers(users), len(users), deadline)
         _refuse_rejected("users", outcome)
+        self._upserted(users)
         self._touched({user.user_id: {} for user in users})
 
     async def merge_users(

@@ -3,7 +3,7 @@
 from sqlalchemy import bindparam
 
 from thawline.domain.clock import DAY, HOUR
-from thawline.store import values
+from thawline.store import readings, values
 from thawline.store.database import Database
 from thawline.store.schema import notices, served
 
@@ -24,6 +24,7 @@ def expire(database: Database, now: int) -> None:
             values.put(session, _REWRITE_NEEDED, True)
         session.run(_EXPIRE_NOTICES, before=now - NOTICE_LIFETIME)
         session.run(_EXPIRE_SERVED, before=now - SERVED_LIFETIME)
+        readings.expire(session, now)
 
 
 def rewrite_if_due(main: Database, exposure_db: Database, now: int, gap: int) -> bool:

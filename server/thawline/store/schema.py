@@ -142,6 +142,19 @@ enrolments = Table(
     Index("enrolments_by_user", "user_id"),
 )
 
+# What a language model made of stated interests.
+readings = Table(
+    "readings",
+    metadata,
+    _key("digest", Id),
+    _required("reader", Id),
+    _required("user_id", Id),  # who stated it first; a merge leaves it, and erasure follows aliases
+    _required("reading", Text),  # JSON, or empty while it is being made
+    _required("expire_time", BigInteger),
+    Index("readings_by_user", "user_id"),
+    Index("readings_by_expiry", "expire_time"),
+)
+
 budgets = Table("budgets", metadata, _key("name", Id), _key("day", Id), _required("spent", Double))
 
 settings = Table("settings", metadata, _key("name", Id), _required("value", Text))

@@ -22,6 +22,7 @@ from thawline.store.columns import EventColumns, read_columns
 from thawline.store.database import SMALL_PAGE, Database, Row, among
 from thawline.store.exposures import Exposures
 from thawline.store.parts import sync
+from thawline.store.readings import Readings
 from thawline.store.schema import events, fingerprints, items, log
 from thawline.store.sqlite import Sqlite, sqlite_url
 from thawline.store.writing.commit import Commit
@@ -60,6 +61,7 @@ class Store:
     ) -> None:
         self.database = database
         self.exposures = Exposures(database, exposure_db, settings)
+        self.readings = Readings(database)
         self._rewrite_gap = settings.rewrite_interval
         self._checkpointed = {database: 0, exposure_db: 0}
         self._truncated = 0

@@ -24,6 +24,7 @@ from thawline.state.content.backlog import Backlog
 from thawline.state.content.growing import with_room
 from thawline.state.content.likeness import EmbeddingLikeness, TextLikeness
 from thawline.state.content.matching import WordLikeness
+from thawline.state.content.readings import ReadingSearch
 from thawline.state.content.search import PhraseSearch
 from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
@@ -51,7 +52,8 @@ class ContentIndex:
         self._terms, self._table = TermIndex(state), VectorTable(state)
         self._analyzer = Analyzer(settings.language)
         self._search = PhraseSearch(self._terms, self._analyzer, items)
-        self.refused = self._search.refused
+        self.readings = ReadingSearch(self._search)
+        self.refused = self.readings.refused
         self._stamps: Ints = np.array(state["stamps"])
         self._any_embedded = bool((self._stamps & _EMBEDDED).any())
         self.backlog = Backlog(self._embed)
@@ -143,7 +145,7 @@ class ContentIndex:
         return EmbeddingLikeness(by_words, self._table, examples, weights, self._embedded)
 
     def search(self, texts: Sequence[str], candidates: Ints | None = None) -> list[Matches]:
-        found = list(islice(self._search.wanted(texts), _MAX_PHRASES))
+        found = list(islice(self.readings.wanted(texts), _MAX_PHRASES))
         return [self._by_meaning(each, candidates) for each in found] if self._encoder else found
 
     def _by_meaning(self, by_words: Matches, candidates: Ints | None) -> Matches:

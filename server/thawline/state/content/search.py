@@ -48,6 +48,9 @@ class PhraseSearch:
         phrases = tuple(self._phrases(texts, negated=True))
         return self.cached((phrases, self.version), self._union, phrases) if phrases else NO_ITEMS
 
+    def has_negation(self, text: str) -> bool:
+        return any(not phrase.category_only for phrase in self._phrases([text], negated=True))
+
     def cached(self, key: object, make: Callable[[Any], _Value], argument: object) -> _Value:
         with self._lock:
             value, size = self._cache.get(key, (None, 0))

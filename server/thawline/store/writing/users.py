@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.records import UserPatch
-from thawline.store import identity, rows
+from thawline.store import identity, readings, rows
 from thawline.store.database import among
 from thawline.store.experiments import users as experiments
 from thawline.store.schema import aliases, enrolments, events, notices, users
@@ -124,6 +124,7 @@ def erase(commit: Commit, user_id: str, most_events: int | None) -> WriteCounts:
         commit.erased_events.add(session.column(_EVENT_IDS, user=erased), commit.now)
     commit.erased_users.add(user_ids, commit.now)
     experiments.erase(session, user_ids)
+    readings.erase(session, user_ids)
     for statement in _ERASE:
         session.run(statement, ids=user_ids)
     commit.notify(user_ids, erased=True)
