@@ -83,6 +83,13 @@ class RecommendOptions(ListOptions, total=False):
     variant: str
 
 
+class EventOptions(TypedDict, total=False):
+    count: int
+    types: Iterable[str]
+    page_token: str
+    fields: Iterable[str]
+
+
 @dataclass(frozen=True)
 class _Call(Generic[_Response]):
     method: str
@@ -93,7 +100,9 @@ class _Call(Generic[_Response]):
 def _check_lists(fields: Mapping[str, object]) -> None:
     """Protobuf would take one string's characters for a list."""
     for name, value in fields.items():
-        if isinstance(value, str) and name.endswith(("_ids", "interests", "why_not", "fields")):
+        if isinstance(value, str) and name.endswith(
+            ("_ids", "interests", "why_not", "fields", "types")
+        ):
             raise TypeError(f"{name} is a list of strings, not one string")
 
 
@@ -132,6 +141,21 @@ def _record_events(events: Iterable[Event]) -> _Call[event_pb2.RecordEventsRespo
     for event in request.events:
         event.event_id = event.event_id or uuid.uuid4().hex
     return _Call("EventService/RecordEvents", request, event_pb2.RecordEventsResponse)
+
+
+def _list_events(
+    user_id: str, **options: Unpack[EventOptions]
+) -> _Call[event_pb2.ListEventsResponse]:
+    """Read a user's events, newest first."""
+    _check_lists(options)
+    request = event_pb2.ListEventsRequest(user_id=user_id, **options)
+    return _Call("EventService/ListEvents", request, event_pb2.ListEventsResponse)
+
+
+def _delete_event(user_id: str, event_id: str) -> _Call[event_pb2.DeleteEventResponse]:
+    """Delete one of a user's events for good."""
+    request = event_pb2.DeleteEventRequest(user_id=user_id, event_id=event_id)
+    return _Call("EventService/DeleteEvent", request, event_pb2.DeleteEventResponse)
 
 
 def _upsert_items(items: Iterable[Item]) -> _Call[catalog_pb2.UpsertItemsResponse]:
@@ -260,6 +284,8 @@ class Client(_Connection):
     batch_recommend = _blocking(_batch_recommend)
     similar_items = _blocking(_similar_items)
     record_events = _blocking(_record_events)
+    list_events = _blocking(_list_events)
+    delete_event = _blocking(_delete_event)
     upsert_items = _blocking(_upsert_items)
     get_item = _blocking(_get_item)
     delete_items = _blocking(_delete_items)
@@ -290,6 +316,8 @@ class AsyncClient(_Connection):
     batch_recommend = _awaited(_batch_recommend)
     similar_items = _awaited(_similar_items)
     record_events = _awaited(_record_events)
+    list_events = _awaited(_list_events)
+    delete_event = _awaited(_delete_event)
     upsert_items = _awaited(_upsert_items)
     get_item = _awaited(_get_item)
     delete_items = _awaited(_delete_items)

@@ -27,8 +27,16 @@ SECRETS = {
     "THAWLINE_ADMIN_KEYS": KEYS["admin"],
     "VENDOR_API_KEY": "sk-vendor-123456",
 }
-READS = {"Recommend", "BatchRecommend", "SimilarItems", "GetItem", "GetUser"}
-WRITES = {"RecordEvents", "UpsertItems", "DeleteItems", "UpsertUsers", "MergeUsers", "DeleteUser"}
+READS = {"Recommend", "BatchRecommend", "SimilarItems", "GetItem", "GetUser", "ListEvents"}
+WRITES = {
+    "RecordEvents",
+    "UpsertItems",
+    "DeleteItems",
+    "UpsertUsers",
+    "MergeUsers",
+    "DeleteUser",
+    "DeleteEvent",
+}
 METHODS = [
     method
     for module in (admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2)

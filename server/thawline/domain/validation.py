@@ -31,6 +31,11 @@ def check_size(field: str, values: Collection[object], size: int) -> None:
         raise InvalidInput(f"{field} has {len(values)} entries; the limit is {size}")
 
 
+def check_count(count: int) -> None:
+    if not 1 <= count <= limits.COUNT:
+        raise InvalidInput(f"count must be from 1 to {limits.COUNT}")
+
+
 def check_texts(field: str, texts: Sequence[str], length: int = limits.VALUE_LENGTH) -> None:
     check_size(field, texts, limits.FIELDS)
     for text in texts:

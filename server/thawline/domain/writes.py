@@ -16,6 +16,12 @@ class RecordEvents:
 
 
 @dataclass(frozen=True, slots=True)
+class DeleteEvent:
+    user_id: str
+    event_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class UpsertItems:
     items: Sequence[ItemPatch]
 
@@ -56,7 +62,7 @@ class CountServed:
 
 
 Bulk = RecordEvents | UpsertItems | DeleteItems | SetNotes | UpsertUsers
-Write = Bulk | MergeUsers | DeleteUser | CountServed
+Write = Bulk | DeleteEvent | MergeUsers | DeleteUser | CountServed
 
 RECORDS_A_COMMIT = {
     RecordEvents: 1_000,

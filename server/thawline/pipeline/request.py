@@ -6,7 +6,13 @@ from typing import Any
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
-from thawline.domain.validation import check_attributes, check_size, check_text, check_texts
+from thawline.domain.validation import (
+    check_attributes,
+    check_count,
+    check_size,
+    check_text,
+    check_texts,
+)
 from thawline.pipeline.trace import Trace
 from thawline.plugin import Ints
 
@@ -46,8 +52,7 @@ class Request:
         return size + listed / 200 + len(self.filter) / 80 + extras
 
     def check(self) -> None:
-        if not 1 <= self.count <= limits.COUNT:
-            raise InvalidInput(f"count must be from 1 to {limits.COUNT}")
+        check_count(self.count)
         check_text("user_id", self.user_id, limits.ID_LENGTH)
         if self.filter:
             check_text("filter", self.filter, limits.FILTER_LENGTH)

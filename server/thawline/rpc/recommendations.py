@@ -10,6 +10,7 @@ from thawline.domain.validation import check_id, check_size
 from thawline.pipeline import Answer, Request
 from thawline.pipeline.request import DEFAULT_COUNT
 from thawline.pipeline.trace import Trace
+from thawline.rpc import values
 from thawline.service import Service
 from thawline.v1 import recommendation_pb2 as pb
 
@@ -87,15 +88,11 @@ def _fill(response: _Response, answer: Answer) -> _Response:
 
 
 async def _add_fields(responses: Iterable[_Response], answers: Iterable[Answer]) -> None:
-    size, time_slice = 0, TimeSlice()
-    for response, answer in zip(responses, answers, strict=True):
-        for row, fields in enumerate(answer.fields):
-            struct = response.items[row].fields
-            struct.update(fields)
-            if (size := size + struct.ByteSize()) > limits.FIELD_BYTES:
-                raise InvalidInput(f"fields come to more than {limits.FIELD_BYTES} bytes in all")
-            if time_slice.is_over:
-                await time_slice.pause()
+    await values.fill(
+        (response.items[row].fields, fields)
+        for response, answer in zip(responses, answers, strict=True)
+        for row, fields in enumerate(answer.fields)
+    )
 
 
 def _explanation(trace: Trace, interactions: int) -> pb.Explanation:

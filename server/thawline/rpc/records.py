@@ -10,7 +10,8 @@ from thawline.domain import clock, limits, validation
 from thawline.domain.errors import InvalidInput
 from thawline.domain.records import CLICK, EMPTY, Event, ItemPatch, UserPatch
 from thawline.domain.time_slice import TimeSlice
-from thawline.rpc.values import mapping, time_of, timestamp
+from thawline.pipeline import item_fields
+from thawline.rpc.values import fill, mapping, time_of, timestamp
 from thawline.service import Service, metrics
 from thawline.v1 import catalog_pb2 as catalog
 from thawline.v1 import event_pb2 as event
@@ -18,6 +19,7 @@ from thawline.v1 import user_pb2 as user
 
 _Message = TypeVar("_Message")
 _Record = TypeVar("_Record")
+_LISTED_EVENTS = 50
 
 
 class Records:
@@ -48,6 +50,31 @@ class Records:
             duplicates=outcome.duplicates,
             rejected=[event.Rejection(index=at, reason=reason) for at, reason in rejected],
         )
+
+    async def list_events(
+        self, message: event.ListEventsRequest, deadline: float
+    ) -> event.ListEventsResponse:
+        count, types, names = message.count or _LISTED_EVENTS, [*message.types], [*message.fields]
+        validation.check_id("user_id", message.user_id)
+        validation.check_count(count)
+        validation.check_texts("types", types, limits.ID_LENGTH)
+        validation.check_texts("fields", names, limits.ID_LENGTH)
+        found, token = await self._service.user_events(
+            message.user_id, types, count, message.page_token
+        )
+        response = event.ListEventsResponse(events=map(_sent, found), next_page_token=token)
+        if names:
+            item_ids = list(dict.fromkeys(each.item_id for each in found))
+            items = await self._service.recommender.items(item_ids, deadline)
+            structs = (response.fields[item.item_id] for item in items)
+            await fill(zip(structs, item_fields.read(items, names), strict=True))
+        return response
+
+    async def delete_event(
+        self, message: event.DeleteEventRequest, deadline: float
+    ) -> event.DeleteEventResponse:
+        await self._writer.delete_event(message.user_id, message.event_id, deadline)
+        return event.DeleteEventResponse()
 
     async def upsert_items(
         self, message: catalog.UpsertItemsRequest, deadline: float
@@ -144,6 +171,11 @@ def _event(message: event.Event, now: int) -> Event:
         dict(context) if context else EMPTY,
         message.order_id,
     )
+
+
+def _sent(stored: Event) -> event.Event:
+    fields = stored._asdict()
+    return event.Event(event_time=timestamp(fields.pop("time")), **fields)
 
 
 def _item(message: catalog.Item) -> ItemPatch:

@@ -1,13 +1,16 @@
 """Protobuf's well-known types, to and from plain values."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from google.protobuf.struct_pb2 import Struct, Value
 from google.protobuf.timestamp_pb2 import Timestamp
 from pydantic_core import from_json, to_json
 
+from thawline.domain import limits
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.time_slice import TimeSlice
 
 _ZERO_SECONDS = (0, -62_135_596_800)  # protobuf's zero, and that of Go and .NET
 
@@ -33,6 +36,17 @@ def timestamp(micros: int | None) -> Timestamp | None:
 def finite(report: object) -> Any:
     """With null for NaN and the infinities, which a Struct cannot carry into JSON."""
     return from_json(to_json(report, inf_nan_mode="null"))
+
+
+async def fill(structs: Iterable[tuple[Struct, Mapping[str, Any]]]) -> None:
+    """Put items' fields in a response."""
+    size, time_slice = 0, TimeSlice()
+    for struct, fields in structs:
+        struct.update(fields)
+        if (size := size + struct.ByteSize()) > limits.FIELD_BYTES:
+            raise InvalidInput(f"fields come to more than {limits.FIELD_BYTES} bytes in all")
+        if time_slice.is_over:
+            await time_slice.pause()
 
 
 def mapping(struct: Struct) -> dict[str, Any]:

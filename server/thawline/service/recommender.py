@@ -70,12 +70,17 @@ class Recommender:
 
     async def item(self, item_id: str, deadline: float = math.inf) -> Item:
         check_id("item_id", item_id)
+        if not (found := await self.items([item_id], deadline)):
+            raise NotFound(f"item_id {quoted(item_id)} is not in the catalogue")
+        return found[0]
+
+    async def items(self, item_ids: Sequence[str], deadline: float = math.inf) -> list[Item]:
+        """Less unknown and deleted ones."""
         tailer = self._reloader.tailer
         await tailer.user("", max(self._acknowledged[:]), deadline)
-        number = tailer.engine.catalogue.number(item_id)
-        if number is None or tailer.engine.catalogue[number].deleted:
-            raise NotFound(f"item_id {quoted(item_id)} is not in the catalogue")
-        return tailer.engine.catalogue[number]
+        catalogue = tailer.engine.catalogue
+        known = map(catalogue.__getitem__, catalogue.numbers(item_ids).tolist())
+        return [item for item in known if not item.deleted]
 
     async def _answer(
         self, requests: Sequence[Request], cost: float, deadline: float, first: int | None = None

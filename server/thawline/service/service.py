@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Self
 
 from thawline.config import Config
 from thawline.domain.errors import ThawlineError
+from thawline.domain.records import Event
 from thawline.domain.shared_state import SharedWorkerState
 from thawline.pipeline import Engine
 from thawline.service import metrics
@@ -21,7 +23,7 @@ from thawline.service.prefetcher import Prefetcher
 from thawline.service.recommender import Recommender
 from thawline.service.reloader import EngineReloader
 from thawline.service.writer import Writer
-from thawline.store import ModelStore, Store
+from thawline.store import ModelStore, Store, user_events
 
 _INDEXED_A_ROUND = 500  # after which the engine may have been swapped
 
@@ -102,6 +104,14 @@ class Service:
     @property
     def problems(self) -> list[str]:
         return [*self.reloader.problems, *self.engine.problems]
+
+    async def user_events(
+        self, user_id: str, types: Sequence[str], count: int, page_token: str
+    ) -> tuple[list[Event], str]:
+        """A page of them, newest first, and the next page's token."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._threads, user_events.page, self.store, user_id, types, count, page_token
+        )
 
     async def flush(self) -> None:
         """Write this worker's exposures, and read the other workers'."""

@@ -13,7 +13,7 @@ from typing import TypeVar
 from thawline.domain import clock, limits, validation
 from thawline.domain import writes as ops
 from thawline.domain.batcher import Batcher
-from thawline.domain.errors import InvalidInput, ThawlineError, Unavailable
+from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, Unavailable
 from thawline.domain.log import Served
 from thawline.domain.records import Event, ItemPatch, UserPatch
 from thawline.domain.time_slice import TimeSlice, pause
@@ -80,6 +80,14 @@ class Writer:
         if outcome.accepted:
             self._touched({event.user_id: event.context for event in good})
         return replace(outcome, rejected=sorted(rejected)) if rejected else outcome
+
+    async def delete_event(self, user_id: str, event_id: str, deadline: float = math.inf) -> None:
+        validation.check_id("user_id", user_id)
+        validation.check_id("event_id", event_id)
+        outcome = await self._commit(ops.DeleteEvent(user_id, event_id), deadline)
+        for _, reason in outcome.rejected:
+            raise NotFound(reason)
+        self._touched({user_id: {}})
 
     async def upsert_items(self, items: Sequence[ItemPatch], deadline: float = math.inf) -> None:
         now = clock.now()

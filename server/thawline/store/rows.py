@@ -9,7 +9,7 @@ import numpy as np
 
 from thawline.domain.log import Exposure, Item, LoggedEvent, Served, StoredUser
 from thawline.domain.notes import Notes
-from thawline.domain.records import EMPTY
+from thawline.domain.records import EMPTY, Event
 from thawline.store import codec
 from thawline.store.database import Row
 
@@ -53,6 +53,12 @@ def _to_notes(text: str) -> Notes | None:
 
 def to_events(rows: Sequence[Row]) -> list[LoggedEvent]:
     return [LoggedEvent._make((*row[:7], to_mapping(row[7]), row[-1])) for row in rows]
+
+
+def to_sent_event(row: Row) -> Event:
+    """From an event's row, followed by its item's id."""
+    _, user_id, _, kind, time, value, request, context, event_id, order, item_id = row
+    return Event(event_id, user_id, item_id, kind, time, value, request, to_mapping(context), order)
 
 
 def from_user(user: StoredUser) -> Row:

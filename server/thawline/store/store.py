@@ -49,7 +49,7 @@ _FINGERPRINT = select(fingerprints.c.token).where(fingerprints.c.position == bin
 
 
 class Erasure(NamedTuple):
-    """Both are 0 if nobody was ever erased."""
+    """Where a user or an event was last erased, and when a user was. 0 if never."""
 
     position: int
     time: int
@@ -158,10 +158,8 @@ class Store:
 
     def iter_events(self) -> Iterator[Event]:
         """In log order, up to the head at the time of the call."""
-        for row in self._scan(_EVENTS.where(events.c.position <= self.head()), 0):
-            _, user_id, _, kind, time, value, request, context, event_id, order, item_id = row
-            context = rows.to_mapping(context)
-            yield Event(event_id, user_id, item_id, kind, time, value, request, context, order)
+        logged = _EVENTS.where(events.c.position <= self.head())
+        return map(rows.to_sent_event, self._scan(logged, 0))
 
     def iter_users(self) -> Iterator[StoredUser]:
         return map(rows.to_user, self._scan(select(schema.users), ""))

@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17thawline/v1/event.proto\x12\x0bthawline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x02\n\x05\x45vent\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x0f\n\x07item_id\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12\x12\n\x05value\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12.\n\nevent_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x30\n\x07\x63ontext\x18\x08 \x03(\x0b\x32\x1f.thawline.v1.Event.ContextEntry\x12\x10\n\x08order_id\x18\t \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_value\"9\n\x13RecordEventsRequest\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.thawline.v1.Event\"f\n\x14RecordEventsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x05\x12\x12\n\nduplicates\x18\x02 \x01(\x05\x12(\n\x08rejected\x18\x03 \x03(\x0b\x32\x16.thawline.v1.Rejection\"*\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t2c\n\x0c\x45ventService\x12S\n\x0cRecordEvents\x12 .thawline.v1.RecordEventsRequest\x1a!.thawline.v1.RecordEventsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17thawline/v1/event.proto\x12\x0bthawline.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x02\n\x05\x45vent\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x0f\n\x07item_id\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12\x12\n\x05value\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12.\n\nevent_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x30\n\x07\x63ontext\x18\x08 \x03(\x0b\x32\x1f.thawline.v1.Event.ContextEntry\x12\x10\n\x08order_id\x18\t \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_value\"9\n\x13RecordEventsRequest\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.thawline.v1.Event\"f\n\x14RecordEventsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x05\x12\x12\n\nduplicates\x18\x02 \x01(\x05\x12(\n\x08rejected\x18\x03 \x03(\x0b\x32\x16.thawline.v1.Rejection\"*\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\"f\n\x11ListEventsRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\r\n\x05types\x18\x03 \x03(\t\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x0e\n\x06\x66ields\x18\x05 \x03(\t\"\xd6\x01\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.thawline.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12;\n\x06\x66ields\x18\x03 \x03(\x0b\x32+.thawline.v1.ListEventsResponse.FieldsEntry\x1a\x46\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct:\x02\x38\x01\"7\n\x12\x44\x65leteEventRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x02 \x01(\t\"\x15\n\x13\x44\x65leteEventResponse2\x84\x02\n\x0c\x45ventService\x12S\n\x0cRecordEvents\x12 .thawline.v1.RecordEventsRequest\x1a!.thawline.v1.RecordEventsResponse\x12M\n\nListEvents\x12\x1e.thawline.v1.ListEventsRequest\x1a\x1f.thawline.v1.ListEventsResponse\x12P\n\x0b\x44\x65leteEvent\x12\x1f.thawline.v1.DeleteEventRequest\x1a .thawline.v1.DeleteEventResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +35,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EVENT_CONTEXTENTRY']._loaded_options = None
   _globals['_EVENT_CONTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_EVENT']._serialized_start=74
-  _globals['_EVENT']._serialized_end=361
-  _globals['_EVENT_CONTEXTENTRY']._serialized_start=305
-  _globals['_EVENT_CONTEXTENTRY']._serialized_end=351
-  _globals['_RECORDEVENTSREQUEST']._serialized_start=363
-  _globals['_RECORDEVENTSREQUEST']._serialized_end=420
-  _globals['_RECORDEVENTSRESPONSE']._serialized_start=422
-  _globals['_RECORDEVENTSRESPONSE']._serialized_end=524
-  _globals['_REJECTION']._serialized_start=526
-  _globals['_REJECTION']._serialized_end=568
-  _globals['_EVENTSERVICE']._serialized_start=570
-  _globals['_EVENTSERVICE']._serialized_end=669
+  _globals['_LISTEVENTSRESPONSE_FIELDSENTRY']._loaded_options = None
+  _globals['_LISTEVENTSRESPONSE_FIELDSENTRY']._serialized_options = b'8\001'
+  _globals['_EVENT']._serialized_start=104
+  _globals['_EVENT']._serialized_end=391
+  _globals['_EVENT_CONTEXTENTRY']._serialized_start=335
+  _globals['_EVENT_CONTEXTENTRY']._serialized_end=381
+  _globals['_RECORDEVENTSREQUEST']._serialized_start=393
+  _globals['_RECORDEVENTSREQUEST']._serialized_end=450
+  _globals['_RECORDEVENTSRESPONSE']._serialized_start=452
+  _globals['_RECORDEVENTSRESPONSE']._serialized_end=554
+  _globals['_REJECTION']._serialized_start=556
+  _globals['_REJECTION']._serialized_end=598
+  _globals['_LISTEVENTSREQUEST']._serialized_start=600
+  _globals['_LISTEVENTSREQUEST']._serialized_end=702
+  _globals['_LISTEVENTSRESPONSE']._serialized_start=705
+  _globals['_LISTEVENTSRESPONSE']._serialized_end=919
+  _globals['_LISTEVENTSRESPONSE_FIELDSENTRY']._serialized_start=849
+  _globals['_LISTEVENTSRESPONSE_FIELDSENTRY']._serialized_end=919
+  _globals['_DELETEEVENTREQUEST']._serialized_start=921
+  _globals['_DELETEEVENTREQUEST']._serialized_end=976
+  _globals['_DELETEEVENTRESPONSE']._serialized_start=978
+  _globals['_DELETEEVENTRESPONSE']._serialized_end=999
+  _globals['_EVENTSERVICE']._serialized_start=1002
+  _globals['_EVENTSERVICE']._serialized_end=1262
 # @@protoc_insertion_point(module_scope)

@@ -39,6 +39,16 @@ class EventServiceStub(object):
                 request_serializer=thawline_dot_v1_dot_event__pb2.RecordEventsRequest.SerializeToString,
                 response_deserializer=thawline_dot_v1_dot_event__pb2.RecordEventsResponse.FromString,
                 _registered_method=True)
+        self.ListEvents = channel.unary_unary(
+                '/thawline.v1.EventService/ListEvents',
+                request_serializer=thawline_dot_v1_dot_event__pb2.ListEventsRequest.SerializeToString,
+                response_deserializer=thawline_dot_v1_dot_event__pb2.ListEventsResponse.FromString,
+                _registered_method=True)
+        self.DeleteEvent = channel.unary_unary(
+                '/thawline.v1.EventService/DeleteEvent',
+                request_serializer=thawline_dot_v1_dot_event__pb2.DeleteEventRequest.SerializeToString,
+                response_deserializer=thawline_dot_v1_dot_event__pb2.DeleteEventResponse.FromString,
+                _registered_method=True)
 
 
 class EventServiceServicer(object):
@@ -51,6 +61,21 @@ class EventServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListEvents(self, request, context):
+        """A user's events, newest first. An unknown user has none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteEvent(self, request, context):
+        """Deletes one of a user's events for good: it stays out if it is sent again. NOT_FOUND if the
+        user never had it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EventServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -58,6 +83,16 @@ def add_EventServiceServicer_to_server(servicer, server):
                     servicer.RecordEvents,
                     request_deserializer=thawline_dot_v1_dot_event__pb2.RecordEventsRequest.FromString,
                     response_serializer=thawline_dot_v1_dot_event__pb2.RecordEventsResponse.SerializeToString,
+            ),
+            'ListEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEvents,
+                    request_deserializer=thawline_dot_v1_dot_event__pb2.ListEventsRequest.FromString,
+                    response_serializer=thawline_dot_v1_dot_event__pb2.ListEventsResponse.SerializeToString,
+            ),
+            'DeleteEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteEvent,
+                    request_deserializer=thawline_dot_v1_dot_event__pb2.DeleteEventRequest.FromString,
+                    response_serializer=thawline_dot_v1_dot_event__pb2.DeleteEventResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -87,6 +122,60 @@ class EventService(object):
             '/thawline.v1.EventService/RecordEvents',
             thawline_dot_v1_dot_event__pb2.RecordEventsRequest.SerializeToString,
             thawline_dot_v1_dot_event__pb2.RecordEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/thawline.v1.EventService/ListEvents',
+            thawline_dot_v1_dot_event__pb2.ListEventsRequest.SerializeToString,
+            thawline_dot_v1_dot_event__pb2.ListEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/thawline.v1.EventService/DeleteEvent',
+            thawline_dot_v1_dot_event__pb2.DeleteEventRequest.SerializeToString,
+            thawline_dot_v1_dot_event__pb2.DeleteEventResponse.FromString,
             options,
             channel_credentials,
             insecure,

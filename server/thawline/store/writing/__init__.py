@@ -30,6 +30,8 @@ def apply(commit: Commit, writes: Sequence[ops.Write]) -> list[ops.WriteResult]:
 
 def _apply(commit: Commit, write: ops.Write) -> WriteCounts:
     match write:
+        case ops.DeleteEvent(user_id, event_id):
+            return events.delete(commit, user_id, event_id)
         case ops.UpsertItems(patches):
             return items.upsert(commit, patches)
         case ops.DeleteItems(item_ids):

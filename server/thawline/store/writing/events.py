@@ -1,4 +1,4 @@
-"""Recording events, in a handful of statements however many there are."""
+"""Recording events, in a handful of statements however many there are, and deleting one."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,15 +6,18 @@ from sqlalchemy import bindparam, func, select
 
 from thawline.domain import dating
 from thawline.domain.clock import MINUTE, SECOND
+from thawline.domain.errors import quoted
 from thawline.domain.limits import CLOCK_SKEW
 from thawline.domain.records import Event
 from thawline.domain.writes import RecordEvents
 from thawline.store import identity, rows
 from thawline.store.database import Row, among
-from thawline.store.schema import events, items
+from thawline.store.schema import credits, events, items
 from thawline.store.writing.commit import Commit, WriteCounts
 
 _STORED = select(events.c.event_id).where(among(events.c.event_id))
+_FIND = select(events.c.position, events.c.user_id).where(events.c.event_id == bindparam("event"))
+_DROP = [table.delete().where(table.c.position == bindparam("at")) for table in (credits, events)]
 _ITEMS = select(items.c.item_id, items.c.number, items.c.first_event_time).where(
     among(items.c.item_id)
 )
@@ -38,6 +41,9 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]
     user_ids = {event.user_id for event in sent}
     owners = identity.owners(session, user_ids)
     erased = _erased(commit, batches, owners, commit.erasure_times(user_ids.union(owners.values())))
+    if commit.erasure_position:  # an erased event that is sent again may carry a later time
+        gone = commit.erased_events.times({event.event_id for event in sent} - stored)
+        erased = dict.fromkeys(gone, "the event was deleted, or its user was erased") | erased
     new: list[Event] = []
     results = []
     for batch in batches:
@@ -46,7 +52,7 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]
             if event.event_id in stored:
                 counts.duplicates += 1
             elif event.event_id in erased:
-                counts.rejected.append((index, "the user was erased after this event"))
+                counts.rejected.append((index, erased[event.event_id]))
             else:
                 stored.add(event.event_id)
                 new.append(event)
@@ -57,18 +63,35 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]
     return results
 
 
+def delete(commit: Commit, user_id: str, event_id: str) -> WriteCounts:
+    session = commit.session
+    user_ids = identity.with_aliases(
+        session, [identity.owners(session, [user_id]).get(user_id, user_id)]
+    )
+    found = [at for at, owner in session.rows(_FIND, event=event_id) if owner in user_ids]
+    if not found:
+        if commit.erased_events.times([event_id]):
+            return WriteCounts(duplicates=1)
+        return WriteCounts(rejected=[(0, f"the user has no event {quoted(event_id)}")])
+    for statement in _DROP:
+        session.run(statement, at=found[0])
+    commit.erased_events.add([event_id], commit.now)
+    commit.notify(user_ids)
+    commit.erasure_position = commit.head  # so that no training starts from a model that knew it
+    return WriteCounts(accepted=1)
+
+
 def _erased(
     commit: Commit,
     batches: Sequence[RecordEvents],
     owners: Mapping[str, str],
     erasures: Mapping[str, int],
-) -> set[str]:
-    """Ids of events that are, or may be, from before their user's erasure."""
+) -> dict[str, str]:
+    """By id, the refusal of events that are, or may be, from before their user's erasure."""
     if not erasures:
-        return set()
+        return {}
     older: set[str] = set()
     doubtful: set[str] = set()
-    later: set[str] = set()
     for batch in batches:
         for event in batch.events:
             owner = owners.get(event.user_id, event.user_id)
@@ -79,11 +102,8 @@ def _erased(
                 older.add(event.event_id)
             elif event.time <= erasure + CLOCK_SKEW and not _is_live(event, commit.now):
                 doubtful.add(event.event_id)  # a fast clock may have stamped it before the erasure
-            else:
-                later.add(event.event_id)
     commit.erased_events.add(doubtful, commit.now)  # or a retry at its own time would look live
-    # An erased event that is sent again may carry a later time.
-    return older.union(doubtful, commit.erased_events.times(later))
+    return dict.fromkeys(older | doubtful, "the user was erased after this event")
 
 
 def _is_live(event: Event, now: int) -> bool:
