@@ -27,7 +27,16 @@ COMMANDS = {
     "copy": ("storage:copy", "Copy the database into an empty one, such as PostgreSQL."),
 }
 
-app = App(name="thawline", help="A recommendation server that routes by user maturity.")
+
+def _version() -> str:
+    """Of whichever package installed this command."""
+    from importlib.metadata import entry_points
+
+    scripts = entry_points(group="console_scripts", name="thawline")
+    return next((script.dist.version for script in scripts if script.dist), "")
+
+
+app = App("thawline", "A recommendation server that routes by user maturity.", version=_version)
 for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
     app.command(f"thawline.cli.{target}", name=name, help=summary, sort_key=order)
 
