@@ -81,6 +81,10 @@ class RecommendOptions(ListOptions, total=False):
     interests: Iterable[str]
     diversity: float
     variant: str
+    item_id: str
+    recent_item: int
+    recent_item_type: str
+    top_category: int
 
 
 class EventOptions(TypedDict, total=False):
@@ -114,10 +118,10 @@ def _recommend(user_id: str = "", **options: Unpack[RecommendOptions]) -> _Call[
 
 
 def _batch_recommend(
-    requests: Iterable[RecommendRequest],
+    requests: Iterable[RecommendRequest], *, distinct: bool = False
 ) -> _Call[recommendation_pb2.BatchRecommendResponse]:
-    """Answer many requests in one call, in order."""
-    request = recommendation_pb2.BatchRecommendRequest(requests=requests)
+    """Answer many requests in one call, in order. With `distinct`, no item is in two lists."""
+    request = recommendation_pb2.BatchRecommendRequest(requests=requests, distinct=distinct)
     response = recommendation_pb2.BatchRecommendResponse
     return _Call("RecommendationService/BatchRecommend", request, response)
 

@@ -23,6 +23,17 @@ SHOP = {
 }
 
 
+def select(filters, *expressions):
+    """The first is a standing filter, and the others are checked as a request's are."""
+    for expression in expressions[1:]:
+        filters.fields.check(filters.parse(expression))
+    return filters.select(filters.bind(*expressions))
+
+
+def problems(filters, expression):
+    return filters.fields.problems(filters.parse(expression))
+
+
 @pytest.fixture
 def shop():
     return [
@@ -60,11 +71,16 @@ def shop():
         ('publish_time >= "1970-01-03"', "ball gift"),
         ('publish_time = "1970-01-02T02:00:00+02:00"', "laptop"),
         ('since < "2024-05-01T00:00:01Z"', "ball"),
+        ("stock IS NULL", "ball gift"),
+        ("stock is not null AND NOT tags IS NULL", "cable"),
+        ("category IS NULL OR since IS NOT NULL", "ball gift"),
+        ("recalled IS NULL OR recalled = false", "cable laptop ball gift"),
+        ("is IS NOT NULL OR null IS NOT NULL OR within IS NOT NULL", ""),
         (" ", "cable laptop ball gift"),
     ],
 )
 def test_meaning(shop, expression, expected):
-    selection = Filters(shop).select("", expression)
+    selection = select(Filters(shop), "", expression)
     assert [shop[item].item_id for item in selection.items] == expected.split()
     assert np.flatnonzero(selection.mask).tolist() == selection.items.tolist()
 
@@ -82,6 +98,13 @@ def test_meaning(shop, expression, expected):
         ("item_id = 7", "position 11: item_id takes"),
         ('price < "20"', "position 9: < takes a number"),
         ("publish_time > 1700000000", "position 16: publish_time takes a time"),
+        ("price = null", "position 9: test for a missing value with IS NULL"),
+        ("price < anchor.price", r"position 9: .* variable such as \$anchor.brand"),
+        ("price < $user.budget", r"position 9: a variable is \$profile.KEY"),
+        ("price < $events.view", r"position 1: \$events takes IN"),
+        ("price IN $profile.a WITHIN 1d", r"position 21: only \$events"),
+        ("item_id IN $events WITHIN 30", "position 27: expected a duration"),
+        ("item_id IN $events WITHIN 0d", "position 27: WITHIN takes more"),
         ("(" * 21 + "price = 1" + ")" * 21, "nested more than 20"),
         ("NOT " * 900 + "price = 1", "nested more than 20"),
         ("price = 1" + " " * limits.FILTER_LENGTH, "longer than"),
@@ -89,24 +112,24 @@ def test_meaning(shop, expression, expected):
 )
 def test_refusals(shop, expression, message):
     with pytest.raises(InvalidInput, match=f"^filter.*{message}"):
-        Filters(shop).select("", expression)
+        select(Filters(shop), "", expression)
 
 
 def test_a_request_only_narrows_the_standing_filter(shop):
-    selection = Filters(shop).select('category = "tech"', "price > 10 OR price = 15")
+    selection = select(Filters(shop), 'category = "tech"', "price > 10 OR price = 15")
     assert selection.items.tolist() == [1]
 
 
 def test_a_standing_filter_waits_for_its_field():
     check("NOT adult = true")
     filters = Filters(items := [])
-    assert not len(filters.select("NOT adult = true", "").items)
+    assert not len(select(filters, "NOT adult = true", "").items)
     with pytest.raises(InvalidInput):
-        filters.select("", "adult = false")
+        select(filters, "", "adult = false")
     items += [Item(0, "a"), Item(1, "b", attributes={"adult": False})]
     filters.update([0, 1])
-    assert filters.select("NOT adult = true", "").items.tolist() == [1]
-    assert filters.select("", "adult = false").items.tolist() == [1]
+    assert select(filters, "NOT adult = true", "").items.tolist() == [1]
+    assert select(filters, "", "adult = false").items.tolist() == [1]
 
 
 def test_answers_survive_full_caches_and_bulk_changes(shop, monkeypatch):
@@ -114,26 +137,27 @@ def test_answers_survive_full_caches_and_bulk_changes(shop, monkeypatch):
     monkeypatch.setattr(selections, "COLUMN_BYTES", 10)
     filters = Filters(shop)
     for changes in 1, 200, 20_000:
-        assert [len(filters.select("", f"price > {n}").items) for n in (0, 9, 99)] == [3, 2, 1]
+        assert [len(select(filters, "", f"price > {n}").items) for n in (0, 9, 99)] == [3, 2, 1]
         shop[3] = shop[3]._replace(categories=(str(changes),))
         filters.update([3] * changes)
-        assert filters.select("", f'category = "{changes}"').items.tolist() == [3]
+        assert select(filters, "", f'category = "{changes}"').items.tolist() == [3]
 
 
 def test_unknown_fields_follow_the_catalogue(shop):
     filters, expression = Filters(shop), "Stock = true OR since > 1 OR title = 'x' OR Stock = 1"
-    assert filters.unknown_fields(expression) == ["Stock"]
-    assert filters.describe_unknown("Stock") == "unknown field 'Stock'; did you mean 'stock'?"
+    stock = "unknown field 'Stock'; did you mean 'stock'?"
+    since = "unknown field 'since'; did you mean 'price'?"
+    assert problems(filters, expression) == [stock]
     shop[2] = shop[2]._replace(attributes={"Stock": True})
     filters.update([2])
-    assert filters.unknown_fields(expression) == ["since"]
+    assert problems(filters, expression) == [since]
     shop[2] = shop[2]._replace(deleted=True)
     filters.update([2])
-    assert filters.unknown_fields(expression) == ["Stock", "since"]
+    assert problems(filters, expression) == [stock, since]
 
 
 def test_distinct_names_and_filters_leave_no_memory_behind(shop, monkeypatch):
-    for cache in "SELECTION_BYTES", "COLUMN_BYTES", "FIELD_NAME_BYTES":
+    for cache in "SELECTION_BYTES", "COLUMN_BYTES", "EXPRESSION_BYTES":
         monkeypatch.setattr(selections, cache, 100_000)
     monkeypatch.setattr(selections, "PATCH_ROWS", 0)
     filters = Filters(shop)
@@ -143,8 +167,8 @@ def test_distinct_names_and_filters_leave_no_memory_behind(shop, monkeypatch):
         shop[0] = shop[0]._replace(attributes={name: "x", **{f"{name}{n}": 1.0 for n in range(5)}})
         filters.update([0])
         expression = f"{name} = '{'字' * 1_000}'"
-        assert not filters.unknown_fields(expression)
-        assert not len(filters.select(f"no{expression}", expression).items)
+        assert not problems(filters, expression)
+        assert not len(select(filters, f"no{expression}", expression).items)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 400_000
@@ -166,22 +190,23 @@ async def test_many_callers_share_the_reading_and_take_one_step_a_turn(tagged):
 
     filters = Filters(items := Counted(tagged))
     items.reads, expressions = 0, [f"tags = 't{n % 3}' OR tags = 't8'" for n in range(6)]
-    assert not filters.is_ready("", expressions[0])
-    callers = asyncio.gather(*(filters.prepare("", each) for each in expressions))
+    assert not filters.is_ready(filters.bind("", expressions[0]))
+    callers = asyncio.gather(*(filters.prepare(filters.bind("", each)) for each in expressions))
     while not callers.done():
         before = items.reads
         await asyncio.sleep(0)
         assert items.reads - before <= selections.READ_ROWS
     for n, expression in enumerate(expressions):
-        assert filters.is_ready("", expression)
+        assert filters.is_ready(filters.bind("", expression))
         expected = [number for number in range(20_000) if number % 9 in (n % 3, 8)]
-        assert filters.select("", expression).items.tolist() == expected
+        assert select(filters, "", expression).items.tolist() == expected
     assert items.reads == 20_000
 
 
 async def test_a_trickle_of_changes_or_a_cancelled_caller_stalls_no_filter(tagged):
     filters = Filters(tagged)
-    first, second = (asyncio.create_task(filters.prepare("tags = 'new'")) for _ in range(2))
+    new = filters.bind("tags = 'new'")
+    first, second = (asyncio.create_task(filters.prepare(new)) for _ in range(2))
     for turn in range(1_000):
         tagged[turn * 19] = tagged[turn * 19]._replace(attributes={"tags": "new"})
         filters.update([turn * 19])
@@ -190,12 +215,7 @@ async def test_a_trickle_of_changes_or_a_cancelled_caller_stalls_no_filter(tagge
             first.cancel()
         if second.done():
             break
-    assert second.result().items.tolist() == list(range(0, turn * 19 + 1, 19))
-
-
-async def test_prepare_refuses_what_select_refuses(shop):
-    with pytest.raises(InvalidInput, match="did you mean 'price'"):
-        await Filters(shop).prepare("", "prise < 5")
+    assert second.done() and filters.select(new).items.tolist() == list(range(0, turn * 19 + 1, 19))
 
 
 def test_the_rarest_items_still_fill_a_list():
@@ -209,6 +229,7 @@ def test_the_rarest_items_still_fill_a_list():
 
 
 TOKENS = [*"()[],=<\"'`\\", "a", "1", '"x"', "AND", "OR", "NOT", "IN", "true", "publish_time"]
+TOKENS += "IS", "NULL", "WITHIN", "1d", "*", "$", "$events", "$anchor.a"
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
@@ -266,7 +287,7 @@ def test_patched_answers_equal_a_plain_reading(writes):
         asked.append(condition)
         for each in asked[::-2]:
             expected = [item.number for item in items if _truth(item.attributes, *each) == 1]
-            selection = filters.select(_text(*each), "")
+            selection = select(filters, _text(*each), "")
             assert selection.items.tolist() == expected
             assert len(selection.mask) >= len(items)
 
@@ -277,8 +298,9 @@ def test_items_may_change_between_slices(writes, condition):
     filters = Filters(items := [Item(number, str(number)) for number in range(4)])
 
     async def ask():
-        selection = await filters.prepare(_text(*condition))
-        assert filters.is_ready(_text(*condition))
+        await filters.prepare(asked := filters.bind(_text(*condition)))
+        assert filters.is_ready(asked)
+        selection = filters.select(asked)
         expected = [item.number for item in items if _truth(item.attributes, *condition) == 1]
         assert selection.items.tolist() == expected
 

@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime
 
+import grpc
 import pytest
 from google.protobuf.json_format import MessageToDict
 
 from support.servers import ids, refusal, stock, worker
-from thawline.client import Item, RecommendRequest
+from thawline.client import Event, Item, RecommendRequest
 from thawline.domain import limits
 
 CONFIG = """
@@ -87,3 +88,58 @@ def test_a_dry_run_leaves_no_trace(client):
     assert all((ids(each), each.variant) == (ids(real), real.variant) for each in dry)
     assert enrolled() == 1
     assert ids(client.recommend("dry", placement="tested", dry_run=True)) != ids(real)
+
+
+def test_rows_say_what_they_are_about_and_share_no_item(client):
+    events = ("i1", "view"), ("i4", "purchase"), ("i7", "view"), ("i2", "view"), ("i3", "dislike")
+    client.record_events(Event(user_id="ann", item_id=each, type=kind) for each, kind in events)
+    rows = [
+        {},
+        {"recent_item": 1},
+        {"recent_item": 2},
+        {"recent_item": 1, "recent_item_type": "buy", "filter": "price > $anchor.price * 12"},
+        {"top_category": 1},
+        {"top_category": 2},
+        {"item_id": "i9"},
+    ]
+    requests = [RecommendRequest(user_id="ann", count=4, dry_run=True, **row) for row in rows]
+    responses = client.batch_recommend(requests, distinct=True).responses
+    assert [MessageToDict(each.about) for each in responses] == [
+        {},
+        {"itemId": "i2", "title": "Item 2"},
+        {"itemId": "i7", "title": "Item 7"},
+        {"itemId": "i4", "title": "Item 4"},
+        {"category": "tech"},
+        {"category": "food"},
+        {},
+    ]
+    assert len({item_id for each in responses for item_id in ids(each)}) == 4 * len(rows)
+    assert ids(responses[3]) == ["i49", "i50", "i51", "i52"]
+    assert {int(item_id[1:]) % 3 for item_id in ids(responses[4])} == {1}
+    plain = client.batch_recommend(requests).responses
+    assert ids(plain[0]) == ids(responses[0]) and set(ids(plain[0])) & set(ids(plain[1]))
+
+
+def test_distinct_rows_share_no_title(client):
+    client.upsert_items(Item(item_id=name, title="Twins") for name in ("twin 1", "twin 2"))
+    request = RecommendRequest(candidate_ids=["twin 1", "twin 2"], why_not=["twin 2"])
+    first, second = client.batch_recommend([request] * 2, distinct=True).responses
+    client.delete_items(["twin 1", "twin 2"])
+    assert (len(first.items), ids(second)) == (1, [])
+    assert "an earlier list" in second.explanation.why_not["twin 2"]
+
+
+@pytest.mark.parametrize("row", ["recent_item", "top_category"])
+def test_a_row_about_nothing_is_empty_and_not_logged(client, row):
+    response = client.recommend("newcomer", **{row: 1})
+    assert (ids(response), response.request_id, response.HasField("about")) == ([], "", False)
+    assert response.degraded == "the user has no such item or category"
+    assert client.recommend(recent_item_ids=["i5"], **{row: 1}).HasField("about")
+    assert "count from 1" in refusal(lambda: client.recommend(**{row: -1}))
+    assert "only one of" in refusal(lambda: client.recommend(item_id="i1", **{row: 1}))
+
+
+def test_an_unknown_item_in_a_batch_is_named_by_its_index(client):
+    requests = [RecommendRequest(), RecommendRequest(item_id="nope")]
+    details = refusal(lambda: client.batch_recommend(requests), grpc.StatusCode.NOT_FOUND)
+    assert details.startswith("requests[1]: item_id 'nope'")

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,9 +11,8 @@ import numpy as np
 
 from thawline.config import Placement
 from thawline.domain.clock import SECOND
-from thawline.domain.errors import NotFound, quoted
 from thawline.domain.tracing import REQUEST_ID
-from thawline.pipeline import item_fields, paging
+from thawline.pipeline import item_fields, paging, rows
 from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
@@ -23,6 +23,7 @@ from thawline.plugin import Catalogue, History, Label, Query, Ranking
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
+from thawline.state.filters import Values
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +46,16 @@ class RequestContext:
         placement: Placement | None = None,
     ) -> None:
         """A given `placement` stands in for the request's own, outside any experiment."""
-        self.engine, self.request, self.now = engine, request, now
+        self.engine, self.now = engine, now
         self.deadline, self.request_id = deadline, request_id
         if request.recent_item_ids:
             user = user._replace(history=with_recent(user.history, request, engine.catalogue, now))
-        self.user = user
+        self.anchor = None
+        if request.similar_to or request.recent_item or request.top_category:
+            self.anchor = rows.anchor(engine, request, user.history)
+            if self.anchor and request.recent_item:
+                request = replace(request, similar_to=self.anchor.item_id)
+        self.request, self.user = request, user
         self.assignment = None
         if placement is None:
             placement = engine.placement(request.placement)
@@ -62,14 +68,22 @@ class RequestContext:
         self._feed = self._shown = (
             paging.decode(request.page_token) if request.page_token else NO_ITEMS
         )
-        if request.similar_to:
-            anchor = engine.catalogue.number(request.similar_to)
-            if anchor is None or engine.catalogue[anchor].deleted:
-                raise NotFound(f"item_id {quoted(request.similar_to)} is not in the catalogue")
-            self._history = NO_HISTORY.add((anchor, now, 1.0, math.nan, True))
-            self._shown = np.append(self._shown, anchor)
+        if self.anchor and request.similar_to:
+            self._history = NO_HISTORY.add((self.anchor.number, now, 1.0, math.nan, True))
+            self._shown = np.append(self._shown, self.anchor.number)
         self.route = placement.route(self._history.count)
+        self.filter = None
+        by_category = request.top_category or (request.recent_item and not self.anchor)
+        if placement.filter or request.filter or by_category:
+            filters, row = engine.catalogue.filters, rows.IN_CATEGORY if by_category else ""
+            filters.fields.check(filters.parse(request.filter))
+            self.filter = filters.bind(placement.filter, request.filter, row, values=self.values)
         self.reset()
+
+    @property
+    def values(self) -> Values:
+        user = self.user
+        return Values(user.profile, self.request.context, self.anchor, user.history, self.now)
 
     def reset(self) -> None:
         """Forget all that the stages have done."""
@@ -89,11 +103,13 @@ class RequestContext:
         self.limit = 0
 
     def begin(self) -> Self:
-        """Work out what is eligible, and what plugins are asked. An invalid filter raises here."""
+        """Work out what is eligible, and what plugins are asked."""
         if not self.limit:
             self._set_up(SHORTLIST)
-            if self.placement.filter:
-                self.degraded += self.engine.filter_problems(self.placement, "the placement's")
+            if self.filter:
+                standing, asked, _ = self.filter.expressions
+                self.degraded += self.engine.filter_problems(standing, "the placement's")
+                self.degraded += self.engine.filter_problems(asked, "the request's")
         return self
 
     def _set_up(self, shortlist: int) -> None:
@@ -108,6 +124,7 @@ class RequestContext:
             engine,
             self.placement,
             request,
+            self.filter,
             user.history,
             self._shown,
             self.reranked.removed,
@@ -208,6 +225,11 @@ class RequestContext:
             trace=self.trace,
             fields=fields,
         )
+        if self.request.recent_item or self.request.top_category:
+            answer.about = self.anchor
+            if not self.anchor:  # there is no row to show, so it is not logged either
+                answer.request_id = ""
+                answer.degraded = ["the user has no such item or category"]
         if assignment:
             answer.experiment, answer.variant = assignment.experiment, assignment.variant
             answer.enrols = assignment.enrols
@@ -223,6 +245,14 @@ class RequestContext:
         return item_fields.read(map(catalogue.__getitem__, items), names)
 
     def _explain_shortfall(self) -> None:
+        if filter := self.filter:
+            fields = self.engine.catalogue.filters.fields
+            for whose, each in zip(("placement", "request"), filter.expressions, strict=False):
+                causes = [f"has the {name}" for name in fields.empty_categories(each)]
+                causes += [f"needs {name}, which has no value" for name in filter.missing(each)]
+                self.degraded += [f"the {whose}'s filter {cause}" for cause in causes]
+            if filter.only is not None and not self.placement.repeats:
+                self.degraded.append("the filter asks for the user's items, without `repeats`")
         if removed := self.reranked.removed:
             names = ", ".join(dict.fromkeys(removed.values()))
             self.degraded.append(f"{names} left {len(self.ranking)} of {self.count}")

@@ -13,6 +13,7 @@ from thawline.pipeline.request import Request
 from thawline.plugin import Flags, Floats, History, Ints, Ranking
 from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.state.catalogue import NEVER
+from thawline.state.filters import Filter
 
 NARROW = 2_000
 """A filter with at most this many matches is treated as a candidate list."""
@@ -35,6 +36,7 @@ class Eligibility:
         engine: Engine,
         placement: Placement,
         request: Request,
+        filter: Filter | None,
         history: History,
         shown: Ints,
         removed: Mapping[int, str],
@@ -43,7 +45,7 @@ class Eligibility:
     ) -> None:
         """`shown` already stand in this feed, and rerankers have `removed` some."""
         self._catalogue = catalogue = engine.catalogue
-        self._placement, self._request = placement, request
+        self._placement, self._request, self._filter = placement, request, filter
         self._history, self._removed = history, removed
         blocked = history.disliked if placement.repeats else history.seen
         self._refused = refused = catalogue.content.refused(interests) if interests else NO_ITEMS
@@ -52,18 +54,27 @@ class Eligibility:
         others = [shown, refused, read]
         if request.exclude_item_ids or removed:
             others += catalogue.numbers(request.exclude_item_ids), _numbers([*removed])
+        self._taken = taken = NO_ITEMS if request.taken is None else request.taken
+        if len(taken):
+            if "title" in placement.one_per:
+                self._taken = np.append(taken, engine.editions.namesakes(taken))
+            others.append(self._taken)
+        mask, pool, only = _NO_FILTER, None, None
+        if filter:
+            selection = catalogue.filters.select(filter)
+            mask, pool, only = selection.mask, selection.items, filter.only
+            others.append(filter.without)
         if any(map(len, others)):
             blocked = read_only(np.sort(np.concatenate((blocked, *others))))
-        mask, pool = _NO_FILTER, None
-        if placement.filter or request.filter:
-            selection = catalogue.filters.select(placement.filter, request.filter)
-            mask, pool = selection.mask, selection.items
-        listed, restricted = NO_ITEMS, bool(request.candidate_ids)
-        if restricted:
-            pool = listed = np.unique(catalogue.numbers(request.candidate_ids))
+        if request.candidate_ids:
+            asked = np.unique(catalogue.numbers(request.candidate_ids))
+            only = asked if only is None else np.intersect1d(asked, only)
+        listed, restricted = NO_ITEMS, only is not None
+        if only is not None:
+            pool = listed = only
         oldest = now - placement.max_age if placement.max_age else NEVER
         if (bare := placement.bare_items) is None:
-            bare = restricted or not catalogue.is_complete
+            bare = bool(request.candidate_ids) or not catalogue.is_complete
         self._rules: kernels.Rules = (
             catalogue.windows,
             mask,
@@ -140,9 +151,11 @@ class Eligibility:
         match codes.item():
             case kernels.WITHDRAWN:
                 return "it is hidden" if self._catalogue[item].hidden else "it has expired"
-            case kernels.FILTERED:
-                passes = self._catalogue.filters.passes(self._placement.filter, item)
-                return f"it does not match the {'request' if passes else 'placement'}'s filter"
+            case kernels.FILTERED | kernels.UNLISTED | kernels.BLOCKED if (
+                self._filter
+                and (failed := self._catalogue.filters.first_failed(self._filter, item)) is not None
+            ):
+                return f"it does not match the {('placement', 'request', 'row')[failed]}'s filter"
             case kernels.BLOCKED:
                 return self._why_blocked(item)
             case kernels.OK:
@@ -161,6 +174,8 @@ class Eligibility:
             return "the user is against it"
         if item in self._refused:
             return "a stated interest rules it out"
+        if item in self._taken:
+            return "an earlier list of this call has it, or its title"
         if item in self._shown:
             return "an earlier page showed it"
         if item in self._read and not self._history.has_seen(item):

@@ -20,6 +20,7 @@ from thawline.pipeline.last_requests import LastRequests
 from thawline.pipeline.plugin_runner import PluginRunner
 from thawline.plugin import Changes, Host
 from thawline.state import Catalogue, ServingState, User
+from thawline.state.filters import Expression
 from thawline.state.interests import Interests
 
 
@@ -74,7 +75,8 @@ class Engine:
     def problems(self) -> list[str]:
         problems = [each.problem for each in self.plugins.values() if each.problem]
         for key, placement in self.config.all_placements():
-            problems += self.filter_problems(placement, f"{key}: the")
+            standing = self.catalogue.filters.parse(placement.filter)
+            problems += self.filter_problems(standing, f"{key}: the")
         return problems
 
     @property
@@ -95,11 +97,12 @@ class Engine:
             self._inline_routes[key] = all(self.plugins[name].inline for name in names)
         return self._inline_routes[key]
 
-    def filter_problems(self, placement: Placement, whose: str) -> list[str]:
-        """A misspelt field in a standing filter would empty its lists, or let everything pass."""
-        filters = self.catalogue.filters
-        fields = filters.unknown_fields(placement.filter) if len(self.catalogue) else ()
-        return [f"{whose} filter has the {filters.describe_unknown(field)}" for field in fields]
+    def filter_problems(self, expression: Expression, whose: str) -> list[str]:
+        """A misspelt name would empty a filter's lists, or let everything pass."""
+        if not (expression.fields and len(self.catalogue)):
+            return []
+        problems = self.catalogue.filters.fields.problems(expression)
+        return [f"{whose} filter has the {problem}" for problem in problems]
 
     def placement(self, name: str) -> Placement:
         try:

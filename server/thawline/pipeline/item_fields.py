@@ -5,13 +5,11 @@ from operator import attrgetter
 from typing import Any
 
 from thawline.domain import clock
-from thawline.domain.errors import quoted
 from thawline.domain.log import Item
 from thawline.state.filters.fields import Fields
 from thawline.state.filters.values import ATTRIBUTE
 
 _Reader = Callable[[Item], Any]
-_HINTS = 3
 
 
 def _time(micros: int | None) -> str | None:
@@ -42,12 +40,8 @@ def read(items: Iterable[Item], names: Sequence[str]) -> list[dict[str, Any]]:
 
 def misspellings(names: Sequence[str], known: Fields) -> list[str]:
     """No error, or a page would break once the last item has lost its `sale_price`."""
-    unknown = [name for name in names if name not in BUILT_IN and name not in known]
-    return [
-        f"fields has the unknown field {quoted(name)}; did you mean {quoted(closest)}?"
-        for name in unknown[:_HINTS]
-        if (closest := known.closest(name, BUILT_IN)) and closest not in names
-    ]
+    plain = [name.removeprefix(ATTRIBUTE) for name in names]
+    return [f"fields has the {hint}" for hint in known.attributes.misspellings(plain, BUILT_IN)]
 
 
 def _attribute(name: str) -> _Reader:

@@ -6,6 +6,7 @@ from typing import Any
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
+from thawline.domain.log import Item
 from thawline.domain.validation import (
     check_attributes,
     check_count,
@@ -39,15 +40,21 @@ class Request:
     variant: str = ""
     fields: Sequence[str] = ()
     dry_run: bool = False
+    recent_item: int = 0
+    recent_item_type: str = ""
+    top_category: int = 0
     similar_to: str = ""
     """An item that stands in for the user's history."""
     prefetch: bool = False
+    taken: Ints | None = None
+    """The items of the earlier lists in a `distinct` batch."""
 
     @property
     def cost(self) -> float:
         """Roughly how many plain requests take as long, which bounds the time of a batch."""
         listed = len(self.candidate_ids) + len(self.recent_item_ids) + len(self.exclude_item_ids)
-        extras = len(self.why_not) + len(self.interests) + 4 * (bool(self.filter) + self.explain)
+        filtered = bool(self.filter or self.top_category)
+        extras = len(self.why_not) + len(self.interests) + 4 * (filtered + self.explain)
         size = max(self.count / DEFAULT_COUNT, 1) * (1 + len(self.fields) / 50)
         return size + listed / 200 + len(self.filter) / 80 + extras
 
@@ -69,8 +76,19 @@ class Request:
             check_texts("why_not", self.why_not, limits.ID_LENGTH)
         if self.fields:
             check_texts("fields", self.fields, limits.ID_LENGTH)
+        if self.recent_item or self.top_category or self.recent_item_type:
+            self._check_row()
         if self.diversity is not None and not 0 <= self.diversity <= 1:
             raise InvalidInput("diversity must be from 0 to 1")
+
+    def _check_row(self) -> None:
+        if min(self.recent_item, self.top_category) < 0:
+            raise InvalidInput("recent_item and top_category count from 1")
+        if sum(map(bool, (self.similar_to, self.recent_item, self.top_category))) > 1:
+            raise InvalidInput("a row takes only one of item_id, recent_item and top_category")
+        if self.recent_item_type and not self.recent_item:
+            raise InvalidInput("recent_item_type needs recent_item")
+        check_text("recent_item_type", self.recent_item_type, limits.ID_LENGTH)
 
 
 @dataclass(slots=True)
@@ -89,6 +107,8 @@ class Answer:
     trace: Trace | None
     fields: Sequence[dict[str, Any]] = ()
     """For each item, if the request named any."""
+    about: Item | None = None
+    """The anchor that `recent_item` or `top_category` found."""
     experiment: str = ""
     variant: str = ""
     enrols: bool = False

@@ -35,7 +35,7 @@ class Recommendations:
         self, message: pb.SimilarItemsRequest, deadline: float
     ) -> pb.SimilarItemsResponse:
         check_id("item_id", message.item_id)
-        answer = await self._recommender.recommend(_request(message, "similar"), deadline)
+        answer = await self._recommender.recommend(_request(message), deadline)
         response = _fill(pb.SimilarItemsResponse(), answer)
         await _add_fields([response], [answer])
         return response
@@ -46,7 +46,9 @@ class Recommendations:
         check_size("requests", message.requests, limits.BATCH_REQUESTS)
         if sum(each.count or DEFAULT_COUNT for each in message.requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
-        answers = await self._recommender.recommend_many(map(_request, message.requests), deadline)
+        answers = await self._recommender.recommend_many(
+            map(_request, message.requests), deadline, message.distinct
+        )
         response, time_slice = pb.BatchRecommendResponse(), TimeSlice()
         for answer in answers:
             _fill(response.responses.add(), answer)
@@ -56,9 +58,9 @@ class Recommendations:
         return response
 
 
-def _request(message: Any, placement: str = "default") -> Request:
+def _request(message: Any) -> Request:
     """Only the fields that were sent are read, since each read of a message costs a call."""
-    request = Request(placement=placement, count=DEFAULT_COUNT)
+    request = Request()
     for field, value in message.ListFields():
         name = field.name
         if name == "context":
@@ -66,6 +68,8 @@ def _request(message: Any, placement: str = "default") -> Request:
         elif not isinstance(value, _SCALARS):
             value = list(value)
         setattr(request, "similar_to" if name == "item_id" else name, value)
+    if (request.similar_to or request.recent_item) and not message.placement:
+        request.placement = "similar"
     return request
 
 
@@ -82,6 +86,11 @@ def _fill(response: _Response, answer: Answer) -> _Response:
         response.degraded = "; ".join(answer.degraded)
     if answer.variant:
         response.experiment, response.variant = answer.experiment, answer.variant
+    if (about := answer.about) and isinstance(response, pb.RecommendResponse):
+        category = "" if about.item_id else about.categories[0]
+        response.about.CopyFrom(
+            pb.Subject(item_id=about.item_id, title=about.title, category=category)
+        )
     if answer.trace:
         response.explanation.CopyFrom(_explanation(answer.trace, answer.interactions))
     return response

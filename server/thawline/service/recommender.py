@@ -7,6 +7,8 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from thawline.domain import clock
 from thawline.domain.batcher import Batcher
 from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, quoted
@@ -14,6 +16,7 @@ from thawline.domain.log import Exposure, Item
 from thawline.domain.shared_state import SharedWorkerState
 from thawline.domain.validation import check_id
 from thawline.pipeline import Answer, Request, RequestContext, recommend
+from thawline.plugin.arrays import NO_ITEMS
 from thawline.service.exposures import ExposureLog
 from thawline.service.log_tailer import NO_DATABASE, LogTailer
 from thawline.service.prefetcher import Prefetcher
@@ -52,13 +55,20 @@ class Recommender:
             self._record(exposure)
         return answer
 
-    async def recommend_many(self, requests: Iterable[Request], deadline: float) -> list[Answer]:
-        """If one is invalid, none is recorded."""
+    async def recommend_many(
+        self, requests: Iterable[Request], deadline: float, distinct: bool = False
+    ) -> list[Answer]:
+        """If one is invalid, none is recorded. With `distinct`, no item is in two lists."""
         served: list[Served] = []
         for chunk, cost in _chunks(requests):
             if served:
                 await asyncio.sleep(_PAUSE)
-            served += await self._answer(chunk, cost, deadline, len(served))
+            if not distinct:
+                served += await self._answer(chunk, cost, deadline, len(served))
+                continue
+            for request in chunk:
+                request.taken = np.concatenate([NO_ITEMS, *(each.items for each, _ in served)])
+                served += await self._answer([request], request.cost, deadline, len(served))
         for _, exposure in served:
             self._record(exposure)
         return [answer for answer, _ in served]
@@ -103,12 +113,12 @@ class Recommender:
                 user = users[index] or _last_known(tailer, request.user_id)
                 request_id = next(self._request_ids)
                 contexts.append(RequestContext(engine, request, user, now, deadline, request_id))
-                if request.filter or contexts[-1].placement.filter:
+                if contexts[-1].filter:
                     await _apply_filters(contexts[-1])
-        except InvalidInput as error:
+        except (InvalidInput, NotFound) as error:
             if first is None:
                 raise
-            raise InvalidInput(f"requests[{first + index}]: {error}") from None
+            raise type(error)(f"requests[{first + index}]: {error}") from None
         preparing = (time.perf_counter() - started) / len(requests)
 
         if all(each.is_inline for each in contexts):
@@ -128,7 +138,7 @@ class Recommender:
         ]
 
     def _record(self, exposure: Exposure) -> None:
-        if exposure.request_id:  # a dry run has none
+        if exposure.request_id:  # a dry run has none, and nor has a row about nothing
             self._exposures.add(exposure)
             self._reloader.tailer.engine.recently_shown.add(exposure)
 
@@ -176,10 +186,9 @@ async def _load_missing(
 
 
 async def _apply_filters(context: RequestContext) -> None:
-    """Before the batch, since a new filter can take long, or be invalid."""
-    filters = context.engine.catalogue.filters
-    if not filters.is_ready(context.placement.filter, context.request.filter):
-        await filters.prepare(context.placement.filter, context.request.filter)
+    """Before the batch, since a new filter can take long."""
+    if context.filter:
+        await context.engine.catalogue.filters.prepare(context.filter)
     context.begin()
 
 

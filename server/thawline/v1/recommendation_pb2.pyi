@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("user_id", "count", "placement", "filter", "exclude_item_ids", "candidate_ids", "recent_item_ids", "interests", "context", "page_token", "explain", "why_not", "diversity", "variant", "fields", "dry_run")
+    __slots__ = ("user_id", "count", "placement", "filter", "exclude_item_ids", "candidate_ids", "recent_item_ids", "interests", "context", "page_token", "explain", "why_not", "diversity", "variant", "fields", "dry_run", "item_id", "recent_item", "top_category", "recent_item_type")
     class ContextEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +31,10 @@ class RecommendRequest(_message.Message):
     VARIANT_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    ITEM_ID_FIELD_NUMBER: _ClassVar[int]
+    RECENT_ITEM_FIELD_NUMBER: _ClassVar[int]
+    TOP_CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    RECENT_ITEM_TYPE_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     count: int
     placement: str
@@ -47,10 +51,14 @@ class RecommendRequest(_message.Message):
     variant: str
     fields: _containers.RepeatedScalarFieldContainer[str]
     dry_run: bool
-    def __init__(self, user_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., interests: _Optional[_Iterable[str]] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ..., diversity: _Optional[float] = ..., variant: _Optional[str] = ..., fields: _Optional[_Iterable[str]] = ..., dry_run: bool = ...) -> None: ...
+    item_id: str
+    recent_item: int
+    top_category: int
+    recent_item_type: str
+    def __init__(self, user_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., recent_item_ids: _Optional[_Iterable[str]] = ..., interests: _Optional[_Iterable[str]] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ..., diversity: _Optional[float] = ..., variant: _Optional[str] = ..., fields: _Optional[_Iterable[str]] = ..., dry_run: bool = ..., item_id: _Optional[str] = ..., recent_item: _Optional[int] = ..., top_category: _Optional[int] = ..., recent_item_type: _Optional[str] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation")
+    __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation", "about")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
@@ -60,6 +68,7 @@ class RecommendResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    ABOUT_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[RecommendedItem]
     request_id: str
     route: str
@@ -69,7 +78,18 @@ class RecommendResponse(_message.Message):
     next_page_token: str
     experiment: str
     explanation: Explanation
-    def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ...) -> None: ...
+    about: Subject
+    def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., about: _Optional[_Union[Subject, _Mapping]] = ...) -> None: ...
+
+class Subject(_message.Message):
+    __slots__ = ("item_id", "title", "category")
+    ITEM_ID_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    item_id: str
+    title: str
+    category: str
+    def __init__(self, item_id: _Optional[str] = ..., title: _Optional[str] = ..., category: _Optional[str] = ...) -> None: ...
 
 class RecommendedItem(_message.Message):
     __slots__ = ("item_id", "score", "source", "reason", "fields")
@@ -129,10 +149,12 @@ class StageTrace(_message.Message):
     def __init__(self, name: _Optional[str] = ..., item_ids: _Optional[_Iterable[str]] = ..., dropped: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
-    __slots__ = ("requests",)
+    __slots__ = ("requests", "distinct")
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    DISTINCT_FIELD_NUMBER: _ClassVar[int]
     requests: _containers.RepeatedCompositeFieldContainer[RecommendRequest]
-    def __init__(self, requests: _Optional[_Iterable[_Union[RecommendRequest, _Mapping]]] = ...) -> None: ...
+    distinct: bool
+    def __init__(self, requests: _Optional[_Iterable[_Union[RecommendRequest, _Mapping]]] = ..., distinct: bool = ...) -> None: ...
 
 class BatchRecommendResponse(_message.Message):
     __slots__ = ("responses",)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Generator, Sequence
 from itertools import chain
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
 from thawline.domain.log import Item
 from thawline.plugin import Flags, Floats, Ints
-from thawline.state.filters.syntax import Comparison, Condition
-from thawline.state.filters.values import ATTRIBUTE, BUILT_IN, Kind, coders, text_codes
+from thawline.state.filters.conditions import EXISTS, Comparison, Condition, Junction
+from thawline.state.filters.values import Kind, coders, read, text_codes
 
 _T = TypeVar("_T")
 Steps = Generator[None, None, _T]
@@ -43,7 +43,7 @@ class Column:
 
     def read(self, rows: Ints, items: Sequence[Item]) -> None:
         """Fill these rows, which are sorted, from one item each."""
-        values, coder_of = _values(items, self.field), coders(self.field, self.kind).get
+        values, coder_of = read(items, self.field), coders(self.field, self.kind).get
         codes = [coder(v) if (coder := coder_of(type(v))) else math.nan for v in values]
         if rows[0] < len(self.codes) and len(self.owners):
             kept = np.isin(self.owners, rows, invert=True, kind="table")
@@ -59,7 +59,7 @@ class Column:
                 self.owners = np.concatenate((self.owners, owners))
                 self.entries = np.append(self.entries, text_codes(chain.from_iterable(lists)))
 
-    def matches(self, operator: str, codes: list[float]) -> Flags:
+    def matches(self, operator: str, codes: Sequence[float]) -> Flags:
         if operator != "=":
             return np.asarray(_ORDERINGS[operator](self.codes, codes[0]))
         found = _among(self.codes, codes)
@@ -83,6 +83,7 @@ def finish(steps: Steps[_T]) -> _T:
 def evaluate(condition: Condition, columns: Columns, size: int) -> Steps[Flags]:
     if isinstance(condition, Comparison):
         return (yield from _compare(condition, columns, size))
+    assert isinstance(condition, Junction)
     mask = np.full(size, condition.needs_all)
     join = np.logical_and if condition.needs_all else np.logical_or
     for part in condition.parts:
@@ -93,7 +94,11 @@ def evaluate(condition: Condition, columns: Columns, size: int) -> Steps[Flags]:
 
 def _compare(comparison: Comparison, columns: Columns, size: int) -> Steps[Flags]:
     found, present = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
-    for kind, codes in comparison.literals.items():
+    if comparison.operator == EXISTS:
+        if column := (yield from columns(comparison.field, "presence")):
+            present = ~np.isnan(column.codes[:size])
+        return present ^ comparison.negated
+    for kind, codes in comparison.literals:
         if column := (yield from columns(comparison.field, kind)):
             # The block may have grown during a pause.
             found |= column.matches(comparison.operator, codes)[:size]
@@ -102,14 +107,7 @@ def _compare(comparison: Comparison, columns: Columns, size: int) -> Steps[Flags
     return present & ~found if comparison.negated else found
 
 
-def _values(items: Sequence[Item], field: str) -> list[Any]:
-    if field in BUILT_IN:
-        return list(map(BUILT_IN[field], items))
-    key = field.removeprefix(ATTRIBUTE)
-    return [item.attributes.get(key) for item in items]
-
-
-def _among(values: Floats, codes: list[float]) -> Flags:
+def _among(values: Floats, codes: Sequence[float]) -> Flags:
     if len(codes) <= _FEW:
         found: Flags = values == codes[0]
         for code in codes[1:]:

@@ -1,51 +1,117 @@
-"""Which fields the catalogue's items have right now."""
+"""Which fields and categories the catalogue's items have right now."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from functools import lru_cache
 from itertools import islice
 
+from cachetools import LRUCache
+
+from thawline.domain.errors import quoted
 from thawline.domain.log import Item
-from thawline.domain.records import EMPTY
+from thawline.state.filters.expression import Expression
+from thawline.state.filters.syntax import syntax_error
 from thawline.state.filters.values import ATTRIBUTE, BUILT_IN
 
-_COMPARED_KEYS, _COMPARED_LENGTH = 200, 40
+_COMPARED_NAMES, _COMPARED_LENGTH = 2_000, 40
+_ALIKE, _MISSPELT = 0.6, 0.8
+"""How like a known name an unknown one must be: for a suggestion, and to be reported at all."""
+_HINTS = 3
+
+
+class Names:
+    """A count of the items that have each name."""
+
+    def __init__(self, noun: str) -> None:
+        self._noun = noun
+        self._counts: Counter[str] = Counter()
+        # Each list with a misspelt standing filter asks. Entries are of bounded size.
+        self._closest: LRUCache[object, str] = LRUCache(64)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._counts
+
+    def replace(self, old: Iterable[str], new: Iterable[str]) -> None:
+        counts = self._counts
+        for name in new:
+            if name not in counts and self._closest:
+                self._closest.clear()
+            counts[name] += 1
+        for name in old:
+            counts[name] -= 1
+            if not counts[name]:
+                del counts[name]
+                self._closest.clear()
+
+    def describe(self, name: str, also: Collection[str] = ()) -> str:
+        """Such as "unknown field 'prise'; did you mean 'price'?"."""
+        closest = self.closest(name, _ALIKE, also)
+        hint = f"; did you mean {quoted(closest)}?" if closest else ", which no item has"
+        return f"unknown {self._noun} {quoted(name)}{hint}"
+
+    def misspellings(self, names: Collection[str], also: Collection[str] = ()) -> list[str]:
+        """For names that may rightly be unknown, such as a category that is still empty."""
+        unknown = [name for name in names if name not in self._counts and name not in also]
+        return [
+            self.describe(name, also)
+            for name in unknown[:_HINTS]
+            if (closest := self.closest(name, _MISSPELT, also)) and closest not in names
+        ]
+
+    def closest(self, name: str, likeness: float, also: Collection[str]) -> str:
+        name = name[:_COMPARED_LENGTH].casefold()
+        if (closest := self._closest.get(key := (name, likeness, *also))) is None:
+            known = *also, *islice(self._counts, _COMPARED_NAMES)
+            by_folded = {each[:_COMPARED_LENGTH].casefold(): each for each in known}
+            close = get_close_matches(name, by_folded, 1, likeness)
+            self._closest[key] = closest = by_folded[close[0]] if close else ""
+        return closest
 
 
 class Fields:
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._counted: list[Mapping[str, object]] = []
-        """Each item's attributes, to take them off the counts when it is replaced."""
+        self.attributes, self.categories = Names("field"), Names("category")
+        self._counted: list[Item] = []
+        """To take an item off the counts when it is replaced."""
 
     def __contains__(self, field: str) -> bool:
-        return field in BUILT_IN or field.removeprefix(ATTRIBUTE) in self._counts
+        return field in BUILT_IN or field.removeprefix(ATTRIBUTE) in self.attributes
 
     def update(self, items: Iterable[Item]) -> None:
         """New items must come in the order of their numbers."""
-        counts, counted = self._counts, self._counted
         for item in items:
-            attributes = EMPTY if item.deleted else item.attributes
-            for key in attributes:
-                counts[key] += 1
-            if item.number == len(counted):
-                counted.append(attributes)
-                continue
-            for key in counted[item.number]:
-                counts[key] -= 1
-                if not counts[key]:
-                    del counts[key]
-            counted[item.number] = attributes
+            new = _NO_ITEM if item.deleted else item
+            old = self._counted[item.number] if item.number < len(self._counted) else _NO_ITEM
+            self._counted[item.number : item.number + 1] = [new]
+            self.attributes.replace(old.attributes, new.attributes)
+            self.categories.replace(old.categories, new.categories)
 
-    def closest(self, name: str, built_in: Iterable[str] = BUILT_IN) -> str | None:
-        return _closest(name[:_COMPARED_LENGTH], (*built_in, *islice(self._counts, _COMPARED_KEYS)))
+    def check(self, expression: Expression) -> None:
+        for field in self._unknown(expression):
+            name = field.removeprefix(ATTRIBUTE)
+            raise syntax_error(expression.fields[field], self.attributes.describe(name, BUILT_IN))
+
+    def problems(self, expression: Expression) -> list[str]:
+        """Names that would empty a list by mistake, or let everything pass."""
+        names = [field.removeprefix(ATTRIBUTE) for field in self._unknown(expression)]
+        problems = [self.attributes.describe(name, BUILT_IN) for name in names[:_HINTS]]
+        if expression.optional:
+            tested = expression.optional & expression.fields.keys()
+            names = [field.removeprefix(ATTRIBUTE) for field in sorted(tested)]
+            problems += self.attributes.misspellings(names, BUILT_IN)
+        if expression.categories:
+            problems += self.categories.misspellings(expression.categories)
+        return problems
+
+    def empty_categories(self, expression: Expression) -> list[str]:
+        """Those that it asks for and no item has, which may be why a list is short."""
+        wanted = (name for name, negated in expression.categories.items() if not negated)
+        empty = (name for name in wanted if name not in self.categories)
+        return list(map(self.categories.describe, islice(empty, _HINTS)))
+
+    def _unknown(self, expression: Expression) -> list[str]:
+        optional = expression.optional
+        return [field for field in expression.fields if field not in self and field not in optional]
 
 
-@lru_cache(
-    maxsize=64
-)  # each list with a misspelt standing filter asks; entries are of bounded size
-def _closest(name: str, known: tuple[str, ...]) -> str | None:
-    by_folded = {key[:_COMPARED_LENGTH].casefold(): key for key in known}
-    close = get_close_matches(name.casefold(), by_folded, 1)
-    return by_folded[close[0]] if close else None
+_NO_ITEM = Item(-1, "")

@@ -3,33 +3,29 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from time import perf_counter
 
 import numpy as np
 from cachetools import LRUCache
 
-from thawline.domain.errors import quoted
 from thawline.domain.log import Item
 from thawline.plugin import Flags, Ints
 from thawline.state.content.growing import with_room
+from thawline.state.filters.binding import Binder, Values
 from thawline.state.filters.columns import Column, Steps, evaluate, finish
+from thawline.state.filters.conditions import Condition, Junction
+from thawline.state.filters.expression import Expression
 from thawline.state.filters.fields import Fields
-from thawline.state.filters.syntax import (
-    Condition,
-    Junction,
-    comparisons,
-    parse,
-    parser,
-    syntax_error,
-)
-from thawline.state.filters.values import ATTRIBUTE, Kind
+from thawline.state.filters.filter import Filter, Selection
+from thawline.state.filters.syntax import parser
+from thawline.state.filters.values import Kind
 
-SELECTION_BYTES = 127 * 2**20
+SELECTION_BYTES = 96 * 2**20
+PROBATION_BYTES = 28 * 2**20
 COLUMN_BYTES = 256 * 2**20
-FIELD_NAME_BYTES = 2**20
+EXPRESSION_BYTES = 4 * 2**20
 
 SLICE_SECONDS = 0.004  # a call needs several turns of the loop, and waits a slice at each
 BLOCK_ROWS = 2**14
@@ -39,38 +35,21 @@ PATCH_ROWS = 100
 _READY_COMPARISONS = 8
 
 
-@dataclass(slots=True)
-class Selection:
-    condition: Condition
-    mask: Flags
-    """By item; it may be longer than the catalogue."""
-    items: Ints
-    """The matches, sorted."""
-    comparisons: int
-    fixed_size: int
-    version: int = 0
-    refresh: Steps[None] | None = None
-    """Unfinished work, which every caller of the same filter helps to finish."""
-
-    @property
-    def size(self) -> int:
-        return self.fixed_size + self.mask.nbytes + self.items.nbytes
+_NO_VALUES = Values()
 
 
 class Filters:
-    """Methods that take `*expressions` want a standing filter, then any from the request.
-
-    An item must pass them all. Only the request's are refused for an unknown field.
-    """
-
     def __init__(self, items: list[Item]) -> None:
         self._items = items
         size = attrgetter("size")
-        self._selections: LRUCache[tuple[str, ...], Selection] = LRUCache(SELECTION_BYTES, size)
+        self._expressions: LRUCache[str, Expression] = LRUCache(EXPRESSION_BYTES, size)
+        self._selections: LRUCache[object, Selection] = LRUCache(SELECTION_BYTES, size)
+        self._probation: LRUCache[object, Selection] = LRUCache(PROBATION_BYTES, size)
+        """Holds an answer to a request's own values until another request has the same ones.
+
+        One-off answers then cannot push out those that many share, as in a segmented LRU.
+        """
         self._columns: LRUCache[tuple[str, Kind, int], Column] = LRUCache(COLUMN_BYTES, size)
-        self._names: LRUCache[str, tuple[int, list[str]]] = LRUCache(
-            FIELD_NAME_BYTES, itemgetter(0)
-        )
         self.fields = Fields()
         self._version = 0
         """How many changes there have been."""
@@ -86,82 +65,86 @@ class Filters:
         self._changed_at[numbers] = self._version
         self.fields.update(self._items[number] for number in sorted(numbers))
 
-    def is_ready(self, *expressions: str) -> bool:
-        """Whether `select` would return at once."""
-        selection = self._selections.get(expressions)
-        if selection is None or selection.refresh:
-            return False
-        behind = self._version - selection.version
-        return not behind or (behind <= PATCH_ROWS and selection.comparisons <= _READY_COMPARISONS)
+    def parse(self, text: str) -> Expression:
+        if (expression := self._expressions.get(text)) is None:
+            expression = Expression(text)
+            with suppress(ValueError):  # larger than the whole cache
+                self._expressions[text] = expression
+        return expression
 
-    async def prepare(self, *expressions: str) -> Selection:
+    def bind(self, *texts: str, values: Values = _NO_VALUES) -> Filter:
+        """The filter that an item passes by matching all these expressions."""
+        expressions = [self.parse(text) for text in texts]
+        condition: Condition = Junction(True, tuple(each.condition for each in expressions))
+        binder, kept_in = Binder(values, self._items), self._selections
+        key: object = texts
+        if any(each.variables for each in expressions):
+            key = condition = binder.bind_apart(condition)
+            if known := self._probation.pop(key, None):
+                self._keep(kept_in, key, known)
+            elif key not in kept_in:
+                kept_in = self._probation
+        if (selection := kept_in.get(key)) is None:
+            self._keep(kept_in, key, selection := Selection(condition))
+        return Filter(expressions, binder, selection, key)
+
+    def is_ready(self, filter: Filter) -> bool:
+        """Whether `select` would return at once."""
+        selection = filter.selection
+        behind = self._version - selection.version
+        is_quick = behind <= PATCH_ROWS and selection.comparisons <= _READY_COMPARISONS
+        return not selection.refresh and (not behind or is_quick)
+
+    async def prepare(self, filter: Filter) -> None:
         """`select`, letting other calls run meanwhile. It is ready until the next `await`."""
-        steps = self._select(expressions)
-        while True:
+        steps = self._select(filter)
+        while not self.is_ready(filter):
             # One slice for each turn of the event loop, however many callers there are.
             async with self._turn:
                 await asyncio.sleep(0)
                 end = perf_counter() + SLICE_SECONDS
-                try:
-                    next(steps)
-                    while perf_counter() < end:
-                        next(steps)
-                except StopIteration as done:
-                    selection: Selection = done.value
-                    return selection
+                for _ in steps:
+                    if perf_counter() > end:
+                        break
 
-    def select(self, *expressions: str) -> Selection:
-        selection = self._selections.get(expressions)
-        if selection and selection.version == self._version and not selection.refresh:
-            return selection
-        return finish(self._select(expressions))
+    def select(self, filter: Filter) -> Selection:
+        """Bring the filter's selection up to date."""
+        selection = filter.selection
+        if selection.version < self._version or selection.refresh:
+            finish(self._select(filter))
+        return selection
 
-    def passes(self, expression: str, item: int) -> bool:
-        """For one item, without evaluating the filter on the whole catalogue."""
-        return bool(_test(parse(expression), [self._items[item]])[0])
+    def first_failed(self, filter: Filter, item: int) -> int | None:
+        """Which of its expressions one item fails, with no pass over the catalogue."""
+        for index, expression in enumerate(filter.expressions):
+            if not _test(filter.binder.bind(expression.condition), [self._items[item]])[0]:
+                return index
+        return None
 
-    def unknown_fields(self, expression: str) -> list[str]:
-        """The fields that this filter names and no item has."""
-        entry = self._names.get(expression)
-        if entry is None:
-            names = list(dict.fromkeys(each.field for each in comparisons(parse(expression))))
-            entry = self._names[expression] = 500 + 8 * len(expression) + 100 * len(names), names
-        return [name.removeprefix(ATTRIBUTE) for name in entry[1] if name not in self.fields]
-
-    def describe_unknown(self, field: str) -> str:
-        """Such as "unknown field 'prise'; did you mean 'price'?"."""
-        closest = self.fields.closest(field)
-        hint = f"; did you mean {quoted(closest)}?" if closest else ", which no item has"
-        return f"unknown field {quoted(field)}{hint}"
-
-    def _select(self, expressions: tuple[str, ...]) -> Steps[Selection]:
-        selection = self._selections.get(expressions) or self._parse(expressions)
+    def _select(self, filter: Filter) -> Steps[None]:
+        selection, key = filter.selection, filter.key
         while selection.refresh or selection.version < self._version:
             if not selection.refresh:
                 self._make_room(selection)
                 selection.refresh = self._refresh(selection)
-                self._keep(expressions, selection)
+                self._measure(key, selection)
             if next(selection.refresh, True):
                 selection.refresh = None
+                self._measure(key, selection)
             else:
                 yield
-        self._keep(expressions, selection)
-        return selection
 
-    def _parse(self, expressions: tuple[str, ...]) -> Selection:
-        conditions = tuple(map(parse, expressions))
-        for each in comparisons(Junction(True, conditions[1:])):
-            if each.field not in self.fields:
-                name = each.field.removeprefix(ATTRIBUTE)
-                raise syntax_error(each.position, self.describe_unknown(name))
-        condition = Junction(True, conditions)
-        count = sum(1 for _ in comparisons(condition))
-        fixed_size = 10_000 + 1_000 * count + 30 * sum(map(len, expressions))
-        return Selection(condition, np.empty(0, np.bool_), np.empty(0, np.int64), count, fixed_size)
+    def _measure(self, key: object, selection: Selection) -> None:
+        """Have its cache count its size anew."""
+        for kept_in in self._selections, self._probation:
+            if kept_in.pop(key, None):
+                self._keep(kept_in, key, selection)
 
-    def _keep(self, expressions: tuple[str, ...], selection: Selection) -> None:
+    def _keep(
+        self, kept_in: LRUCache[object, Selection], key: object, selection: Selection
+    ) -> None:
         with suppress(ValueError):  # larger than the whole cache
-            self._selections[expressions] = selection
+            kept_in[key] = selection
 
     def _make_room(self, selection: Selection) -> None:
         if len(selection.mask) < len(self._items):

@@ -2,14 +2,27 @@
 
 import math
 import re
-from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from pydantic import TypeAdapter
+
+from thawline.config.base import Duration
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.validation import check_text
-from thawline.state.filters.values import ATTRIBUTE, BUILT_IN, Kind, text_code, time_code
+from thawline.state.filters.conditions import (
+    ALWAYS,
+    EXISTS,
+    Comparison,
+    Condition,
+    Unbound,
+    Variable,
+    by_kind,
+    joined,
+    negated,
+)
+from thawline.state.filters.values import BUILT_IN, Kind, field_name, text_code, time_code
 
 if TYPE_CHECKING:
     from lark import Lark, Token
@@ -19,18 +32,26 @@ GRAMMAR = r"""
 ?all_of: factor ("AND"i factor)*
 ?factor: NOT factor -> negation
        | LPAR any_of ")" -> group
-       | field OPERATOR value -> comparison
-       | field [NOT] "IN"i values -> membership
-?field: NAME | STRING | BACKTICKED
+       | field OPERATOR (value | variable) -> comparison
+       | field [NOT] "IN"i (values | variable) -> membership
+       | field IS [NOT] NULL -> null_test
+?field: NAME | STRING | BACKTICKED | VARIABLE | IS | NULL | WITHIN
+variable: VARIABLE ["*" NUMBER] -> multiple
+        | VARIABLE WITHIN DURATION -> recent
 ?value: STRING | NUMBER | TRUE | FALSE
 values: "(" value ("," value)* ")" | "[" value ("," value)* "]"
 
 NOT: "NOT"i
+IS: "IS"i
+NULL: "NULL"i
+WITHIN: "WITHIN"i
 TRUE: "true"i
 FALSE: "false"i
 LPAR: "("
 OPERATOR: /<=|>=|!=|<>|==|[=<>]/
 NAME: /[^\W\d][\w.]*/
+VARIABLE: /\$\w*(\.(`([^`\\]|\\.)*`|[\w.]*))?/s
+DURATION.2: /[0-9]+(\.[0-9]+)?[smhd]\b/
 NUMBER: /[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?/
 STRING: /"([^"\\]|\\.)*"|'([^'\\]|\\.)*'/s
 BACKTICKED: /`([^`\\]|\\.)*`/s
@@ -40,30 +61,20 @@ BACKTICKED: /`([^`\\]|\\.)*`/s
 _EXPECTED = {
     "NAME": "a field",
     "OPERATOR": "a comparison such as =, < or IN",
-    "NUMBER": "a number, true, false or a text in quotes",
-    "LSQB": "a list in parentheses",
+    "LSQB": "a list in parentheses, or a variable such as $events.purchase",
+    "VARIABLE": "a number, true, false, a text in quotes or a variable such as $anchor.brand",
+    "TRUE": "a number, true, false or a text in quotes",
+    "NUMBER": "a number",
+    "DURATION": "a duration such as 12h or 30d",
+    "NULL": "NULL",
     "IN": "IN",
     "COMMA": "a comma or the end of the list",
     "RPAR": "AND, OR or )",
 }
 _ORDERINGS = ("<", "<=", ">", ">=")
-
-
-class Comparison(NamedTuple):
-    field: str
-    operator: str
-    """An ordering with one literal, or "=" for equality with any of them."""
-    literals: dict[Kind, list[float]]
-    position: int
-    negated: bool = False
-
-
-class Junction(NamedTuple):
-    needs_all: bool
-    parts: tuple["Condition", ...]
-
-
-Condition = Comparison | Junction
+_QUOTES = '"', "'", "`"
+_SCOPES = "profile", "context", "anchor", "events"
+_DURATION = TypeAdapter(Duration)
 
 
 def check(expression: str) -> None:
@@ -74,13 +85,13 @@ def check(expression: str) -> None:
 def parse(expression: str) -> Condition:
     check_text("filter", expression, limits.FILTER_LENGTH)
     if not expression.strip():
-        return Junction(True, ())
+        return ALWAYS
     from lark import UnexpectedCharacters, UnexpectedToken
 
     try:
         condition: Condition = parser().parse(expression)[0]  # type: ignore[index]
     except UnexpectedCharacters as error:
-        unclosed = error.char in "\"'`"
+        unclosed = error.char in _QUOTES
         cause = "this quote is never closed" if unclosed else f"unexpected {error.char!r}"
         raise syntax_error(error.pos_in_stream, cause) from None
     except UnexpectedToken as error:
@@ -89,16 +100,10 @@ def parse(expression: str) -> Condition:
         if error.token.type == "$END":
             raise syntax_error(len(expression), f"expected {wanted}, but the filter ends") from None
         cause = f"expected {wanted}, not {quoted(str(error.token))}"
+        if error.token.type == "NULL":
+            cause = "test for a missing value with IS NULL or IS NOT NULL"
         raise syntax_error(error.token.start_pos, cause) from None
     return condition
-
-
-def comparisons(condition: Condition) -> Iterator[Comparison]:
-    if isinstance(condition, Comparison):
-        yield condition
-    else:
-        for part in condition.parts:
-            yield from comparisons(part)
 
 
 def syntax_error(offset: int | None, cause: str) -> InvalidInput:
@@ -134,50 +139,67 @@ class _Builder:
 
     def negation(self, children: list[Any]) -> _Built:
         condition, depth = self.group(children)
-        return _negated(condition), depth
+        return negated(condition), depth
 
-    def comparison(self, children: list["Token"]) -> _Built:
+    def comparison(self, children: list[Any]) -> _Built:
         field, operator, value = children
         ordering = str(operator) if operator in _ORDERINGS else "="
-        return _comparison(field, ordering, [value], operator in ("!=", "<>")), 0
+        right = value if isinstance(value, Variable) else [value]
+        return _comparison(field, ordering, right, operator in ("!=", "<>")), 0
 
     def membership(self, children: list[Any]) -> _Built:
         field, negation, values = children
-        return _comparison(field, "=", values.children, negation is not None), 0
+        right = values if isinstance(values, Variable) else values.children
+        return _comparison(field, "=", right, negation is not None), 0
+
+    def null_test(self, children: list[Any]) -> _Built:
+        field, _, negation, _ = children
+        return _comparison(field, EXISTS, [], negation is None), 0
+
+    def multiple(self, children: list["Token"]) -> Variable:
+        name, factor = children
+        return _variable(name)._replace(factor=float(factor or 1))
+
+    def recent(self, children: list["Token"]) -> Variable:
+        name, keyword, age = children
+        if (variable := _variable(name)).scope != "events":
+            raise syntax_error(keyword.start_pos, "only $events takes WITHIN")
+        try:
+            return variable._replace(age=_DURATION.validate_python(str(age)))
+        except ValueError:
+            raise syntax_error(age.start_pos, "WITHIN takes more than 0s, up to 36500d") from None
 
 
 def _joined(needs_all: bool, parts: list[_Built]) -> _Built:
     conditions, depths = zip(*parts, strict=True)
-    merged: dict[object, Condition] = {}
-    for place, part in enumerate(conditions):
-        # `a = 1 OR a = 2` becomes `a IN (1, 2)`, and `a != 1 AND a != 2` its negation: one pass.
-        if isinstance(part, Comparison) and part.operator == "=" and part.negated == needs_all:
-            # Literals of other kinds stay apart, since they differ in what counts as missing.
-            first = merged.setdefault((part.field, frozenset(part.literals)), part)
-            if first is not part and isinstance(first, Comparison):
-                for kind, codes in part.literals.items():
-                    first.literals[kind] += codes
-        else:
-            merged[place] = part
-    return Junction(needs_all, tuple(merged.values())), max(depths)
+    return joined(needs_all, conditions), max(depths)
 
 
-def _negated(condition: Condition) -> Condition:
-    """NOT moves down to the comparisons, where a missing value fails either way, as in SQL."""
-    if isinstance(condition, Comparison):
-        return condition._replace(negated=not condition.negated)
-    return Junction(not condition.needs_all, tuple(map(_negated, condition.parts)))
+def _comparison(
+    name: "Token", operator: str, right: "list[Token] | Variable", negated: bool
+) -> Comparison | Unbound:
+    position = name.start_pos or 0
+    left = _variable(name) if name.type == "VARIABLE" else field_name(_unquoted(name))
+    if operator in _ORDERINGS and any(
+        isinstance(side, Variable) and side.scope == "events" for side in (left, right)
+    ):
+        raise syntax_error(position, "$events takes IN, NOT IN or IS NULL")
+    if isinstance(right, Variable):
+        return Unbound(left, operator, right, position, negated)
+    field = left if isinstance(left, str) else left.key if left.scope == "anchor" else ""
+    literals = by_kind(_literal(field, operator, value) for value in right)
+    if isinstance(left, Variable):
+        return Unbound(left, operator, literals, position, negated)
+    categories = tuple(map(_unquoted, right)) if left == "category" else ()
+    return Comparison(left, operator, literals, position, negated, categories)
 
 
-def _comparison(name: "Token", operator: str, values: list["Token"], negated: bool) -> Comparison:
-    field = str(name) if name.type == "NAME" else _unquoted(name)
-    if field not in BUILT_IN and not field.startswith(ATTRIBUTE):
-        field = ATTRIBUTE + field
-    literals: dict[Kind, list[float]] = {}
-    for value in values:
-        kind, code = _literal(field, operator, value)
-        literals.setdefault(kind, []).append(code)
-    return Comparison(field, operator, literals, name.start_pos or 0, negated)
+def _variable(token: "Token") -> Variable:
+    scope, _, key = token[1:].partition(".")
+    if scope not in _SCOPES or not (key or scope == "events"):
+        cause = "a variable is $profile.KEY, $context.KEY, $anchor.FIELD or $events.TYPE"
+        raise syntax_error(token.start_pos, cause)
+    return Variable(scope, _unquoted(key))
 
 
 def _literal(field: str, operator: str, token: "Token") -> tuple[Kind, float]:
@@ -200,4 +222,4 @@ def _time(token: "Token", text: str | None, complaint: str) -> tuple[Kind, float
 
 
 def _unquoted(token: str) -> str:
-    return re.sub(r"(?s)\\(.)", r"\1", token[1:-1])
+    return re.sub(r"(?s)\\(.)", r"\1", token[1:-1]) if token.startswith(_QUOTES) else str(token)

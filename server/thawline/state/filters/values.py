@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, Literal
@@ -12,7 +12,7 @@ import numpy as np
 from thawline.domain.log import Item
 from thawline.plugin import Floats
 
-Kind = Literal["text", "number", "boolean", "time"]
+Kind = Literal["text", "number", "boolean", "time", "presence"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -26,6 +26,17 @@ BUILT_IN: dict[str, Callable[[Item], Any]] = {
 }
 ATTRIBUTE = "attributes."
 """Every other field is an attribute, and has this prefix once parsed."""
+
+
+def field_name(written: str) -> str:
+    return written if written in BUILT_IN or written.startswith(ATTRIBUTE) else ATTRIBUTE + written
+
+
+def read(items: Sequence[Item], field: str) -> list[Any]:
+    if field in BUILT_IN:
+        return list(map(BUILT_IN[field], items))
+    key = field.removeprefix(ATTRIBUTE)
+    return [item.attributes.get(key) for item in items]
 
 
 def text_code(text: str) -> float:
@@ -50,8 +61,14 @@ def time_code(text: str) -> float:
 
 def coders(field: str, kind: Kind) -> dict[type, Callable[[Any], float]]:
     """The types of stored value that a literal of this kind can be compared with."""
+    if kind == "presence":
+        return dict.fromkeys((str, int, float, bool, list, tuple), _presence)
     if kind == "text":
         return {str: text_code}
     if kind == "time":
         return {int: float} if field == "publish_time" else {str: time_code}
     return {bool: float} if kind == "boolean" else {int: float, float: float}
+
+
+def _presence(value: object) -> float:
+    return math.nan if value in ([], ()) else 0.0
