@@ -78,5 +78,5 @@ $(BIN)/pip:
 	$(@D)/bin/pip install --quiet --no-deps --requirement torch-cpu.txt
 	$(@D)/bin/pip install --quiet --constraint $(@D)/pins.txt --only-binary :all: \
 	  --editable '.[als,encoders,s3,tune,testing]' \
-	  httpx hypothesis ir-measures pandas playwright polars pytest-asyncio tea-tasting
+	  httpx hypothesis ir-measures pandas playwright polars pytest-asyncio segment-analytics-python tea-tasting
 	touch $@

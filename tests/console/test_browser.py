@@ -1,13 +1,11 @@
 """The console of a real server, in headless Chromium."""
 
-import os
-import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support.optional import require
+from support.browsers import chromium
 from support.servers import NO_TRAINING, eventually, server_process, stock
 from thawline.client import Event, Item
 
@@ -25,17 +23,12 @@ fallback = []
 variants = [{{ name = "control" }}, {{ name = "newest", use = {{ cold = "newest" }} }}]
 """
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;"'
-QUIET = "background-networking", "component-update", "sync"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    require(path := shutil.which("chromium"), "Chromium is not installed")
-    flags = ["--no-first-run", *(f"--disable-{name}" for name in QUIET)]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=flags, chromium_sandbox=os.geteuid() != 0
-        )
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")

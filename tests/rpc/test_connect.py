@@ -156,7 +156,7 @@ def test_a_report_with_no_finite_number_is_still_json(client, post, monkeypatch)
     assert model["report"] == {"low": None}
 
 
-@pytest.mark.parametrize("path", [RECORD])
+@pytest.mark.parametrize("path", [RECORD, "/v1/batch"])
 @pytest.mark.parametrize(
     "headers",
     [

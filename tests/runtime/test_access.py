@@ -220,6 +220,15 @@ def test_what_counts_as_credentials(no_sockets, monkeypatch, pki, caplog):
     assert "plain text" in caplog.text
 
 
+def test_token_secrets_need_keys_and_length(no_sockets, monkeypatch):
+    monkeypatch.setenv("THAWLINE_TOKEN_SECRETS", f"{'s' * 32},short")
+    with pytest.raises(InvalidInput, match="needs API keys too"):
+        access.check(ServerSettings())
+    monkeypatch.setenv("THAWLINE_ADMIN_KEYS", "key")
+    with pytest.raises(InvalidInput, match="32 characters"):
+        access.check(ServerSettings())
+
+
 def test_tls_files_that_cannot_work_are_named(pki):
     files = {"tls_certificate": pki / "server.pem", "tls_key": pki / "server.key"}
     for key in ("tls_key", "tls_client_ca"):

@@ -1,10 +1,12 @@
 """Real servers for tests: a whole `thawline serve`, or one worker on a thread, which is quicker."""
 
 import asyncio
+import os
 import subprocess
 import threading
 import time
 from contextlib import AsyncExitStack, contextmanager
+from unittest import mock
 
 import grpc
 import httpx
@@ -36,9 +38,9 @@ def server_process(folder, *flags, config=NO_TRAINING, database_url=None, env=No
 
 
 @contextmanager
-def worker(database_url, config="", http=False):
+def worker(database_url, config="", http=False, env=None):
     """Gives a Client of a worker on real sockets, with `.service`, `.address` and maybe `.http`."""
-    parsed = configs.parse(config)
+    parsed, env = configs.parse(config), env or {}
     parsed = parsed.model_copy(update={"storage": parsed.storage.at(database_url)})
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
@@ -51,12 +53,13 @@ def worker(database_url, config="", http=False):
         service = run(stack.enter_async_context(Service(parsed)))
         experiments.register(parsed, service.store)
         settings = parsed.server.model_copy(update={"port": 0, "http_port": 0})
-        handlers = Handlers(service, settings)
+        with mock.patch.dict(os.environ, env):  # keys are read at the start
+            handlers = Handlers(service, settings)
+            web = http and run(stack.enter_async_context(serving(service, handlers, settings)))
         address = settings.address(run(stack.enter_async_context(listening(handlers, settings))))
-        with Client(address, timeout=30) as client:
+        with Client(address, timeout=30, api_key=env.get("THAWLINE_ADMIN_KEYS")) as client:
             client.service, client.address = service, address
-            if http:
-                web = run(stack.enter_async_context(serving(service, handlers, settings)))
+            if web:
                 client.http = stack.enter_context(http_client(f"http://127.0.0.1:{web.port}"))
             yield client
     finally:

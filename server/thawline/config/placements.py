@@ -34,6 +34,8 @@ class Placement(Settings):
     """A feed has one item for each value of these: `title`, first `category` or an attribute."""
     fatigue: float = Field(1.0, ge=0, le=100)
     """Each recent showing multiplies an ignored item's rank by 1 plus this; 0 turns it off."""
+    public_fields: tuple[str, ...] = ()
+    """Item fields that a [token](browsers.md) may ask for and filter by. `title` adds reasons."""
 
     @field_validator("routes")
     @classmethod

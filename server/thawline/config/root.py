@@ -13,8 +13,10 @@ from thawline.config.experiments import Experiment, check_overlaps
 from thawline.config.interests import InterestSettings
 from thawline.config.llm import LlmSettings
 from thawline.config.placements import Placement
+from thawline.config.segment import SegmentSettings
 from thawline.config.server import ServerSettings
 from thawline.config.storage import StorageSettings
+from thawline.config.tokens import TokenSettings
 from thawline.config.training import TrainingSettings
 
 # Names become folder names and metric labels.
@@ -41,6 +43,8 @@ class PluginSpec(Settings):
 class Config(Settings):
     storage: StorageSettings = Field(default_factory=StorageSettings)
     server: ServerSettings = ServerSettings()
+    tokens: TokenSettings = TokenSettings()
+    segment: SegmentSettings = SegmentSettings()
     events: EventSettings = EventSettings()
     content: ContentSettings = ContentSettings()
     interests: InterestSettings = InterestSettings()

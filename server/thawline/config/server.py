@@ -1,8 +1,9 @@
 """Where the server listens, and what it may use."""
 
+import re
 from typing import Self
 
-from pydantic import Field, FilePath, model_validator
+from pydantic import Field, FilePath, field_validator, model_validator
 
 from thawline.config.base import Settings
 
@@ -30,12 +31,25 @@ class ServerSettings(Settings):
     """Listen beyond loopback with no credentials, so that anyone who connects has full access."""
     http_names: tuple[str, ...] = ()
     """Host names by which the HTTP port may be reached, besides `host` and localhost."""
+    cors_origins: tuple[str, ...] = ()
+    """Sites whose pages may call with a [token](browsers.md), such as `https://shop.example`."""
     tls_certificate: FilePath | None = None
     """A PEM certificate chain, which turns on TLS for both ports."""
     tls_key: FilePath | None = None
     """The certificate's PEM private key."""
     tls_client_ca: FilePath | None = None
     """A PEM authority that must have signed each client's certificate."""
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _check_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        for origin in origins:
+            if not re.fullmatch(r"[a-z][a-z\d+.-]*://[a-z\d.:_\[\]-]+", origin):
+                raise ValueError(
+                    f"{origin!r} is not an origin like https://shop.example: "
+                    "in lower case, with no path, last slash or *"
+                )
+        return origins
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:

@@ -42,7 +42,7 @@ SYNONYMS = {
     "skip": "skipped",
     IMPRESSION: "impressions product_impression item_impression view_item_list "
     "product_list_viewed view_promotion promotion_viewed view_search_results collection_viewed "
-    "show shown display displayed expose exposure",
+    "product_list_filtered show shown display displayed expose exposure",
     "unlike": "unliked remove_like unstar unvote",
     "unbookmark": "remove_bookmark unsave unfav unfavorite unfavourite unfollow unsubscribe "
     "remove_from_wishlist product_removed_from_wishlist remove_from_list remove_from_watchlist",

@@ -1,4 +1,4 @@
-"""API keys, which come from the environment."""
+"""API keys and the secrets that sign tokens, which come from the environment."""
 
 import hashlib
 import os
@@ -18,8 +18,12 @@ def configured() -> dict[str, Scope]:
     return {
         key: scope
         for scope in (Scope.READ, Scope.WRITE, Scope.ADMIN)
-        for key in os.environ.get(f"THAWLINE_{scope.name}_KEYS", "").replace(",", " ").split()
+        for key in _listed(f"THAWLINE_{scope.name}_KEYS")
     }
+
+
+def token_secrets() -> list[str]:
+    return _listed("THAWLINE_TOKEN_SECRETS")
 
 
 class Keys:
@@ -30,6 +34,10 @@ class Keys:
 
     def scope(self, key: str) -> Scope:
         return self._scopes.get(_hash(key), Scope.NONE) if self.required else Scope.ADMIN
+
+
+def _listed(variable: str) -> list[str]:
+    return os.environ.get(variable, "").replace(",", " ").split()
 
 
 def _hash(key: str) -> bytes:

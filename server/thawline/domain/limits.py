@@ -19,6 +19,9 @@ ITEM_LIST = 10_000  # excluded, candidate or recent items
 FEED_LENGTH = 1_000
 FILTER_LENGTH = 4_000
 FILTER_DEPTH = 20
+SEGMENT_PRODUCTS = 1_000  # in one message
+TOKEN_BODY_BYTES = 64 * 1024
+TOKEN_CALL_COST = 100  # events, or plain lists, in one call with a token
 
 # Decay runs from the newest event, so one event from the future would age all the others.
 CLOCK_SKEW = 15 * MINUTE

@@ -1,8 +1,9 @@
 """A call's request and response as bytes: protobuf's binary form, or its JSON."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import Descriptor
@@ -12,10 +13,11 @@ from pydantic_core import to_json
 
 from thawline.domain.errors import InvalidInput
 
-# Protobuf's JSON is converted in Python, so a large message would hold up the event loop. One
-# thread takes those, since each further one would only compete with the loop for the GIL.
+_Source = TypeVar("_Source")
+_Result = TypeVar("_Result")
+
 _LARGE_BYTES = 32 * 1024
-_THREAD = ThreadPoolExecutor(1, "json")
+_THREAD = ThreadPoolExecutor(1, "json")  # a second would only compete with the loop for the GIL
 
 
 class Codec(Protocol):
@@ -45,14 +47,10 @@ class JsonCodec:
         self._request = GetMessageClass(request)
 
     async def decode(self, body: bytes) -> Message:
-        if len(body) < _LARGE_BYTES:
-            return self._parse(body)
-        return await asyncio.wrap_future(_THREAD.submit(self._parse, body))
+        return await convert(self._parse, body, len(body))
 
     async def encode(self, response: Message) -> bytes:
-        if response.ByteSize() < _LARGE_BYTES:
-            return _format(response)
-        return await asyncio.wrap_future(_THREAD.submit(_format, response))
+        return await convert(_format, response, response.ByteSize())
 
     def _parse(self, body: bytes) -> Message:
         try:
@@ -61,6 +59,13 @@ class JsonCodec:
             return json_format.Parse(body, self._request())
         except (json_format.ParseError, UnicodeDecodeError) as error:
             raise InvalidInput(f"not a valid {self._request.__name__}: {error}") from None
+
+
+async def convert(function: Callable[[_Source], _Result], source: _Source, size: int) -> _Result:
+    """To or from JSON, on a thread if it is large enough to hold up other calls."""
+    if size < _LARGE_BYTES:
+        return function(source)
+    return await asyncio.wrap_future(_THREAD.submit(function, source))
 
 
 def _format(message: Message) -> bytes:

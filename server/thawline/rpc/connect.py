@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from thawline.domain.errors import InvalidInput
+from thawline.domain.limits import BODY_BYTES, TOKEN_BODY_BYTES
 from thawline.rpc.codecs import BinaryCodec, Codec, JsonCodec
 from thawline.rpc.handlers import Handler
 from thawline.rpc.http import error_response, read_body
@@ -20,8 +21,9 @@ from thawline.rpc.http import error_response, read_body
 
 class ConnectEndpoint:
     def __init__(
-        self, method: MethodDescriptor, handler: Handler, check_site: Callable[[Request], None]
+        self, method: MethodDescriptor, handler: Handler, check_site: Callable[[Request], bool]
     ) -> None:
+        """`check_site` refuses other sites, and says whether a listed site's page is calling."""
         self.path = f"/{method.containing_service.full_name}/{method.name}"
         self._handler, self._check_site = handler, check_site
         # A page can post a form or plain text to any site, but these only if CORS allows it.
@@ -34,14 +36,14 @@ class ConnectEndpoint:
         headers = request.headers
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            self._check_site(request)
             # Never Basic, since a browser adds the console's password by itself.
-            self._handler.authorize(headers.get("authorization", "").rpartition(" ")[2])
+            credential = headers.get("authorization", "").rpartition(" ")[2]
+            user_id = self._handler.authorize(credential, tokens_only=self._check_site(request))
             if not (codec := self._codecs.get(media_type)):
                 message = f"send Content-Type: {' or '.join(self._codecs)}"
                 return error_response(StatusCode.INVALID_ARGUMENT, message, 415)
-            body = await read_body(request)
-            answer = await self._handler.answer(body, codec, _timeout(request))
+            body = await read_body(request, TOKEN_BODY_BYTES if user_id else BODY_BYTES)
+            answer = await self._handler.answer(body, codec, _timeout(request), user_id)
         except Exception as error:
             return error_response(*self._handler.failure(error))
         return Response(answer, media_type=media_type)

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import grpc
@@ -19,10 +20,15 @@ from thawline.rpc.admission import AdmissionControl
 from thawline.rpc.codecs import Codec
 from thawline.rpc.recommendations import Recommendations
 from thawline.rpc.records import Records
+from thawline.rpc.token_calls import TokenCalls
+from thawline.rpc.tokens import Tokens
 from thawline.service import Service, metrics
 from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
 
 log = logging.getLogger(__name__)
+
+Call = Callable[[Any, float], Awaitable[Any]]
+"""Takes a request and its deadline."""
 
 _SERVICERS = {
     recommendation_pb2: Recommendations,
@@ -72,20 +78,21 @@ class Handlers:
     """A worker's handlers, and what they share."""
 
     def __init__(self, service: Service, settings: ServerSettings) -> None:
-        self.keys = Keys()
+        self.keys, self.tokens = Keys(), Tokens(service)
         self.admission = AdmissionControl(settings.max_calls)
         # Queued calls start together, so that they share a batch or a commit. Going back and
         # forth between gRPC's code and ours would also empty the CPU's caches at every call.
         self.queue = Batcher(_release, capacity=_MAX_TOGETHER, linger=_LINGER_TURNS)
         self.methods = {}
         """Each method of the protos goes to its servicer's own of that name, in snake case."""
+        token_calls = TokenCalls(service, self.tokens)
         for module, make_servicer in _SERVICERS.items():
             (descriptor,) = module.DESCRIPTOR.services_by_name.values()
             servicer = make_servicer(service)
             for method in descriptor.methods:
-                call = getattr(servicer, to_snake(method.name))
-                scope = SCOPES.get(method.name, Scope.ADMIN)
-                self.methods[method] = Handler(self, method.name, scope, call)
+                name, scope = to_snake(method.name), SCOPES.get(method.name, Scope.ADMIN)
+                calls = getattr(servicer, name), getattr(token_calls, name, None)
+                self.methods[method] = Handler(self, method.name, scope, *calls)
 
 
 class Handler:
@@ -96,25 +103,37 @@ class Handler:
         shared: Handlers,
         name: str,
         scope: Scope,
-        call: Callable[[Any, float], Awaitable[Any]],
+        call: Call,
+        token_call: Callable[[str, Any, float], Awaitable[Any]] | None = None,
     ) -> None:
-        self._shared, self._name, self._scope, self._call = shared, name, scope, call
+        self._shared, self._name, self._scope = shared, name, scope
+        self._call, self._token_call = call, token_call
         self._observe = metrics.CALLS.labels(name).observe
 
-    def authorize(self, key: str) -> None:
-        held = self._shared.keys.scope(key)
+    def authorize(self, credential: str, tokens_only: bool = False) -> str:
+        """The user of a token, or "" for a key."""
+        held = Scope.NONE if tokens_only else self._shared.keys.scope(credential)
+        if held >= self._scope:
+            return ""
         if held is Scope.NONE:
-            raise errors.Unauthenticated("send a valid key: `authorization: Bearer KEY`")
-        if held < self._scope:
-            raise errors.PermissionDenied(f"this needs a {self._scope.name.lower()} key")
+            if not (user_id := self._shared.tokens.user_of(credential)):
+                wanted = "token, as a page may not use a key" if tokens_only else "key or token"
+                raise errors.Unauthenticated(f"send a valid {wanted}: `authorization: Bearer ...`")
+            if self._token_call:
+                return user_id
+        raise errors.PermissionDenied(f"this needs a {self._scope.name.lower()} key")
 
-    async def answer(self, body: bytes, codec: Codec, timeout: float | None) -> bytes:
-        started, admission = time.monotonic(), self._shared.admission
+    async def answer(self, body: bytes, codec: Codec, timeout: float | None, user_id: str) -> bytes:
+        started, admission, call = time.monotonic(), self._shared.admission, self._call
+        if user_id:
+            assert self._token_call
+            self._shared.tokens.admit(user_id, len(body))
+            call = partial(self._token_call, user_id)
         admission.admit(weight := 1 + len(body) // _CALL_BYTES)
         try:
             deadline = math.inf if timeout is None else started + timeout * _DEADLINE_SHARE
             together = await self._shared.queue.submit(None)
-            response = await codec.encode(await self._call(await codec.decode(body), deadline))
+            response = await codec.encode(await call(await codec.decode(body), deadline))
             if together:
                 await asyncio.sleep(0)  # the others answer before any is sent
             return response

@@ -9,7 +9,6 @@ from grpc import StatusCode
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, TooLarge, Unavailable, quoted
 
 # As the Connect protocol assigns them.
@@ -44,7 +43,7 @@ def credentials(request: Request) -> Credentials:
     return Credentials(username, password)
 
 
-async def read_body(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
+async def read_body(request: Request, limit: int) -> bytes:
     """Decompressed. Reading stops as soon as either size is over the limit."""
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):

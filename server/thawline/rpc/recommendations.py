@@ -25,7 +25,7 @@ class Recommendations:
     async def recommend(
         self, message: pb.RecommendRequest, deadline: float
     ) -> pb.RecommendResponse:
-        answer = await self._recommender.recommend(_request(message), deadline)
+        answer = await self._recommender.recommend(to_request(message), deadline)
         response = _fill(pb.RecommendResponse(), answer)
         if answer.fields:
             await _add_fields([response], [answer])
@@ -35,7 +35,7 @@ class Recommendations:
         self, message: pb.SimilarItemsRequest, deadline: float
     ) -> pb.SimilarItemsResponse:
         check_id("item_id", message.item_id)
-        answer = await self._recommender.recommend(_request(message), deadline)
+        answer = await self._recommender.recommend(to_request(message), deadline)
         response = _fill(pb.SimilarItemsResponse(), answer)
         await _add_fields([response], [answer])
         return response
@@ -47,7 +47,7 @@ class Recommendations:
         if sum(each.count or DEFAULT_COUNT for each in message.requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
         answers = await self._recommender.recommend_many(
-            map(_request, message.requests), deadline, message.distinct
+            map(to_request, message.requests), deadline, message.distinct
         )
         response, time_slice = pb.BatchRecommendResponse(), TimeSlice()
         for answer in answers:
@@ -58,7 +58,7 @@ class Recommendations:
         return response
 
 
-def _request(message: Any) -> Request:
+def to_request(message: Any) -> Request:
     """Only the fields that were sent are read, since each read of a message costs a call."""
     request = Request()
     for field, value in message.ListFields():

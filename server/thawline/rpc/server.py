@@ -64,11 +64,12 @@ def _shell(
 ) -> Callable[[bytes, Context], Awaitable[bytes]]:
     async def handle(body: bytes, context: Context) -> bytes:
         try:
+            user_id = ""
             if handlers.keys.required:
                 header = dict(context.invocation_metadata() or ()).get("authorization", "")
-                handler.authorize(str(header).rpartition(" ")[2])
+                user_id = handler.authorize(str(header).rpartition(" ")[2])
             handlers.admission.dequeue()
-            return await handler.answer(body, codec, context.time_remaining())
+            return await handler.answer(body, codec, context.time_remaining(), user_id)
         except Exception as error:
             await context.abort(*handler.failure(error))
 

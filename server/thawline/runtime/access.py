@@ -11,9 +11,12 @@ from thawline.runtime.ports import resolve
 
 log = logging.getLogger(__name__)
 
+_SHORTEST_SECRET = 32  # RFC 7518's minimum for HS256, since anyone with a token can try guesses
+
 
 def check(settings: ServerSettings) -> None:
     _check_tls(settings)
+    _check_token_secrets()
     if ipaddress.ip_address(resolve(settings.host)[1]).is_loopback:
         return
     if not (keys.configured() or settings.tls_client_ca or settings.open):
@@ -24,6 +27,20 @@ def check(settings: ServerSettings) -> None:
         )
     if keys.configured() and not settings.tls_key:
         log.warning("without server.tls_certificate, API keys cross the network as plain text")
+
+
+def _check_token_secrets() -> None:
+    for secret in keys.token_secrets():
+        if not keys.configured():
+            raise InvalidInput(
+                "THAWLINE_TOKEN_SECRETS needs API keys too, such as THAWLINE_ADMIN_KEYS: "
+                "without them, a caller who sends no token may do anything"
+            )
+        if len(secret) < _SHORTEST_SECRET:
+            raise InvalidInput(
+                f"each of THAWLINE_TOKEN_SECRETS needs {_SHORTEST_SECRET} characters or more; "
+                "make one with `openssl rand -hex 32`"
+            )
 
 
 def _check_tls(settings: ServerSettings) -> None:

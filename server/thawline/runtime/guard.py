@@ -19,14 +19,19 @@ _CROSS_SITE = "cross-site requests are refused"
 class Guard:
     def __init__(self, settings: ServerSettings) -> None:
         self._keys = Keys()
+        self._origins = settings.cors_origins
         self._names = {name.lower() for name in ("localhost", *settings.http_names)}
 
-    def check_call(self, request: Request) -> None:
+    def check_call(self, request: Request) -> bool:
+        """Refuses other sites, and says whether a listed site's page is calling."""
         # A page that rebinds a name has no key, so with keys any name will do.
         if not (self._keys.required or self._is_known_host(request)):
             raise PermissionDenied(_UNKNOWN_HOST)
-        if is_cross_site(request):
-            raise PermissionDenied(_CROSS_SITE)
+        if not _is_cross_site(request):
+            return False
+        if request.headers.get("origin") not in self._origins:
+            raise PermissionDenied(f"{_CROSS_SITE} unless the site is in server.cors_origins")
+        return True
 
     async def console(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         return self._refusal(request) or await call_next(request)
@@ -36,7 +41,7 @@ class Guard:
         any_host = is_metrics and self._keys.required  # scrapers use service names
         if not (any_host or self._is_known_host(request)):
             return PlainTextResponse(_UNKNOWN_HOST, 400)
-        if is_cross_site(request):
+        if _is_cross_site(request):
             return PlainTextResponse(_CROSS_SITE, 403)
         held = self._keys.scope(credentials(request).password)
         # Never 403, after which a browser would keep the key and not ask for another.
@@ -56,7 +61,7 @@ class Guard:
         return True
 
 
-def is_cross_site(request: Request) -> bool:
+def _is_cross_site(request: Request) -> bool:
     """Following a link here is fine; nothing else that another site starts is."""
     headers = request.headers
     if request.method == "GET" and headers.get("sec-fetch-dest", "document") == "document":

@@ -22,7 +22,13 @@ def configure(config: Config) -> None:
     found = _PASSWORD.findall(config.storage.database_url)
     passwords = [password for pair in found for password in pair]
     named = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
-    secrets = {*keys.configured(), *named, *passwords, *map(unquote, passwords)}
+    secrets = {
+        *keys.configured(),
+        *keys.token_secrets(),
+        *named,
+        *passwords,
+        *map(unquote, passwords),
+    }
     long_enough = (each for each in secrets if len(each) >= _SHORTEST_SECRET)
     _secrets[:] = sorted(long_enough, key=len, reverse=True)
     handler = logging.StreamHandler()

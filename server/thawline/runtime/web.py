@@ -1,4 +1,4 @@
-"""The HTTP port of one worker: the calls, the console, /metrics and /health."""
+"""The HTTP port of one worker: the calls, Segment's API, the console, /metrics and /health."""
 
 import asyncio
 import socket
@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
@@ -23,6 +24,7 @@ from thawline.console import create_app
 from thawline.rpc.connect import ConnectEndpoint
 from thawline.rpc.handlers import Handlers
 from thawline.rpc.http import error_response
+from thawline.rpc.segment import SegmentEndpoint
 from thawline.rpc.server import DRAIN_SECONDS
 from thawline.runtime.guard import Guard
 from thawline.runtime.ports import resolve
@@ -33,6 +35,7 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 _HEADER_BYTES = 64 * 1024
 # Longer than a balancer's usual 60 s, so that no call is sent as we hang up.
 _IDLE_SECONDS = 75
+_PREFLIGHT_SECONDS = 7_200  # as long as Chromium keeps one
 
 
 class HttpServer(uvicorn.Server):
@@ -102,6 +105,12 @@ def _app(service: Service, handlers: Handlers, settings: ServerSettings) -> ASGI
     guard = Guard(settings)
     calls = [ConnectEndpoint(*each, guard.check_call) for each in handlers.methods.items()]
     api = _api({endpoint.path: endpoint for endpoint in calls})
+    segment = SegmentEndpoint(service, handlers, guard.check_call)
+    tracking = _api(dict.fromkeys(segment.paths, segment))
+    if origins := settings.cors_origins:
+        api = CORSMiddleware(
+            api, origins, ["POST"], allow_headers=["*"], max_age=_PREFLIGHT_SECONDS
+        )
     console = Starlette(
         routes=[Route("/metrics", _metrics), Mount("/", create_app(service))],
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard.console)],
@@ -110,6 +119,8 @@ def _app(service: Service, handlers: Handlers, settings: ServerSettings) -> ASGI
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith("/thawline."):
             await api(scope, receive, send)
+        elif scope["path"].startswith("/v1/"):
+            await tracking(scope, receive, send)
         elif scope["path"] == "/health":
             await PlainTextResponse("SERVING")(scope, receive, send)
         else:
@@ -120,7 +131,7 @@ def _app(service: Service, handlers: Handlers, settings: ServerSettings) -> ASGI
 
 def _api(endpoints: dict[str, Endpoint]) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        if not (endpoint := endpoints.get(scope["path"])):
+        if not (endpoint := endpoints.get(scope["path"].removesuffix("/"))):
             response = error_response(StatusCode.UNIMPLEMENTED, "there is no such call", 404)
         elif scope["method"] != "POST":
             response = error_response(StatusCode.UNIMPLEMENTED, "calls use POST", 405)

@@ -12,6 +12,7 @@ CALLS = Histogram("thawline_call_seconds", "Time in each call", ["method"], buck
 ERRORS = Counter("thawline_errors", "Calls that failed", ["method", "code"])
 LISTS = Counter("thawline_lists", "Lists served", ["placement", "route", "strategy", "degraded"])
 EVENTS = Counter("thawline_events", "Events received", ["outcome"])
+SEGMENT = Counter("thawline_segment_messages", "Segment messages received", ["outcome"])
 PLUGINS = Counter("thawline_plugin", "Plugins' own counters, and failures", ["plugin", "metric"])
 LAG = Gauge("thawline_lag", "Changes that learning is behind by", multiprocess_mode="livemax")
 MODEL = Gauge("thawline_model_version", "The model in use; 0 for none", multiprocess_mode="livemin")

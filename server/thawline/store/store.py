@@ -132,6 +132,11 @@ class Store:
         with self.database.snapshot() as session:
             return reading.users(session, user_ids, position)
 
+    def order_lines(self, user_id: str, order_id: str) -> list[tuple[str, float | None]]:
+        """The item id and value of each purchase in one of a user's orders, as they were stored."""
+        with self.database.snapshot() as session:
+            return reading.order_lines(session, user_id, order_id)
+
     def item(self, item_id: str) -> Item | None:
         """A deleted item is returned too, marked as such."""
         with self.database.reading() as session:

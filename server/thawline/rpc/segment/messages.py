@@ -1,0 +1,215 @@
+"""What one message of Segment's spec means here."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
+
+from thawline.config import Config
+from thawline.config.base import refusal
+from thawline.config.segment import EventMapping
+from thawline.domain import clock, limits, validation
+from thawline.domain.errors import InvalidInput
+from thawline.domain.event_types import normalised, standard_type
+from thawline.domain.records import PURCHASE, RATING, RETURN, Event, UserPatch
+
+_Value = TypeVar("_Value")
+# A constraint also has pydantic refuse half of a surrogate pair, which no database takes.
+_Id = Annotated[str, Field(max_length=limits.ID_LENGTH, coerce_numbers_to_str=True)]
+_Text = Annotated[str, Field(max_length=limits.VALUE_LENGTH)]
+
+_ID = TypeAdapter[str](_Id)
+_NUMBER = TypeAdapter[float](float)
+_TRAIT = TypeAdapter[Any](_Text | bool | float | list[_Text] | None)
+_PRODUCTS = TypeAdapter[list[dict[str, Any]]](
+    Annotated[list[dict[Any, Any]], Field(max_length=limits.SEGMENT_PRODUCTS)]
+)
+
+_REVERSALS = (RETURN, "cancel_order")
+
+
+class Merge(NamedTuple):
+    anonymous_id: str
+    user_id: str
+
+
+class Erasure(NamedTuple):
+    user_id: str
+
+
+class Reversal(NamedTuple):
+    """A refund or cancellation that names no product, and so stands for its whole order."""
+
+    template: Event
+
+
+Change = Event | UserPatch | Merge | Erasure | Reversal
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    type: _Id
+    message_id: _Id | None = None
+    user_id: _Id | None = None
+    anonymous_id: _Id | None = None
+    previous_id: _Id | None = None
+    event: _Id | None = None
+    timestamp: datetime | None = None
+    original_timestamp: datetime | None = None
+    properties: Any = None
+    traits: Any = None
+    context: Any = None
+
+    @property
+    def name(self) -> str:
+        return (self.event or "") if self.type == "track" else self.type
+
+    @property
+    def actor(self) -> str:
+        return _required("userId or anonymousId", self.user_id or self.anonymous_id)
+
+    @property
+    def time(self) -> int:
+        if not (moment := self.timestamp or self.original_timestamp):
+            return clock.now()
+        return clock.from_datetime(moment.replace(tzinfo=moment.tzinfo or UTC))
+
+
+def parse(fields: object) -> Message:
+    try:
+        return Message.model_validate(fields)
+    except ValidationError as error:
+        raise refusal(error) from None
+
+
+def changes(message: Message, config: Config) -> list[Change]:
+    """There are none for a message that is passed over."""
+    match message.type:
+        case "track" | "page" | "screen":
+            return _track(message, config)
+        case "identify":
+            return [*_merge(message.anonymous_id, message.user_id), *_traits(message, config)]
+        case "alias":
+            previous = _required("previousId", message.previous_id or message.anonymous_id)
+            return _merge(previous, _required("userId", message.user_id))
+        case "delete":
+            return [Erasure(message.actor)]
+    return []
+
+
+def numbered(events: Iterable[Event]) -> list[Event]:
+    """The events of one message, with ids that are the same on a retry."""
+    return [
+        event._replace(event_id=f"{event.event_id}:{line}") if line else event
+        for line, event in enumerate(events)
+    ]
+
+
+def _track(message: Message, config: Config) -> list[Change]:
+    mapping = _mapping(_required("event", message.name), config)
+    if not mapping.type:
+        return []
+    properties = _Properties(message.properties)
+    template = Event(
+        message.message_id or secrets.token_hex(16),
+        message.actor,
+        item_id="",
+        type=mapping.type,
+        time=message.time,
+        request_id=properties.get("request_id", _ID) or "",
+        order_id=properties.get("order_id", _ID) or "",
+    )
+    products = [_Properties(each) for each in properties.get("products", _PRODUCTS) or ()]
+    if not products and not _item_id(properties, mapping, config):
+        is_reversal = template.order_id and standard_type(mapping.type) in _REVERSALS
+        return [Reversal(template)] if is_reversal else []
+    events = (
+        template._replace(
+            item_id=_item_id(product, mapping, config),
+            value=_value(product, mapping),
+            request_id=product.get("request_id", _ID) or template.request_id,
+        )
+        for product in products or [properties]
+    )
+    return [*numbered(events)]
+
+
+def _mapping(name: str, config: Config) -> EventMapping:
+    if own := config.segment.mapping(name):
+        return own
+    return EventMapping(type=standard_type(name) if config.events.knows(name) else "")
+
+
+class _Properties:
+    """Like Segment's own destinations, it takes `productId` for `product_id`."""
+
+    def __init__(self, fields: object) -> None:
+        self._fields = {
+            normalised(key): value
+            for key, value in _object(fields).items()
+            if len(key) <= limits.ID_LENGTH  # `normalised` keeps a cache
+        }
+
+    def get(self, name: str, kind: TypeAdapter[_Value]) -> _Value | None:
+        value = self._fields.get(normalised(name))
+        return None if value in (None, "") else _checked(name, value, kind)
+
+
+def _item_id(product: _Properties, mapping: EventMapping, config: Config) -> str:
+    names = [mapping.item] if mapping.item else config.segment.item_properties
+    return next((found for name in names if (found := product.get(name, _ID))), "")
+
+
+def _value(product: _Properties, mapping: EventMapping) -> float | None:
+    kind = standard_type(mapping.type)
+    if mapping.value or kind == RATING:
+        return product.get(mapping.value or RATING, _NUMBER)
+    if kind not in (PURCHASE, *_REVERSALS):
+        return None
+    try:
+        price, quantity = product.get("price", _NUMBER), product.get("quantity", _NUMBER)
+    except InvalidInput:  # a price such as "$19" must not cost us the purchase
+        return None
+    return None if price is None else abs(price * (quantity or 1))
+
+
+def _merge(anonymous_id: str | None, user_id: str | None) -> list[Change]:
+    is_sign_in = anonymous_id and user_id and anonymous_id != user_id
+    return [Merge(str(anonymous_id), str(user_id))] if is_sign_in else []
+
+
+def _traits(message: Message, config: Config) -> list[Change]:
+    # RudderStack's libraries send them in the context.
+    sent = {**_object(_object(message.context).get("traits")), **_object(message.traits)}
+    profile = {
+        key: _checked(key, sent[key], _TRAIT) for key in config.segment.traits if key in sent
+    }
+    if not profile:
+        return []
+    interests = profile.pop("interests", None)
+    if interests is not None and not isinstance(interests, list):
+        interests = [str(interests)]
+    validation.check_user(user := UserPatch(message.actor, profile, interests))
+    return [user]
+
+
+def _object(value: object) -> Mapping[str, Any]:
+    """PHP sends an empty object as [], and other libraries as null."""
+    return value if isinstance(value, dict) else {}
+
+
+def _checked(name: str, value: object, kind: TypeAdapter[_Value]) -> _Value:
+    try:
+        return kind.validate_python(value)
+    except ValidationError as error:
+        raise InvalidInput(f"{name}: {error.errors()[0]['msg']}") from None
+
+
+def _required(name: str, value: str | None) -> str:
+    if not value:
+        raise InvalidInput(f"{name} is missing")
+    return value
