@@ -11,6 +11,7 @@ x-replica: &replica
     THAWLINE_ADMIN_KEYS: ${THAWLINE_ADMIN_KEYS:?choose an API key}
     THAWLINE_WRITE_KEYS: ${THAWLINE_WRITE_KEYS:-}
     THAWLINE_READ_KEYS: ${THAWLINE_READ_KEYS:-}
+    THAWLINE_TOKEN_SECRETS: ${THAWLINE_TOKEN_SECRETS:-}
   volumes:
     - state:/data/.thawline # the replicas share their models here
   depends_on:
@@ -37,7 +38,7 @@ services:
   replica-1:
     <<: *replica
     ports:
-      - 127.0.0.1:8080:8080
+      - 127.0.0.1:8080:8080 # the console
 
   replica-2: *replica
 
@@ -47,6 +48,7 @@ services:
       - ./deploy/nginx.conf:/etc/nginx/nginx.conf:ro
     ports:
       - 127.0.0.1:50051:50051
+      - 127.0.0.1:8081:8081 # HTTP calls and Segment's API
     depends_on:
       replica-1: { condition: service_started, restart: true }
       replica-2: { condition: service_started, restart: true }

@@ -12,7 +12,7 @@ import pytest
 
 from support.databases import free_port
 from support.optional import require
-from support.servers import eventually, stock, thawline
+from support.servers import eventually, http_client, stock, thawline
 from support.sites import (
     BY_HAND,
     LIGHT,
@@ -82,11 +82,15 @@ def nginx(folder, sites):
     program = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
     require(program, "nginx is not installed")
     address, text = f"127.0.0.1:{free_port()}", (TESTS.parent / "deploy/nginx.conf").read_text()
+    web = f"127.0.0.1:{free_port()}"
     kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
     changes = {
         "listen 50051": f"listen {address}",
         "replica-1:50051": sites[0].address,
         "replica-2:50051": sites[1].address,
+        "listen 8081": f"listen {web}",
+        "replica-1:8080": sites[0].console.removeprefix("http://"),
+        "replica-2:8080": sites[1].console.removeprefix("http://"),
         "access_log off;": "access_log off;" + "".join(f"{k}_temp_path {k};" for k in kinds),
     }
     for old, new in changes.items():
@@ -96,8 +100,8 @@ def nginx(folder, sites):
     command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
     with subprocess.Popen([*command, "-g", "daemon off; pid nginx.pid;"]) as process:
         try:
-            with Client(address, timeout=60) as client:
-                client.address = address
+            with Client(address, timeout=60) as client, http_client(f"http://{web}") as http:
+                client.address, client.http = address, http
                 eventually(lambda: attempt(client.status))
                 yield client
         finally:
@@ -118,6 +122,25 @@ def test_nginx_carries_900_calls_at_once(tmp_path):
         request = RecommendRequest(placement="together", context={"calls": "900"})
         calls = [send.future(request, timeout=120) for _ in range(900)]
         assert Counter(call.code().name for call in calls) == {"OK": 900}
+
+
+@pytest.mark.slow
+def test_nginx_passes_http_calls_around_a_stopped_replica_and_hides_the_console(tmp_path):
+    with (
+        replicas(tmp_path, f"sqlite:///{tmp_path}/db", BY_HAND) as sites,
+        nginx(tmp_path, sites) as client,
+    ):
+
+        def processes():
+            path = "/thawline.v1.AdminService/GetStatus"
+            return {client.http.post(path, json={}).json()["processId"] for _ in range(10)}
+
+        assert len(processes()) == 2
+        assert client.http.post("/v1/batch", content=b"[]".ljust(4_000_000)).status_code == 200
+        statuses = [client.http.get(path).status_code for path in ("/health", "/", "/metrics")]
+        assert statuses == [200, 404, 404]
+        sites[0].server.stop()
+        assert len(processes()) == 1
 
 
 @pytest.mark.slow
