@@ -4,6 +4,7 @@ import asyncio
 import gc
 import itertools
 import random
+import re
 import statistics
 import time
 import uuid
@@ -11,9 +12,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import grpc
 import uvloop
+from google.protobuf import json_format
+from google.protobuf.message import Message
 
 from thawline.v1.event_pb2 import Event, RecordEventsRequest, RecordEventsResponse
 from thawline.v1.recommendation_pb2 import (
@@ -25,6 +29,11 @@ from thawline.v1.recommendation_pb2 import (
 
 COUNT = 10
 IN_FLIGHT = 64
+RECOMMEND = "/thawline.v1.RecommendationService/Recommend"
+BATCH = "/thawline.v1.RecommendationService/BatchRecommend"
+RECORD = "/thawline.v1.EventService/RecordEvents"
+
+Response = TypeVar("Response", bound=Message)
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,8 @@ class Workload:
     """Calls a second, sent whether or not answers keep up; 0 keeps the server saturated."""
     threads: int = 0
     """Call from this many blocking threads, as a Python web server would. Reads only."""
+    http: bool = False
+    """Send JSON to the HTTP port, on a connection for each call in flight."""
 
 
 @dataclass
@@ -74,6 +85,8 @@ def measure(address: str, pid: int, workload: Workload, seconds: float) -> Resul
             caller = _Caller(channel, workload)
             if workload.threads:
                 caller = _BlockingCaller(grpc.insecure_channel(address), workload)
+            elif workload.http:
+                caller = _HttpCaller(channel, workload, address)
             await caller.run(seconds / 3)
             started, cpu = time.perf_counter(), _cpu_seconds(pid)
             result = await caller.run(seconds)
@@ -94,9 +107,7 @@ def _cpu_seconds(pid: int) -> float:
 class _Caller:
     def __init__(self, channel: grpc.aio.Channel, workload: Workload) -> None:
         self._workload = workload
-        self._recommend = channel.unary_unary("/thawline.v1.RecommendationService/Recommend")
-        self._batch = channel.unary_unary("/thawline.v1.RecommendationService/BatchRecommend")
-        self._record = channel.unary_unary("/thawline.v1.EventService/RecordEvents")
+        self._stubs = {path: channel.unary_unary(path) for path in (RECOMMEND, BATCH, RECORD)}
         self._calls = itertools.count()
         self._filters = itertools.cycle(workload.filters)
         self._result = Result()
@@ -146,11 +157,11 @@ class _Caller:
     async def _ask(self) -> Sequence[RecommendResponse]:
         if size := self._workload.batch:
             batch = BatchRecommendRequest(requests=[self._request() for _ in range(size)])
-            return BatchRecommendResponse.FromString(
-                await self._batch(batch.SerializeToString())
-            ).responses
-        body = await self._recommend(self._request().SerializeToString())
-        return [RecommendResponse.FromString(body)]
+            return (await self._send(BATCH, batch, BatchRecommendResponse)).responses
+        return [await self._send(RECOMMEND, self._request(), RecommendResponse)]
+
+    async def _send(self, path: str, request: Message, kind: type[Response]) -> Response:
+        return kind.FromString(await self._stubs[path](request.SerializeToString()))
 
     def _request(self) -> RecommendRequest:
         return RecommendRequest(
@@ -166,8 +177,35 @@ class _Caller:
             Event(event_id=uuid.uuid4().hex, user_id=user_id, item_id=random.choice(items))
             for user_id in random.choices(users, k=count)
         ]
-        body = await self._record(RecordEventsRequest(events=events).SerializeToString())
-        return RecordEventsResponse.FromString(body).accepted
+        request = RecordEventsRequest(events=events)
+        return (await self._send(RECORD, request, RecordEventsResponse)).accepted
+
+
+class _HttpCaller(_Caller):
+    """On bare streams, since a general client would be slower than the server."""
+
+    def __init__(self, channel: grpc.aio.Channel, workload: Workload, address: str) -> None:
+        super().__init__(channel, workload)  # whose channel never connects
+        self._address = address
+        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def _send(self, path: str, request: Message, kind: type[Response]) -> Response:
+        if not self._idle:
+            connection = await asyncio.open_connection(*self._address.rsplit(":", 1))
+        else:
+            connection = self._idle.pop()
+        reader, writer = connection
+        body = json_format.MessageToJson(request, indent=None)
+        writer.write(
+            f"POST {path} HTTP/1.1\r\nHost: {self._address}\r\nContent-Length: {len(body)}\r\n"
+            f"Content-Type: application/json\r\n\r\n{body}".encode()
+        )
+        head = await reader.readuntil(b"\r\n\r\n")
+        answer = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        self._idle.append(connection)
+        if not head.startswith(b"HTTP/1.1 200"):
+            raise grpc.RpcError(answer)
+        return json_format.Parse(answer, kind())
 
 
 class _BlockingCaller(_Caller):
@@ -176,7 +214,7 @@ class _BlockingCaller(_Caller):
 
         def call(_: int) -> None:
             while (now := time.perf_counter()) < end:
-                body = self._recommend(self._request().SerializeToString())
+                body = self._stubs[RECOMMEND](self._request().SerializeToString())
                 self._tally([RecommendResponse.FromString(body)], now)
 
         with ThreadPoolExecutor(self._workload.threads) as threads:

@@ -69,7 +69,7 @@ async def _recall(user_ids: list[str]) -> float:
 
 def _measure(folder: Path, users: list[str], filters: dict[str, list[str]]) -> None:
     started = time.perf_counter()
-    with serving(folder) as (address, pid):
+    with serving(folder) as ((address, pid), _):
         ready = time.perf_counter() - started
         for name, texts in filters.items():
             workload = replace(Workload(users, ()), filters=texts, rate=_RATE)

@@ -49,7 +49,9 @@ Target = tuple[str, int]
 Results = dict[str, list[Result]]
 
 
-def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None = None) -> None:
+def main(
+    data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None = None, http: bool = False
+) -> None:
     """Print the tables. The rows take turns, and each figure is the median of its rounds.
 
     Parameters
@@ -58,6 +60,8 @@ def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None =
         How long a row is measured in each round.
     trained
         A folder in which the imported and trained state is kept between runs.
+    http
+        Only compare HTTP with gRPC.
     """
     users, items = (column(data / "interactions.csv", number) for number in (1, 2))
     newcomers = [f"newcomer-{number}" for number in range(NEWCOMERS)]
@@ -68,12 +72,15 @@ def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None =
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         prepare(trained := trained or scratch / "trained", data, CONFIG)
+        ours, web = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
+        bare = shutil.copytree(trained, scratch / "bare")
+        _introduce(ours[0], [] if http else newcomers, users, items)
+        os.sync()  # or writing the copies out would hold up the first commits
+        _compare_ports(ours, web, {"read-only": reads, "mixed": mixed}, seconds, rounds)
+        if http:
+            return
         limit = stack.enter_context(_peer("limit"))
         peer = stack.enter_context(_peer("peer", data / "interactions.csv", scratch / "peer.db"))
-        ours = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
-        bare = shutil.copytree(trained, scratch / "bare")
-        _introduce(ours[0], newcomers, users, items)
-        os.sync()  # or writing the copies out would hold up the first commits
         rows = {
             "limit": (limit, reads),
             "peer, read-only": (peer, reads),
@@ -104,6 +111,26 @@ def main(data: Path, seconds: float = 6, rounds: int = 3, trained: Path | None =
             )
             writes["bare inserts of 100"].append(_insert(bare, users, seconds))
     _report(full, half, threaded, writes)
+
+
+def _compare_ports(
+    grpc: Target, http: Target, workloads: dict[str, Workload], seconds: float, rounds: int
+) -> None:
+    print("| Default config, mature | Lists a second | Per CPU second | × gRPC | Bad |")
+    print("|---|---:|---:|---:|---:|")
+    for name, workload in workloads.items():
+        results: Results = defaultdict(list)
+        for _ in range(rounds):
+            results["gRPC"].append(measure(*grpc, workload, seconds))
+            results["HTTP/JSON"].append(measure(*http, replace(workload, http=True), seconds))
+        speed = {port: median(run.per_cpu_second for run in runs) for port, runs in results.items()}
+        for port, runs in results.items():
+            print(
+                f"| {port}, {name} | {median(each.per_second for each in runs):,.0f} "
+                f"| {speed[port]:,.0f} | {speed[port] / speed['gRPC']:.2f} "
+                f"| {sum(each.bad for each in runs)} |"
+            )
+    print()
 
 
 def _report(full: Results, half: Results, threaded: Results, writes: Results) -> None:
@@ -153,11 +180,13 @@ def prepare(folder: Path, data: Path, config: str, budget: int = 60) -> None:
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[Target]:
+def serving(folder: Path) -> Iterator[tuple[Target, Target]]:
+    """Gives its gRPC and its HTTP side."""
     with _on_the_server_core():
         server = ChildServer(folder)
     with server, Client(server.address) as client:
-        yield server.address, client.status().process_id
+        pid = client.status().process_id
+        yield (server.address, pid), (server.console.removeprefix("http://"), pid)
 
 
 @contextmanager
