@@ -1,6 +1,7 @@
 """Rewrites the reference tables in docs/ from the code. `make docs` runs it, and a test checks."""
 
 import re
+import runpy
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def _limits() -> str:
         "Characters in an attribute, context value, interest or image URI": limits.VALUE_LENGTH,
         "Attributes, categories, interests or context keys in one record": limits.FIELDS,
         "Numbers in an embedding": limits.EMBEDDING_SIZE,
+        "Bytes in an HTTP request, before and after gzip": limits.BODY_BYTES,
         "Records in one write": limits.BATCH_SIZE,
         "`count`": limits.COUNT,
         "Excluded, candidate or recent items": limits.ITEM_LIST,
@@ -104,3 +106,4 @@ if __name__ == "__main__":
     for path in ROOT.glob("docs/**/*.md"):
         if (text := regenerated(path)) != path.read_text():
             path.write_text(text)
+    runpy.run_path(str(ROOT / "docs/openapi.py"), run_name="__main__")

@@ -1,5 +1,6 @@
 """The manual's examples run, its tables match the code, and its links lead somewhere."""
 
+import json
 import os
 import re
 import runpy
@@ -14,6 +15,7 @@ from google.protobuf.json_format import MessageToDict
 
 from support.optional import require
 from support.servers import NO_TRAINING, server_process
+from thawline import config as configs
 from thawline.demo import site
 from thawline.testing import Sandbox
 
@@ -76,6 +78,28 @@ def test_the_notebook(tmp_path, monkeypatch):
     assert len(names["feed"]) == 10 and "sequential" in names["table"].index
 
 
+@pytest.mark.parametrize("page", ["http.md", "../README.md"])
+def test_the_calls_in_curl(server, tmp_path, page):
+    require(shutil.which("curl"), "curl is not installed")
+    (script,) = [block for block in blocks(page, "sh") if block.startswith("curl")]
+    script = script.replace("localhost:8080", f"-f --noproxy '*' {server.console}")
+    assert '"fields":{"title":' in shell(script, tmp_path)
+
+
+def test_the_segment_example(server, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    (program,) = blocks("segment.md", "python")
+    assert 'host="http://localhost:8080"' in program  # or it would be sent to Segment
+    exec(program.replace("http://localhost:8080", server.console), {})
+    events = server.client.list_events("cy").events
+    assert [(each.type, each.value) for each in events] == [("purchase", 39), ("view", 0)]
+
+
+@pytest.mark.parametrize("page", ["browsers.md", "segment.md"])
+def test_the_config_is_valid(page):
+    assert configs.parse(*blocks(page, "toml")) != configs.parse("")
+
+
 def test_the_first_plugin(tmp_path, monkeypatch):
     (tmp_path / "cheapest.py").write_text(blocks("plugins.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
@@ -88,6 +112,11 @@ def test_the_first_plugin(tmp_path, monkeypatch):
 def test_generated_tables_are_current():
     regenerated = runpy.run_path(ROOT / "docs/generate.py")["regenerated"]
     assert not [page for page in PAGES if regenerated(page) != page.read_text()], "run `make docs`"
+
+
+def test_the_openapi_file_is_current():
+    generator = runpy.run_path(ROOT / "docs/openapi.py")
+    assert generator["document"]() == json.loads(generator["FILE"].read_text()), "run `make docs`"
 
 
 def test_links_lead_somewhere():
