@@ -91,6 +91,8 @@ def nginx(folder, sites):
         "listen 8081": f"listen {web}",
         "replica-1:8080": sites[0].console.removeprefix("http://"),
         "replica-2:8080": sites[1].console.removeprefix("http://"),
+        # Under root, nginx's workers become a user who may not write to `folder`.
+        "proxy_http_version": "client_body_buffer_size 5m; proxy_http_version",
         "access_log off;": "access_log off;" + "".join(f"{k}_temp_path {k};" for k in kinds),
     }
     for old, new in changes.items():
