@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from thawline.config import Config, Placement, PluginSpec, default_text
+from thawline.config import Config, Placement, PluginSpec, Rule, default_text
 from thawline.config.events import EventSettings
 from thawline.config.llm import LlmSettings
 from thawline.config.reference import describe
@@ -42,7 +42,7 @@ def _keys(settings: type[BaseModel]) -> str:
 
 
 def _settings(table: str) -> str:
-    entries = {"strategies": PluginSpec, "placements": Placement, "llm": LlmSettings}
+    entries = {"strategies": PluginSpec, "placements": Placement, "rules": Rule, "llm": LlmSettings}
     return _keys(entries.get(table) or Config.model_fields[table].annotation)
 
 
@@ -76,7 +76,8 @@ def _limits() -> str:
         "Items over all the lists of one batch": limits.BATCH_COUNT,
         "Bytes of item `fields` in one response": limits.FIELD_BYTES,
         "Items shown after which a feed has no next page": limits.FEED_LENGTH,
-        "Characters in a filter": limits.FILTER_LENGTH,
+        "Characters in a filter, and in those of a request's rules together": limits.FILTER_LENGTH,
+        "Rules in a request": limits.RULES,
         "Levels of nesting in a filter": limits.FILTER_DEPTH,
         "Minutes that an event's time may be ahead of the server": limits.CLOCK_SKEW
         // clock.MINUTE,

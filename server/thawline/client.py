@@ -24,10 +24,10 @@ from google.protobuf.message import Message
 from thawline.v1 import admin_pb2, catalog_pb2, event_pb2, recommendation_pb2, user_pb2
 from thawline.v1.catalog_pb2 import Item
 from thawline.v1.event_pb2 import Event
-from thawline.v1.recommendation_pb2 import RecommendRequest, RecommendResponse
+from thawline.v1.recommendation_pb2 import RecommendRequest, RecommendResponse, Rule
 from thawline.v1.user_pb2 import User
 
-__all__ = ["AsyncClient", "Client", "Event", "Item", "RecommendRequest", "User"]
+__all__ = ["AsyncClient", "Client", "Event", "Item", "RecommendRequest", "Rule", "User"]
 
 _Response = TypeVar("_Response", bound=Message)
 _Arguments = ParamSpec("_Arguments")
@@ -74,6 +74,7 @@ class ListOptions(TypedDict, total=False):
     why_not: Iterable[str]
     fields: Iterable[str]
     dry_run: bool
+    rules: Iterable[Rule]
 
 
 class RecommendOptions(ListOptions, total=False):

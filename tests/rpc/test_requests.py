@@ -7,7 +7,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from support.servers import ids, refusal, stock, worker
-from thawline.client import Event, Item, RecommendRequest
+from thawline.client import Event, Item, RecommendRequest, Rule
 from thawline.domain import limits
 
 CONFIG = """
@@ -143,3 +143,34 @@ def test_an_unknown_item_in_a_batch_is_named_by_its_index(client):
     requests = [RecommendRequest(), RecommendRequest(item_id="nope")]
     details = refusal(lambda: client.batch_recommend(requests), grpc.StatusCode.NOT_FOUND)
     assert details.startswith("requests[1]: item_id 'nope'")
+
+
+def test_rules_come_with_a_request(client):
+    now = datetime.now(UTC)
+    rules = [
+        Rule(name="ad", filter="price > $anchor.price * 5", pin=[1], reason="Ad", start_time=now),
+        Rule(filter="price = 0", bury=True, end_time=now),
+    ]
+    response = client.similar_items("i10", count=2, rules=rules, explain=True)
+    assert (ids(response), response.items[0].reason) == (["i51", "i0"], "Ad")
+    assert [(each.name, each.action, each.item_ids) for each in response.explanation.rules] == [
+        ("ad", "pin at 1", ["i51"]),
+        ("request.rules[1]", "bury, but not at this time", []),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ([Rule(filter="prise < 1", bury=True)], "rules[0].filter, position 1: unknown field"),
+        ([Rule(filter="price < 1")], "rules[0]: a rule takes exactly one"),
+        ([Rule(bury=True)], "rules[0].filter: Field required"),
+        ([Rule(filter="price < 1", boost=float("nan"))], "rules[0].boost"),
+        ([Rule(filter="price < 1", bury=True, end_time={"seconds": 2**40})], "rules[0]: a time"),
+        ([Rule(filter="price < 1", bury=True)] * 11, "rules has 11"),
+        ([Rule(filter="price < 1" + " " * 2_000, bury=True)] * 2, "the text of the rules' filters"),
+    ],
+)
+def test_a_bad_rule_is_named(client, rules, message):
+    requests = [RecommendRequest(), RecommendRequest(rules=rules)]
+    assert refusal(lambda: client.batch_recommend(requests)).startswith(f"requests[1]: {message}")

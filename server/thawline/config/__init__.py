@@ -3,6 +3,7 @@
 from thawline.config.loading import DEFAULT_FILE, decode, default_text, load, parse
 from thawline.config.placements import Placement, Route
 from thawline.config.root import Config, PluginSpec
+from thawline.config.rules import Rule
 
 __all__ = [
     "DEFAULT_FILE",
@@ -10,6 +11,7 @@ __all__ = [
     "Placement",
     "PluginSpec",
     "Route",
+    "Rule",
     "decode",
     "default_text",
     "load",

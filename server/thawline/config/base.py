@@ -1,9 +1,11 @@
 """What all settings share."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -34,6 +36,9 @@ def _microseconds(text: object) -> int:
 Duration = Annotated[int, BeforeValidator(_microseconds), Field(gt=0, le=36_500 * DAY)]
 """Written as "12h", held in microseconds."""
 
+
+Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
+"""A date or a time, in UTC unless it has an offset."""
 
 EventType = Annotated[str, StringConstraints(to_lower=True)]
 """Types are stored in lower case."""

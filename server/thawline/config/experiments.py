@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from itertools import combinations
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     ValidationError,
@@ -16,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from thawline.config.base import Duration, EventType, Settings, refusal
+from thawline.config.base import Duration, EventType, Moment, Settings, refusal
 from thawline.config.placements import Placement
 from thawline.domain import clock
 
@@ -24,7 +22,6 @@ Metric = Literal["click_through", "conversion", "value", "interactions_per_day",
 
 DEFAULT_WINDOW = clock.DAY
 
-Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
 Choices = Annotated[
     tuple[str | bool | float, ...],
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),

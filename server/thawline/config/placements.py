@@ -5,6 +5,7 @@ from itertools import pairwise
 from pydantic import Field, field_validator
 
 from thawline.config.base import Duration, Settings
+from thawline.config.rules import Rule
 
 
 class Route(Settings):
@@ -24,6 +25,8 @@ class Placement(Settings):
     """Rerankers, in order."""
     filter: str = ""
     """A standing filter, which a request's own filter narrows further."""
+    rules: tuple[Rule, ...] = ()
+    """What to [boost, bury or pin](rules.md)."""
     max_age: Duration | None = None
     """Leaves out items published longer ago than this."""
     repeats: bool = False
@@ -46,6 +49,11 @@ class Placement(Settings):
         if len({route.name for route in routes}) < len(routes):
             raise ValueError("two routes have the same name")
         return routes
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """Its own filter and its rules', each by the key that it stands under."""
+        return {"": self.filter} | {f".rules.{n}": rule.filter for n, rule in enumerate(self.rules)}
 
     @property
     def strategies(self) -> tuple[str, ...]:

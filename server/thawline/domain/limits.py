@@ -19,6 +19,7 @@ ITEM_LIST = 10_000  # excluded, candidate or recent items
 FEED_LENGTH = 1_000
 FILTER_LENGTH = 4_000
 FILTER_DEPTH = 20
+RULES = 10  # in one request, since each may ask the strategies again
 SEGMENT_PRODUCTS = 1_000  # in one message
 TOKEN_BODY_BYTES = 64 * 1024
 TOKEN_CALL_COST = 100  # events, or plain lists, in one call with a token

@@ -1,5 +1,6 @@
 """One request on its way through the pipeline."""
 
+import copy
 import logging
 import math
 import time
@@ -18,12 +19,13 @@ from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
 from thawline.pipeline.request import Answer, Request
 from thawline.pipeline.reranking import RerankerLog
+from thawline.pipeline.rules import Rules
 from thawline.pipeline.trace import Trace
-from thawline.plugin import Catalogue, History, Label, Query, Ranking
+from thawline.plugin import Catalogue, History, Ints, Label, Query, Ranking
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
-from thawline.state.filters import Values
+from thawline.state.filters import Filter, Values
 
 log = logging.getLogger(__name__)
 
@@ -77,11 +79,20 @@ class RequestContext:
         if placement.filter or request.filter or by_category:
             filters, row = engine.catalogue.filters, rows.IN_CATEGORY if by_category else ""
             filters.fields.check(filters.parse(request.filter))
-            self.filter = filters.bind(placement.filter, request.filter, row, values=self.values)
+            self.filter = filters.bind(placement.filter, request.filter, row, values=self._values())
+        self.rules = self._bind_rules() if placement.rules or request.rules else None
         self.reset()
 
     @property
-    def values(self) -> Values:
+    def filters(self) -> list[Filter]:
+        """Its own and its rules'."""
+        of_rules = [each.filter for each in self.rules.active] if self.rules else []
+        return [self.filter, *of_rules] if self.filter else of_rules
+
+    def _bind_rules(self) -> Rules:
+        return Rules(self.engine, self.placement, self.request, self._values(), len(self._feed))
+
+    def _values(self) -> Values:
         user = self.user
         return Values(user.profile, self.request.context, self.anchor, user.history, self.now)
 
@@ -169,6 +180,22 @@ class RequestContext:
         other.__dict__ = self.__dict__.copy()  # a replay does this often, and `copy.copy` is slow
         other.placement, other.route = placement, placement.route(self._history.count)
         other.reranked = RerankerLog()
+        other.rules = other._bind_rules() if placement.rules or self.request.rules else None
+        return other
+
+    def within(self, items: Ints) -> "RequestContext":
+        """A side request for the best of some sorted items. It calls no LLM and reports nothing."""
+        other = copy.copy(self)
+        other.eligibility = eligibility = self.eligibility.within(items)
+        other.rankings, other.queries, other.degraded, other.trace = {}, {}, [], None
+        other.query = replace(
+            self.query,
+            candidates=eligibility.candidates,
+            dry_run=True,
+            memo={},
+            degrade=other.degraded.append,
+            _eligibility=eligibility,
+        )
         return other
 
     def advance(self, stage: str, ranking: Ranking) -> None:

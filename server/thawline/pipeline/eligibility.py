@@ -1,5 +1,6 @@
 """The one judge of what a request may be shown."""
 
+import copy
 import operator
 from collections.abc import Callable, Mapping, Sequence
 
@@ -20,6 +21,7 @@ NARROW = 2_000
 
 _SAMPLE = 10_000
 _NO_FILTER: Flags = np.empty(0, np.bool_)
+_NO_TOP: tuple[object, object, bytes, bytes] = NO_ITEMS, None, b"", b""
 _INT64 = np.dtype(np.int64)
 
 _REJECTIONS = {
@@ -88,9 +90,21 @@ class Eligibility:
         self._groups = catalogue.groups(placement.one_per)
         self._shown = shown[shown < len(catalogue)] if len(shown) else shown
         self._pool = pool
-        self._latest_top: tuple[object, object, bytes, bytes] = NO_ITEMS, None, b"", b""
+        self._latest_top = _NO_TOP
         few = pool is not None and (restricted or len(pool) <= NARROW)
         self.candidates = self._allowed(pool) if pool is not None and few else None
+
+    def within(self, items: Ints) -> "Eligibility":
+        """This judgement, narrowed to some sorted items."""
+        narrowed = copy.copy(self)
+        if self.candidates is not None:
+            starts = items.searchsorted(self.candidates)
+            items = self.candidates[items.searchsorted(self.candidates, "right") > starts]
+        narrowed._rules = (*self._rules[:2], items, True, *self._rules[4:])
+        narrowed._pool, narrowed._latest_top = items, _NO_TOP
+        few = self.candidates is not None or len(items) <= NARROW
+        narrowed.candidates = narrowed._allowed(items) if few else None
+        return narrowed
 
     def allows(self, items: ArrayLike) -> Flags:
         kernels.rejections(codes := _numbers(items).copy(), *self._rules)

@@ -75,8 +75,9 @@ class Engine:
     def problems(self) -> list[str]:
         problems = [each.problem for each in self.plugins.values() if each.problem]
         for key, placement in self.config.all_placements():
-            standing = self.catalogue.filters.parse(placement.filter)
-            problems += self.filter_problems(standing, f"{key}: the")
+            for under, text in placement.filters.items():
+                expression = self.catalogue.filters.parse(text)
+                problems += self.filter_problems(expression, f"{key}{under}: the")
         return problems
 
     @property

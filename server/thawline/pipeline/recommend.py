@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from thawline.pipeline import fatigue
+from thawline.pipeline import fatigue, rules
 from thawline.pipeline.context import RequestContext
 from thawline.pipeline.plugin_runner import PluginRunner, unwrap
 from thawline.pipeline.request import Answer
@@ -39,9 +39,11 @@ async def compose(contexts: Sequence[RequestContext]) -> None:
             while unsettled:
                 await _retrieve(unsettled)
                 _renew_editions(unsettled)
+                await _apply_rules(unsettled)
                 unsettled = [context for context in unsettled if not _apply_dislikes(context)]
             _demote(pending)
             await _rerank(pending)
+            _restore_rules(pending)
             pending = [
                 each for each in pending if each.reranked.removed and each.needs_another_pass()
             ]
@@ -186,6 +188,40 @@ def _renew_editions(group: Group) -> None:
         ranking = editions.renew(context.ranking, context.eligibility.allows, context.now)
         if ranking is not context.ranking:
             context.advance("editions", context.eligibility.clean(ranking, len(ranking)))
+
+
+async def _apply_rules(group: Group) -> None:
+    """Boost, bury and pin, with what that takes from beyond the shortlist."""
+    for context in group:
+        if not (in_force := context.rules):
+            continue
+        in_force.refresh()
+        ranking, size = context.ranking, len(context.ranking)
+        ranks = np.arange(1.0, size + 1)
+        for search in in_force.searches(context.ranking.items, context.wanted):
+            ranking = ranking.then(await _search(context.within(search.among), search))
+            further = rules.estimated_ranks(size, len(search.held), len(ranking) - len(ranks))
+            ranks = np.append(ranks, further)
+        ranking = in_force.apply(ranking, ranks, context.wanted)
+        context.advance("rules", context.eligibility.clean(ranking, 2 * context.limit))
+        context.degraded += in_force.problems
+        if context.trace:
+            context.trace.rules = in_force.traces
+
+
+async def _search(narrowed: RequestContext, search: rules.Search) -> Ranking:
+    others = narrowed.eligibility.any_besides(search.held, search.slots + 1)
+    if len(others) <= max(search.slots - len(search.held), 0):  # there is nothing to choose
+        return Ranking(others, np.zeros(len(others)), source=CATALOGUE)
+    await _retrieve([narrowed])
+    _renew_editions([narrowed])
+    return narrowed.ranking
+
+
+def _restore_rules(group: Group) -> None:
+    for context in group:
+        if context.rules:
+            context.advance("pins and burials", context.rules.restore(context.ranking))
 
 
 def _apply_dislikes(context: RequestContext) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from thawline.config import Rule
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Item
@@ -40,6 +41,7 @@ class Request:
     variant: str = ""
     fields: Sequence[str] = ()
     dry_run: bool = False
+    rules: Sequence[Rule] = ()
     recent_item: int = 0
     recent_item_type: str = ""
     top_category: int = 0
@@ -53,7 +55,7 @@ class Request:
     def cost(self) -> float:
         """Roughly how many plain requests take as long, which bounds the time of a batch."""
         listed = len(self.candidate_ids) + len(self.recent_item_ids) + len(self.exclude_item_ids)
-        filtered = bool(self.filter or self.top_category)
+        filtered = bool(self.filter or self.top_category) + len(self.rules)
         extras = len(self.why_not) + len(self.interests) + 4 * (filtered + self.explain)
         size = max(self.count / DEFAULT_COUNT, 1) * (1 + len(self.fields) / 50)
         return size + listed / 200 + len(self.filter) / 80 + extras
@@ -76,6 +78,10 @@ class Request:
             check_texts("why_not", self.why_not, limits.ID_LENGTH)
         if self.fields:
             check_texts("fields", self.fields, limits.ID_LENGTH)
+        if self.rules:
+            check_size("rules", self.rules, limits.RULES)
+            filters = "".join(rule.filter for rule in self.rules)
+            check_text("the text of the rules' filters", filters, limits.FILTER_LENGTH)
         if self.recent_item or self.top_category or self.recent_item_type:
             self._check_row()
         if self.diversity is not None and not 0 <= self.diversity <= 1:

@@ -21,6 +21,12 @@ class StageTrace(NamedTuple):
     """What was there before this stage and is now gone, or no longer among those to be shown."""
 
 
+class RuleTrace(NamedTuple):
+    name: str
+    action: str
+    item_ids: list[str]
+
+
 @dataclass(slots=True)
 class Trace:
     catalogue: Catalogue
@@ -28,6 +34,7 @@ class Trace:
     model: str
     sources: list[SourceTrace] = field(default_factory=list)
     stages: list[StageTrace] = field(default_factory=list)
+    rules: list[RuleTrace] = field(default_factory=list)
     why_not: dict[str, str] = field(default_factory=dict)
 
     def source(self, name: str, seconds: float, ranking: Ranking) -> None:
@@ -42,6 +49,10 @@ class Trace:
 
     def fate(self, item_id: str) -> str:
         """Why an eligible item is or is not in the list."""
+        rules = [f"{rule.name} ({rule.action})" for rule in self.rules if item_id in rule.item_ids]
+        return "; under the rule ".join([self._course(item_id), *rules])
+
+    def _course(self, item_id: str) -> str:
         shown = self.stages[-1].item_ids
         if item_id in shown:
             return f"it is in the list, at place {shown.index(item_id) + 1}"

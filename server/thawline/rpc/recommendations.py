@@ -1,9 +1,13 @@
 """RecommendationService."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from thawline.domain import limits
+from pydantic import ValidationError
+
+from thawline.config import Rule
+from thawline.config.base import refusal
+from thawline.domain import clock, limits
 from thawline.domain.errors import InvalidInput
 from thawline.domain.time_slice import TimeSlice
 from thawline.domain.validation import check_id, check_size
@@ -47,7 +51,7 @@ class Recommendations:
         if sum(each.count or DEFAULT_COUNT for each in message.requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
         answers = await self._recommender.recommend_many(
-            map(to_request, message.requests), deadline, message.distinct
+            _requests(message.requests), deadline, message.distinct
         )
         response, time_slice = pb.BatchRecommendResponse(), TimeSlice()
         for answer in answers:
@@ -65,12 +69,37 @@ def to_request(message: Any) -> Request:
         name = field.name
         if name == "context":
             value = dict(value)
+        elif name == "rules":
+            check_size(name, value, limits.RULES)
+            value = [_rule(each, f"rules[{index}]") for index, each in enumerate(value)]
         elif not isinstance(value, _SCALARS):
             value = list(value)
         setattr(request, "similar_to" if name == "item_id" else name, value)
     if (request.similar_to or request.recent_item) and not message.placement:
         request.placement = "similar"
     return request
+
+
+def _requests(messages: Iterable[pb.RecommendRequest]) -> Iterator[Request]:
+    for index, message in enumerate(messages):
+        try:
+            yield to_request(message)
+        except InvalidInput as error:
+            raise InvalidInput(f"requests[{index}]: {error}") from None
+
+
+def _rule(message: pb.Rule, key: str) -> Rule:
+    given = {field.name: value for field, value in message.ListFields()}
+    try:
+        for name in "start", "end":
+            if (time := values.time_of(message, f"{name}_time")) is not None:
+                given[name] = clock.to_datetime(time)
+                del given[f"{name}_time"]
+        return Rule.model_validate(given | {"pin": list(message.pin)})
+    except ValidationError as error:
+        raise refusal(error, key) from None
+    except OverflowError:
+        raise InvalidInput(f"{key}: a time is out of range") from None
 
 
 def _fill(response: _Response, answer: Answer) -> _Response:
@@ -111,4 +140,5 @@ def _explanation(trace: Trace, interactions: int) -> pb.Explanation:
         sources=[source._asdict() for source in trace.sources],
         stages=[stage._asdict() for stage in trace.stages],
         why_not=trace.why_not,
+        rules=[rule._asdict() for rule in trace.rules],
     )

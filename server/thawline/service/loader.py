@@ -64,10 +64,11 @@ class Loader:
         """Refuse a config that cannot serve."""
         registry.check(config)
         for key, placement in config.all_placements():
-            try:
-                filters.check(placement.filter)
-            except InvalidInput as error:
-                raise InvalidInput(f"{key}.{error}") from None
+            for under, expression in placement.filters.items():
+                try:
+                    filters.check(expression)
+                except InvalidInput as error:
+                    raise InvalidInput(f"{key}{under}.{error}") from None
 
     async def is_outdated(self) -> bool:
         if time.monotonic() < self._next_look:

@@ -113,7 +113,7 @@ class Recommender:
                 user = users[index] or _last_known(tailer, request.user_id)
                 request_id = next(self._request_ids)
                 contexts.append(RequestContext(engine, request, user, now, deadline, request_id))
-                if contexts[-1].filter:
+                if contexts[-1].filter or contexts[-1].rules:
                     await _apply_filters(contexts[-1])
         except (InvalidInput, NotFound) as error:
             if first is None:
@@ -187,8 +187,8 @@ async def _load_missing(
 
 async def _apply_filters(context: RequestContext) -> None:
     """Before the batch, since a new filter can take long."""
-    if context.filter:
-        await context.engine.catalogue.filters.prepare(context.filter)
+    for filter in context.filters:
+        await context.engine.catalogue.filters.prepare(filter)
     context.begin()
 
 

@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n thawline/v1/recommendation.proto\x12\x0bthawline.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x83\x04\n\x10RecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\tplacement\x18\x03 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x04 \x01(\t\x12\x18\n\x10\x65xclude_item_ids\x18\x05 \x03(\t\x12\x15\n\rcandidate_ids\x18\x06 \x03(\t\x12\x17\n\x0frecent_item_ids\x18\x07 \x03(\t\x12\x11\n\tinterests\x18\x08 \x03(\t\x12;\n\x07\x63ontext\x18\t \x03(\x0b\x32*.thawline.v1.RecommendRequest.ContextEntry\x12\x12\n\npage_token\x18\n \x01(\t\x12\x0f\n\x07\x65xplain\x18\x0b \x01(\x08\x12\x0f\n\x07why_not\x18\x0c \x03(\t\x12\x16\n\tdiversity\x18\r \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07variant\x18\x0e \x01(\t\x12\x0e\n\x06\x66ields\x18\x0f \x03(\t\x12\x0f\n\x07\x64ry_run\x18\x10 \x01(\x08\x12\x0f\n\x07item_id\x18\x14 \x01(\t\x12\x13\n\x0brecent_item\x18\x15 \x01(\x05\x12\x14\n\x0ctop_category\x18\x16 \x01(\x05\x12\x18\n\x10recent_item_type\x18\x17 \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_diversity\"\x99\x02\n\x11RecommendResponse\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.thawline.v1.RecommendedItem\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05route\x18\x03 \x01(\t\x12\x10\n\x08strategy\x18\x04 \x01(\t\x12\x0f\n\x07variant\x18\x05 \x01(\t\x12\x10\n\x08\x64\x65graded\x18\x06 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x07 \x01(\t\x12\x12\n\nexperiment\x18\x08 \x01(\t\x12-\n\x0b\x65xplanation\x18\t \x01(\x0b\x32\x18.thawline.v1.Explanation\x12#\n\x05\x61\x62out\x18\n \x01(\x0b\x32\x14.thawline.v1.Subject\";\n\x07Subject\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\"z\n\x0fRecommendedItem\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\'\n\x06\x66ields\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\"\xf9\x01\n\x0b\x45xplanation\x12\x19\n\x11interaction_count\x18\x01 \x01(\x03\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12)\n\x07sources\x18\x03 \x03(\x0b\x32\x18.thawline.v1.SourceTrace\x12\'\n\x06stages\x18\x04 \x03(\x0b\x32\x17.thawline.v1.StageTrace\x12\x35\n\x07why_not\x18\x05 \x03(\x0b\x32$.thawline.v1.Explanation.WhyNotEntry\x1a-\n\x0bWhyNotEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"N\n\x0bSourceTrace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\x10\n\x08item_ids\x18\x03 \x03(\t\x12\x0e\n\x06scores\x18\x04 \x03(\x01\"=\n\nStageTrace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x03(\t\x12\x0f\n\x07\x64ropped\x18\x03 \x03(\t\"Z\n\x15\x42\x61tchRecommendRequest\x12/\n\x08requests\x18\x01 \x03(\x0b\x32\x1d.thawline.v1.RecommendRequest\x12\x10\n\x08\x64istinct\x18\x02 \x01(\x08\"K\n\x16\x42\x61tchRecommendResponse\x12\x31\n\tresponses\x18\x01 \x03(\x0b\x32\x1e.thawline.v1.RecommendResponse\"\xe1\x02\n\x13SimilarItemsRequest\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\tplacement\x18\x03 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x04 \x01(\t\x12\x18\n\x10\x65xclude_item_ids\x18\x05 \x03(\t\x12\x15\n\rcandidate_ids\x18\x06 \x03(\t\x12\x0f\n\x07user_id\x18\x07 \x01(\t\x12>\n\x07\x63ontext\x18\t \x03(\x0b\x32-.thawline.v1.SimilarItemsRequest.ContextEntry\x12\x12\n\npage_token\x18\n \x01(\t\x12\x0f\n\x07\x65xplain\x18\x0b \x01(\x08\x12\x0f\n\x07why_not\x18\x0c \x03(\t\x12\x0e\n\x06\x66ields\x18\x0f \x03(\t\x12\x0f\n\x07\x64ry_run\x18\x10 \x01(\x08\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf7\x01\n\x14SimilarItemsResponse\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.thawline.v1.RecommendedItem\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05route\x18\x03 \x01(\t\x12\x10\n\x08strategy\x18\x04 \x01(\t\x12\x0f\n\x07variant\x18\x05 \x01(\t\x12\x10\n\x08\x64\x65graded\x18\x06 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x07 \x01(\t\x12\x12\n\nexperiment\x18\x08 \x01(\t\x12-\n\x0b\x65xplanation\x18\t \x01(\x0b\x32\x18.thawline.v1.Explanation2\x93\x02\n\x15RecommendationService\x12J\n\tRecommend\x12\x1d.thawline.v1.RecommendRequest\x1a\x1e.thawline.v1.RecommendResponse\x12Y\n\x0e\x42\x61tchRecommend\x12\".thawline.v1.BatchRecommendRequest\x1a#.thawline.v1.BatchRecommendResponse\x12S\n\x0cSimilarItems\x12 .thawline.v1.SimilarItemsRequest\x1a!.thawline.v1.SimilarItemsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n thawline/v1/recommendation.proto\x12\x0bthawline.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x04\n\x10RecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\tplacement\x18\x03 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x04 \x01(\t\x12\x18\n\x10\x65xclude_item_ids\x18\x05 \x03(\t\x12\x15\n\rcandidate_ids\x18\x06 \x03(\t\x12\x17\n\x0frecent_item_ids\x18\x07 \x03(\t\x12\x11\n\tinterests\x18\x08 \x03(\t\x12;\n\x07\x63ontext\x18\t \x03(\x0b\x32*.thawline.v1.RecommendRequest.ContextEntry\x12\x12\n\npage_token\x18\n \x01(\t\x12\x0f\n\x07\x65xplain\x18\x0b \x01(\x08\x12\x0f\n\x07why_not\x18\x0c \x03(\t\x12\x16\n\tdiversity\x18\r \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07variant\x18\x0e \x01(\t\x12\x0e\n\x06\x66ields\x18\x0f \x03(\t\x12\x0f\n\x07\x64ry_run\x18\x10 \x01(\x08\x12 \n\x05rules\x18\x18 \x03(\x0b\x32\x11.thawline.v1.Rule\x12\x0f\n\x07item_id\x18\x14 \x01(\t\x12\x13\n\x0brecent_item\x18\x15 \x01(\x05\x12\x14\n\x0ctop_category\x18\x16 \x01(\x05\x12\x18\n\x10recent_item_type\x18\x17 \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_diversity\"\xcb\x01\n\x04Rule\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x02 \x01(\t\x12\x12\n\x05\x62oost\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04\x62ury\x18\x04 \x01(\x08\x12\x0b\n\x03pin\x18\x05 \x03(\x05\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x08\n\x06_boost\"\x99\x02\n\x11RecommendResponse\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.thawline.v1.RecommendedItem\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05route\x18\x03 \x01(\t\x12\x10\n\x08strategy\x18\x04 \x01(\t\x12\x0f\n\x07variant\x18\x05 \x01(\t\x12\x10\n\x08\x64\x65graded\x18\x06 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x07 \x01(\t\x12\x12\n\nexperiment\x18\x08 \x01(\t\x12-\n\x0b\x65xplanation\x18\t \x01(\x0b\x32\x18.thawline.v1.Explanation\x12#\n\x05\x61\x62out\x18\n \x01(\x0b\x32\x14.thawline.v1.Subject\";\n\x07Subject\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\"z\n\x0fRecommendedItem\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\'\n\x06\x66ields\x18\x05 \x01(\x0b\x32\x17.google.protobuf.Struct\"\xa0\x02\n\x0b\x45xplanation\x12\x19\n\x11interaction_count\x18\x01 \x01(\x03\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12)\n\x07sources\x18\x03 \x03(\x0b\x32\x18.thawline.v1.SourceTrace\x12\'\n\x06stages\x18\x04 \x03(\x0b\x32\x17.thawline.v1.StageTrace\x12\x35\n\x07why_not\x18\x05 \x03(\x0b\x32$.thawline.v1.Explanation.WhyNotEntry\x12%\n\x05rules\x18\x06 \x03(\x0b\x32\x16.thawline.v1.RuleTrace\x1a-\n\x0bWhyNotEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\";\n\tRuleTrace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x10\n\x08item_ids\x18\x03 \x03(\t\"N\n\x0bSourceTrace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\x10\n\x08item_ids\x18\x03 \x03(\t\x12\x0e\n\x06scores\x18\x04 \x03(\x01\"=\n\nStageTrace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x03(\t\x12\x0f\n\x07\x64ropped\x18\x03 \x03(\t\"Z\n\x15\x42\x61tchRecommendRequest\x12/\n\x08requests\x18\x01 \x03(\x0b\x32\x1d.thawline.v1.RecommendRequest\x12\x10\n\x08\x64istinct\x18\x02 \x01(\x08\"K\n\x16\x42\x61tchRecommendResponse\x12\x31\n\tresponses\x18\x01 \x03(\x0b\x32\x1e.thawline.v1.RecommendResponse\"\x83\x03\n\x13SimilarItemsRequest\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\tplacement\x18\x03 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x04 \x01(\t\x12\x18\n\x10\x65xclude_item_ids\x18\x05 \x03(\t\x12\x15\n\rcandidate_ids\x18\x06 \x03(\t\x12\x0f\n\x07user_id\x18\x07 \x01(\t\x12>\n\x07\x63ontext\x18\t \x03(\x0b\x32-.thawline.v1.SimilarItemsRequest.ContextEntry\x12\x12\n\npage_token\x18\n \x01(\t\x12\x0f\n\x07\x65xplain\x18\x0b \x01(\x08\x12\x0f\n\x07why_not\x18\x0c \x03(\t\x12\x0e\n\x06\x66ields\x18\x0f \x03(\t\x12\x0f\n\x07\x64ry_run\x18\x10 \x01(\x08\x12 \n\x05rules\x18\x18 \x03(\x0b\x32\x11.thawline.v1.Rule\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf7\x01\n\x14SimilarItemsResponse\x12+\n\x05items\x18\x01 \x03(\x0b\x32\x1c.thawline.v1.RecommendedItem\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05route\x18\x03 \x01(\t\x12\x10\n\x08strategy\x18\x04 \x01(\t\x12\x0f\n\x07variant\x18\x05 \x01(\t\x12\x10\n\x08\x64\x65graded\x18\x06 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x07 \x01(\t\x12\x12\n\nexperiment\x18\x08 \x01(\t\x12-\n\x0b\x65xplanation\x18\t \x01(\x0b\x32\x18.thawline.v1.Explanation2\x93\x02\n\x15RecommendationService\x12J\n\tRecommend\x12\x1d.thawline.v1.RecommendRequest\x1a\x1e.thawline.v1.RecommendResponse\x12Y\n\x0e\x42\x61tchRecommend\x12\".thawline.v1.BatchRecommendRequest\x1a#.thawline.v1.BatchRecommendResponse\x12S\n\x0cSimilarItems\x12 .thawline.v1.SimilarItemsRequest\x1a!.thawline.v1.SimilarItemsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,34 +39,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPLANATION_WHYNOTENTRY']._serialized_options = b'8\001'
   _globals['_SIMILARITEMSREQUEST_CONTEXTENTRY']._loaded_options = None
   _globals['_SIMILARITEMSREQUEST_CONTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_RECOMMENDREQUEST']._serialized_start=80
-  _globals['_RECOMMENDREQUEST']._serialized_end=595
-  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_start=535
-  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_end=581
-  _globals['_RECOMMENDRESPONSE']._serialized_start=598
-  _globals['_RECOMMENDRESPONSE']._serialized_end=879
-  _globals['_SUBJECT']._serialized_start=881
-  _globals['_SUBJECT']._serialized_end=940
-  _globals['_RECOMMENDEDITEM']._serialized_start=942
-  _globals['_RECOMMENDEDITEM']._serialized_end=1064
-  _globals['_EXPLANATION']._serialized_start=1067
-  _globals['_EXPLANATION']._serialized_end=1316
-  _globals['_EXPLANATION_WHYNOTENTRY']._serialized_start=1271
-  _globals['_EXPLANATION_WHYNOTENTRY']._serialized_end=1316
-  _globals['_SOURCETRACE']._serialized_start=1318
-  _globals['_SOURCETRACE']._serialized_end=1396
-  _globals['_STAGETRACE']._serialized_start=1398
-  _globals['_STAGETRACE']._serialized_end=1459
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=1461
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=1551
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=1553
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=1628
-  _globals['_SIMILARITEMSREQUEST']._serialized_start=1631
-  _globals['_SIMILARITEMSREQUEST']._serialized_end=1984
-  _globals['_SIMILARITEMSREQUEST_CONTEXTENTRY']._serialized_start=535
-  _globals['_SIMILARITEMSREQUEST_CONTEXTENTRY']._serialized_end=581
-  _globals['_SIMILARITEMSRESPONSE']._serialized_start=1987
-  _globals['_SIMILARITEMSRESPONSE']._serialized_end=2234
-  _globals['_RECOMMENDATIONSERVICE']._serialized_start=2237
-  _globals['_RECOMMENDATIONSERVICE']._serialized_end=2512
+  _globals['_RECOMMENDREQUEST']._serialized_start=113
+  _globals['_RECOMMENDREQUEST']._serialized_end=662
+  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_start=602
+  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_end=648
+  _globals['_RULE']._serialized_start=665
+  _globals['_RULE']._serialized_end=868
+  _globals['_RECOMMENDRESPONSE']._serialized_start=871
+  _globals['_RECOMMENDRESPONSE']._serialized_end=1152
+  _globals['_SUBJECT']._serialized_start=1154
+  _globals['_SUBJECT']._serialized_end=1213
+  _globals['_RECOMMENDEDITEM']._serialized_start=1215
+  _globals['_RECOMMENDEDITEM']._serialized_end=1337
+  _globals['_EXPLANATION']._serialized_start=1340
+  _globals['_EXPLANATION']._serialized_end=1628
+  _globals['_EXPLANATION_WHYNOTENTRY']._serialized_start=1583
+  _globals['_EXPLANATION_WHYNOTENTRY']._serialized_end=1628
+  _globals['_RULETRACE']._serialized_start=1630
+  _globals['_RULETRACE']._serialized_end=1689
+  _globals['_SOURCETRACE']._serialized_start=1691
+  _globals['_SOURCETRACE']._serialized_end=1769
+  _globals['_STAGETRACE']._serialized_start=1771
+  _globals['_STAGETRACE']._serialized_end=1832
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=1834
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=1924
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=1926
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=2001
+  _globals['_SIMILARITEMSREQUEST']._serialized_start=2004
+  _globals['_SIMILARITEMSREQUEST']._serialized_end=2391
+  _globals['_SIMILARITEMSREQUEST_CONTEXTENTRY']._serialized_start=602
+  _globals['_SIMILARITEMSREQUEST_CONTEXTENTRY']._serialized_end=648
+  _globals['_SIMILARITEMSRESPONSE']._serialized_start=2394
+  _globals['_SIMILARITEMSRESPONSE']._serialized_end=2641
+  _globals['_RECOMMENDATIONSERVICE']._serialized_start=2644
+  _globals['_RECOMMENDATIONSERVICE']._serialized_end=2919
 # @@protoc_insertion_point(module_scope)

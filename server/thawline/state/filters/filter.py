@@ -64,6 +64,16 @@ class Filter:
             passes &= np.isin(items, self.without, invert=True)
         return passes
 
+    def flags(self, size: int) -> Flags:
+        """`passes` for the first `size` items, several times quicker."""
+        flags = np.zeros(size, np.bool_)
+        if self.only is None:
+            flags[: len(self.selection.mask)] = self.selection.mask[:size]
+        else:
+            flags[self.items] = True
+        flags[self.without] = False
+        return flags
+
     def missing(self, expression: Expression) -> list[str]:
         """The variables that it needs, and that have no value."""
         return [
