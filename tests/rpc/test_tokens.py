@@ -130,6 +130,7 @@ def test_a_bad_token_is_refused(call, claims, words):
         ({"explain": True}, "explain"),
         ({"whyNot": ["hidden"]}, "why_not"),
         ({"variant": "control"}, "variant"),
+        ({"rules": [{"filter": "margin > 0.3", "pin": [1]}]}, "rules"),
         ({"dryRun": True}, "dry_run"),
         ({"placement": "tally"}, "tokens.placements"),
         ({"placement": "default", "fields": ["title"]}, "public_fields"),

@@ -92,10 +92,11 @@ class TokenCalls:
 
     async def _narrow(self, user_id: str, messages: Sequence[Any], deadline: float) -> None:
         enough = messages[: limits.TOKEN_CALL_COST + 1]  # to tell, since each costs 1 or more
+        for message in enough:
+            _check_fields(message, _LIST_FIELDS)
         requests = [to_request(message) for message in enough]
         self._charge(user_id, sum(request.cost for request in requests))
         for message, request in zip(messages, requests, strict=True):
-            _check_fields(message, _LIST_FIELDS)
             _set_user(message, user_id)
             self._check_public(request)
             message.placement = request.placement
