@@ -27,7 +27,7 @@ def test_an_empty_server_explains_itself_and_refuses_bad_input(http):
         ("/", 200, "Nothing was served"),
         ("/playground", 200, "No item is eligible"),
         ("/experiments", 200, "until these are trained"),
-        ("/experiments/waiting", 200, "Not enough data yet"),
+        ("/experiments/waiting", 200, "Nothing: the placement as configured"),
         ("/models", 200, "no model yet"),
         ("/?span=year", 400, "span must be"),
         ("/playground?placement=nope", 400, "nope"),

@@ -3,13 +3,12 @@ from collections import Counter
 import pytest
 from scipy import stats
 
-from support.trials import T0, configured
+from support.trials import T0, assign, configured
 from thawline import config
 from thawline.domain.clock import DAY
 from thawline.domain.errors import InvalidInput
 from thawline.pipeline import Request
 from thawline.pipeline.assignment import Assigner, draws
-from thawline.plugin import History
 from thawline.state import User
 
 USERS = [f"user {number}" for number in range(4000)]
@@ -17,13 +16,6 @@ USERS = [f"user {number}" for number in range(4000)]
 
 def assigner(*arguments, untrained=(), **options):
     return Assigner(configured(*arguments, **options), lambda name: name not in untrained)
-
-
-def assign(assigner, user_id="ann", interactions=0, now=T0, profile=None, **fields):
-    user = User(user_id, user_id, profile or {})
-    if interactions:
-        user = user._replace(history=History.of((n, n, 1, 0, True) for n in range(interactions)))
-    return assigner.assign(Request(user_id, **fields), user, now)
 
 
 def variants(assigner, **fields):
@@ -137,6 +129,18 @@ def test_a_forced_variant_serves_anyone_and_never_counts():
         ('placement = "nope"', "weight = 1", r"trial.placement"),
         ("traffic = 101", "weight = 1", r"trial.traffic"),
         ("target.context.beta = true", "weight = 1", r"trial.target.context.*quotes"),
+        ('primary = "sales"', "weight = 1", r"trial: `primary`: there is no 'sales', only click"),
+        ('ship = "nwe"', "weight = 1", r"trial: `ship`: there is no 'nwe'"),
+        ('metrics.value.events = ["like"]', "weight = 1", r"trial: `metrics`: value is built in"),
+        ("traffic_from = 1", "weight = 1", r"trial: `traffic_from` and `traffic`"),
+        ('kind = "holdout"', "rerank = []", r"trial: a holdout's second variant"),
+        ('kind = "interleaving"', "weight = 1", r"trial: interleaving shows everyone both"),
+        ('kind = "interleaving"\nprimary = "retention"', "weight = 50", r"trial: `primary`"),
+        (
+            'kind = "interleaving"\n[placements.similar]\nrepeats = true',
+            'placement = "similar"',
+            r"trial: interleaved variants need the same `repeats`",
+        ),
         ("start = 2030-01-02\nend = 2030-01-01", "weight = 1", r"trial: `end` must be after"),
     ],
 )

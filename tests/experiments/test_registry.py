@@ -1,8 +1,12 @@
+import re
+
 import pytest
 
-from support.trials import T0, VARIANTS, configured
+from support.trials import T0, VARIANTS, Trial, configured
 from thawline import config, experiments
+from thawline.domain.clock import SECOND
 from thawline.domain.errors import InvalidInput
+from thawline.pipeline import registry
 
 BASE = 'traffic = 20\ntarget.profile.plan = ["pro", "team"]'
 NEW = '{ name = "new", use = { cold = "popular" } }'
@@ -15,7 +19,8 @@ NEW = '{ name = "new", use = { cold = "popular" } }'
         (BASE, f'[{NEW}, {{ name = "control" }}]', "variants: any list"),
         (BASE, f'[{{ name = "control" }}, {NEW}, {{ name = "third" }}]', "variants: any list"),
         (BASE, VARIANTS.replace("popular", "newest"), "variants.new"),
-        (BASE.replace("20", "10"), VARIANTS, "traffic"),
+        (BASE + "\ntraffic_from = 0", VARIANTS, "traffic_from"),
+        (BASE + '\nkind = "interleaving"', VARIANTS, "kind"),
         (BASE.replace(', "team"', ""), VARIANTS, "target"),
         (BASE + '\ntarget.context.device = "phone"', VARIANTS, "target"),
     ],
@@ -32,8 +37,8 @@ def test_an_edit_that_would_move_users_is_refused(sqlite_store, extra, variants,
 def test_ramping_widening_and_ending_are_allowed_and_recorded(store):
     experiments.register(configured(BASE), store)
     experiments.register(configured("traffic = 50\nend = 2040-01-01"), store)
-    with pytest.raises(InvalidInput, match="less than 50"):
-        experiments.register(configured("traffic = 20"), store)
+    report = experiments.report(config.parse(""), store, "trial")
+    assert (report.traffic, report.end.year) == (0.5, 2040)
 
 
 def test_anything_may_change_before_the_start(sqlite_store):
@@ -42,3 +47,95 @@ def test_anything_may_change_before_the_start(sqlite_store):
     experiments.register(edited, sqlite_store, T0)
     report = experiments.report(edited, sqlite_store, "trial", T0)
     assert (report.state, report.variants[1].name) == ("scheduled", "b")
+
+
+ROUTES = """[placements.default]
+routes = [{ name = "cold", below = %d, use = "%s" }, { name = "mature", use = "%s" }]"""
+
+
+@pytest.fixture
+def trial(sqlite_store):
+    trial = Trial(sqlite_store)
+    trial.act("ann", 0, request=trial.serve("ann", "new"))
+    return trial
+
+
+@pytest.mark.parametrize(
+    ("edit", "key"),
+    [
+        ('[strategies.newest]\nplugin = "popularity"', "strategies.newest"),
+        ("[rerankers.diversity]\nstrength = 0.9", "rerankers.diversity"),
+        (ROUTES % (10, "popular", "personal"), "placements.default, in the variant control"),
+        (ROUTES % (5, "bandit", "personal"), "placements.default"),
+    ],
+)
+def test_another_treatment_is_refused_as_an_edit_and_closes_the_results_at_a_start(
+    trial, edit, key
+):
+    with pytest.raises(InvalidInput, match=f"experiments.trial: .* changed at {key}.*ship"):
+        experiments.check_edit(configured(edit), trial.store)
+    experiments.register(configured(edit), trial.store, T0 + 10 * SECOND)
+    for user_id in "ann", "bob":
+        trial.act(user_id, 1, at=21, request=trial.serve(user_id, "new", at=20))
+    experiments.register(trial.config, trial.store, T0 + 30 * SECOND)  # undoing it is too late
+    report = trial.report()
+    assert (report.state, report.users, report.variants[1].lists) == ("ended", 1, 1)
+    assert key in report.note and trial.values("click_through") == [None, 1 / 4]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ROUTES % (10, "bandit", "popular"),
+        '[placements.default]\nfilter = "price > 0"',
+        "[strategies.popular]\ntimeout = 3",
+        '[strategies.sequential]\nplugin = "newest"',
+    ],
+)
+def test_an_edit_of_what_is_not_under_test_is_allowed(trial, edit):
+    experiments.check_edit(configured(edit), trial.store)
+    experiments.register(configured(edit), trial.store, T0 + 10 * SECOND)
+    assert trial.report().state == "running"
+
+
+def test_an_upgrade_that_changes_a_default_option_closes_the_results(trial, monkeypatch):
+    resolve = registry.resolve
+
+    def upgraded(config, name):
+        plugin, options = resolve(config, name)
+        return plugin, options.model_copy(update={"strength": 0.123} if name == "diversity" else {})
+
+    monkeypatch.setattr(registry, "resolve", upgraded)
+    experiments.register(trial.config, trial.store, T0 + 10 * SECOND)
+    assert "rerankers.diversity" in trial.report().note
+
+
+def test_a_holdout_lets_the_live_placement_change_but_not_its_own(sqlite_store):
+    variants = (
+        '[{ name = "control", use = { cold = "newest", mature = "newest" } }, {name = "new"}]'
+    )
+    trial = Trial(sqlite_store, 'kind = "holdout"', variants)
+    trial.serve("ann", "new")
+    live = 'kind = "holdout"\n' + ROUTES % (5, "popular", "popular")
+    experiments.check_edit(configured(live, variants), sqlite_store)
+    with pytest.raises(InvalidInput, match="Give the held-out variant a placement"):
+        experiments.check_edit(configured(live + "\nrerank = []", variants), sqlite_store)
+
+
+@pytest.mark.parametrize(
+    ("extra", "lists", "cause"),
+    [
+        ("start = 2030-01-01", [], "it starts at 2030-01-01 00:00 UTC"),
+        ("end = 2020-01-01", [], "it ended before"),
+        ("paused = true", [], "it is paused"),
+        ("", [{"placement": "similar"}], "no list has been asked for on the placement 'default'"),
+        ("", [{"user_id": ""}], "have no `user_id`"),
+        ("", [{"interactions": 10, "route": "mature"}], "agree on the only route.*mature"),
+        ('target.context.os = "x"', [{}], "has matched its `target`"),
+        ('assigned_by = "flag"', [{}], "has named a variant in `context.flag`"),
+    ],
+)
+def test_a_report_says_why_nobody_is_enrolled(sqlite_store, extra, lists, cause):
+    trial = Trial(sqlite_store, extra)
+    trial.append([trial.exposure("ann", "", enrols=False, **fields) for fields in lists])
+    assert re.match(f"Nobody is enrolled: .*{cause}", trial.report().summary)

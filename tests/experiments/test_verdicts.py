@@ -6,7 +6,7 @@ from support.trials import Trial, configured
 from thawline import experiments
 from thawline.cli.experiments import list_experiments, report
 from thawline.domain.errors import NotFound
-from thawline.experiments.results import Estimate, VariantResult
+from thawline.experiments.results import Estimate, Metric, VariantResult
 from thawline.experiments.statistics import Sample, compare
 from thawline.experiments.verdict import decide
 
@@ -89,7 +89,8 @@ def test_the_summary_names_rivals_and_what_the_winner_costs():
         result("good", click_through=1.2),
         result("best", click_through=1.3, value=0.5),
     ]
-    decision = decide(configured().experiments["trial"], variants, 1.0, ended=False)
+    metrics = {name: Metric(title=name, meaning="", format="") for name in variants[2].metrics}
+    decision = decide(configured().experiments["trial"], metrics, variants, 1.0, ended=False)
     assert decision.winner == "best"
     assert "perhaps as good: good" in decision.summary and "behind on value" in decision.summary
 

@@ -58,7 +58,7 @@ def worker(database_url, config="", http=False, env=None):
             web = http and run(stack.enter_async_context(serving(service, handlers, settings)))
         address = settings.address(run(stack.enter_async_context(listening(handlers, settings))))
         with Client(address, timeout=30, api_key=env.get("THAWLINE_ADMIN_KEYS")) as client:
-            client.service, client.address = service, address
+            client.service, client.address, client.loop = service, address, loop
             if web:
                 client.http = stack.enter_context(http_client(f"http://127.0.0.1:{web.port}"))
             yield client

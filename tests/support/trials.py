@@ -9,6 +9,9 @@ from thawline.domain.clock import DAY, SECOND
 from thawline.domain.log import Exposure
 from thawline.domain.records import Event, ItemPatch
 from thawline.domain.writes import RecordEvents, UpsertItems
+from thawline.pipeline import Request
+from thawline.plugin import History
+from thawline.state import User
 
 T0 = 20_000 * DAY + 1
 VARIANTS = '[{ name = "control" }, { name = "new", use = { cold = "popular" } }]'
@@ -18,12 +21,19 @@ def configured(extra="", variants=VARIANTS):
     return config.parse(f"[experiments.trial]\nvariants = {variants}\n{extra}")
 
 
+def assign(assigner, user_id="ann", interactions=0, now=T0, profile=None, **fields):
+    user = User(user_id, user_id, profile or {})
+    if interactions:
+        user = user._replace(history=History.of((n, n, 1, 0, True) for n in range(interactions)))
+    return assigner.assign(Request(user_id, **fields), user, now)
+
+
 class Trial:
     """Item N has the id `str(N)`, and times are seconds after T0."""
 
-    def __init__(self, store, extra=""):
+    def __init__(self, store, extra="", variants=VARIANTS):
         self.store = store
-        self.config = configured(extra)
+        self.config = configured(extra, variants)
         self._ids = map(str, itertools.count())
         store.write([UpsertItems([ItemPatch(str(number)) for number in range(20)])])
         experiments.register(self.config, store, T0)

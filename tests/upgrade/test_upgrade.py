@@ -119,6 +119,21 @@ def test_the_config_and_every_option_are_still_accepted(config, expected):
         assert set(options) <= registry.options_type(registry.find(plugin)).model_fields.keys()
 
 
+def test_a_running_experiment_keeps_its_variants_and_results_and_counts_no_more(expected):
+    served = {each["user_id"]: each["variant"] for each in expected["exposures"]}
+    text = Path("thawline.toml").read_text()
+    with worker(SQLITE, text) as client:
+        engine = client.service.engine
+        engine.assigner.untrained["trial"].clear()  # as once the server has retrained
+        assert {user_id: client.recommend(user_id).variant for user_id in served} == served
+        assert client.recommend("a stranger").variant
+        report = client.experiment_results("trial").report
+    assert report["state"] == "ended" and "the upgrade changed" in report["note"]
+    for old, new in zip(expected["report"]["variants"], report["variants"], strict=True):
+        assert (new["users"], new["lists"]) == (old["users"], old["lists"])
+        assert new["metrics"]["click_through"]["value"] == old["metrics"]["click_through"]["value"]
+
+
 def check_lists(client, strategies):
     """Each fills a list with no help, and the personal ones know that `u1` likes `i1`, `i4`…"""
     for name in strategies:

@@ -20,7 +20,7 @@ COMMANDS = {
     "tune": ("tune:tune", "Search for better options, and print the config."),
     "doctor": ("doctor:doctor", "Say what keeps results from being good."),
     "models": ("models:models_app", "List, pin and roll back models."),
-    "experiments": ("experiments:experiments_app", "Read the results of A/B tests."),
+    "experiments": ("experiments:experiments_app", "Read and export the results of experiments."),
     "plugins": ("plugins:plugins_app", "List plugins, or start a new one."),
     "export": ("files:export", "Write everything stored to files."),
     "backup": ("storage:backup", "Copy the database and the current model while in use."),

@@ -1,6 +1,8 @@
 """`thawline experiments`."""
 
-from typing import TYPE_CHECKING, Annotated
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 from rich import box
@@ -20,9 +22,8 @@ def list_experiments(*, config: ConfigPath = None) -> None:
     """List the experiments, past ones too, with their verdicts."""
     table = _table("experiment", "placement", "state", "users", "verdict")
     for each in _reports(config, None):
-        users = sum(variant.users for variant in each.variants)
         verdict = f"{each.winner} wins" if each.winner else each.verdict
-        table.add_row(each.experiment, each.placement, each.state, f"{users:,}", verdict)
+        table.add_row(each.experiment, each.placement, each.state, f"{each.users:,}", verdict)
     console.print(table)
 
 
@@ -49,6 +50,36 @@ def report(
             _show(each)
 
 
+@experiments_app.command
+def export(
+    folder: Path = Path("thawline-experiments"),
+    *,
+    format: Literal["jsonl", "parquet", "csv"] = "jsonl",
+    since: datetime | None = None,
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Write who was in which variant, and the served lists with their item ids.
+
+    Parameters
+    ----------
+    folder
+        Where the two files go.
+    since
+        Only rows from this time on, in UTC unless it has an offset.
+    overwrite
+        Replace an earlier export in that folder.
+    """
+    from thawline import files
+    from thawline.domain import clock
+    from thawline.store import Store
+
+    first = clock.from_datetime(since.replace(tzinfo=since.tzinfo or UTC)) if since else 0
+    with Store.open(load_config(config).storage) as store:
+        for path in files.export_experiments(store, folder, format, overwrite, first):
+            console.print(f"Wrote {path}")
+
+
 def _reports(path: ConfigPath, name: str | None) -> list["Report"]:
     from thawline import experiments
     from thawline.domain.errors import NotFound
@@ -62,10 +93,10 @@ def _reports(path: ConfigPath, name: str | None) -> list["Report"]:
 
 
 def _show(report: "Report") -> None:
-    from thawline.experiments import METRICS
-
     since = f", since {report.first_enrolment:%Y-%m-%d %H:%M} UTC" if report.first_enrolment else ""
     console.print(f"{report.experiment} on {report.placement}: {report.state}{since}", style="bold")
+    for each in report.variants:
+        console.print(f"  {each.name}: {', '.join(each.changes) or 'the placement as configured'}")
 
     serving = _table("variant", "users", "lists", "own lists", "p50 ms", "p99 ms")
     for each in report.variants:
@@ -76,20 +107,26 @@ def _show(report: "Report") -> None:
 
     change = "change (95% interval)"
     results = _table("metric", "variant", "value", change)
-    for metric, wording in METRICS.items():
-        title = wording.title + (" (primary)" if metric == report.primary else "")
-        estimates = {each.name: each.metrics[metric] for each in report.variants}
-        _add_rows(results, title, estimates, wording.format)
+    for name, metric in report.metrics.items():
+        role = " (primary)" if name == report.primary else " (guardrail)" * metric.is_guardrail
+        estimates = {each.name: each.metrics[name] for each in report.variants}
+        _add_rows(results, metric.title + role, estimates, metric.format)
     console.print(results)
 
     if report.segments:
-        primary = METRICS[report.primary]
+        primary = report.metrics[report.primary]
         segments = _table("history at entry", "variant", primary.title, change)
         for segment in report.segments:
             _add_rows(segments, segment.interactions, segment.primary, primary.format)
         console.print(segments)
 
-    console.print(f"Sample ratio check: p = {report.split_p_value:.2g}")
+    for metric in report.metrics.values():
+        if metric.adjustments:
+            console.print(f"{metric.title.capitalize()}: {', '.join(metric.adjustments)}.")
+    if report.kind != "interleaving":
+        console.print(f"Sample ratio check: p = {report.split_p_value:.2g}")
+    if report.note:
+        console.print(report.note)
     console.print(report.summary, style="bold", end="\n\n")
 
 

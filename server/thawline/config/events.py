@@ -35,7 +35,7 @@ class EventSettings(Settings):
     watch_scale: float = Field(100.0, gt=0)
     """The `value` of a complete `watch`: 100 for percentages, 1 for fractions."""
     conversions: tuple[EventType, ...] = Field((PURCHASE,), min_length=1)
-    """The event types that the [console](console.md) counts as conversions."""
+    """The event types that the [console](console.md) and experiments count as conversions."""
 
     @field_validator("weights")
     @classmethod

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
 
 from thawline.config.base import Settings
 from thawline.config.content import ContentSettings
 from thawline.config.events import EventSettings
-from thawline.config.experiments import Experiment, check_overlaps
+from thawline.config.experiments import Experiment
 from thawline.config.interests import InterestSettings
 from thawline.config.llm import LlmSettings
+from thawline.config.overlaps import check_overlaps
 from thawline.config.placements import Placement
 from thawline.config.segment import SegmentSettings
 from thawline.config.server import ServerSettings
@@ -54,13 +55,27 @@ class Config(Settings):
     rerankers: dict[Name, PluginSpec]
     placements: dict[Name, Placement]
     experiments: dict[Name, Experiment] = Field(default_factory=dict)
+    _before_shipping: dict[str, Placement] = PrivateAttr(default_factory=dict)
+
+    @property
+    def unshipped_experiments(self) -> dict[str, Experiment]:
+        return {name: each for name, each in self.experiments.items() if not each.ship}
+
+    def variants(self, name: str) -> dict[str, Placement]:
+        """An experiment's placement as each variant has it. What is shipped skips the held out."""
+        experiment = self.experiments[name]
+        if experiment.kind != "holdout":
+            return experiment.resolve(name, self.placements)
+        held_out, others = experiment.variant_names
+        as_written = experiment.resolve(name, self.placements | self._before_shipping)
+        return {held_out: as_written[held_out], others: self.placements[experiment.placement]}
 
     def all_placements(self) -> Iterator[tuple[str, Placement]]:
         """Every placement that can serve, variants included, with its config key."""
         for name, placement in self.placements.items():
             yield f"placements.{name}", placement
-        for name, experiment in self.experiments.items():
-            for variant, placement in experiment.resolve(name, self.placements).items():
+        for name in self.unshipped_experiments:
+            for variant, placement in self.variants(name).items():
                 yield f"experiments.{name}.variants.{variant}", placement
 
     def with_sources(self, names: Iterable[str]) -> list[str]:
@@ -78,6 +93,23 @@ class Config(Settings):
         return {name: self.strategies[name] for name in strategies} | rerankers
 
     @model_validator(mode="after")
+    def _inherit_conversions(self) -> Self:
+        for name, each in self.experiments.items():
+            if "conversions" not in each.model_fields_set:
+                inherited = {"conversions": self.events.conversions}
+                self.experiments[name] = each.model_copy(update=inherited)
+        return self
+
+    @model_validator(mode="after")
+    def _ship(self) -> Self:
+        for name, experiment in self.experiments.items():
+            if experiment.ship:
+                shipped, where = self.variants(name)[experiment.ship], experiment.placement
+                self._before_shipping.setdefault(where, self.placements[where])
+                self.placements[where] = shipped
+        return self
+
+    @model_validator(mode="after")
     def _check_names(self) -> Self:
         for name in self.strategies.keys() & self.rerankers.keys():
             raise ValueError(f"rerankers.{name}: a strategy has the same name")
@@ -86,7 +118,7 @@ class Config(Settings):
         for key, placement in self.all_placements():
             _require(key, placement.strategies, "strategies", self.strategies)
             _require(f"{key}.rerank", placement.rerank, "rerankers", self.rerankers)
-        check_overlaps(self.experiments)
+        check_overlaps(self.unshipped_experiments, self.placements)
         try:
             TopologicalSorter({n: spec.sources for n, spec in self.strategies.items()}).prepare()
         except CycleError as error:

@@ -16,6 +16,11 @@ class Axis(NamedTuple):
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough * 0.999)
         return cls([n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)])
 
+    def scaled_to(self, low: float, high: float) -> "Axis":
+        """With 0 in the same place, but in a unit in which this span just fits."""
+        scale = 1.15 * max(low / self.ticks[0], high / self.ticks[-1])
+        return Axis([tick * scale for tick in self.ticks])
+
     def at(self, value: float) -> float:
         """From 0 to 100. A value beyond the axis stays at its end."""
         low, high = self.ticks[0], self.ticks[-1]

@@ -7,39 +7,51 @@ from starlette.requests import Request
 
 from thawline import experiments
 from thawline.console.axis import Axis
+from thawline.domain import clock
 from thawline.experiments import Report
 from thawline.service import Service
 
 _MAX_LIFT = 3.0
+_PATIENCE = 2.0
+"""Seconds that a page waits for the latest lists and events to be counted."""
 
 
 async def index(service: Service, _: Request) -> dict[str, Any]:
     names = await asyncio.to_thread(experiments.names, service.config, service.store)
-    reports = [await _report(service, name) for name in names]
-    return {"reports": reports, "untrained": service.engine.assigner.untrained}
+    is_current = not names or await service.roll_up_experiments(_PATIENCE)
+    return {
+        "reports": [await _report(service, name) for name in names],
+        "is_current": is_current,
+        "untrained": service.engine.assigner.untrained,
+    }
 
 
 async def page(service: Service, request: Request) -> dict[str, Any]:
+    is_current = await service.roll_up_experiments(_PATIENCE)
     report = await _report(service, request.path_params["name"])
+    axis, has_lifts = _lift_axis(report)
     return {
         "report": report,
+        "is_current": is_current,
         "untrained": service.engine.assigner.untrained,
-        "metrics": experiments.METRICS,
-        "axis": _lift_axis(report),
+        "axis": axis,
+        "has_lifts": has_lifts,
     }
 
 
 async def _report(service: Service, name: str) -> Report:
-    await service.flush()
-    return await asyncio.to_thread(experiments.report, service.config, service.store, name)
+    config, untrained = service.config, service.engine.assigner.untrained.get(name, ())
+    return await asyncio.to_thread(
+        experiments.read_report, config, service.store, name, clock.now(), untrained
+    )
 
 
-def _lift_axis(report: Report) -> Axis:
-    """One for all the plots, so that they can be compared by eye."""
+def _lift_axis(report: Report) -> tuple[Axis, bool]:
+    """One for all relative changes, so that they can be compared by eye, and whether any is."""
     estimates = [each for variant in report.variants for each in variant.metrics.values()]
     estimates += [each for segment in report.segments for each in segment.primary.values()]
-    ends = [-0.05, 0.05]
-    for each in estimates:
-        if each.comparison and (interval := each.comparison.lift_interval):
-            ends += interval.low, interval.high
-    return Axis.covering(max(min(ends), -1), min(max(ends), _MAX_LIFT), steps=6)
+    comparisons = [each.comparison for each in estimates if each.comparison]
+    lifts = [each.lift_interval for each in comparisons if each.lift_interval]
+    low = max(min([-0.05, *(each.low for each in lifts)]), -1)
+    high = min(max([0.05, *(each.high for each in lifts)]), _MAX_LIFT)
+    return Axis.covering(min(low, -high / 4), max(high, -low / 4), steps=6), bool(lifts)

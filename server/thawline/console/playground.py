@@ -81,15 +81,16 @@ async def _dry_run(service: Service, request: Request) -> dict[str, Any]:
 
 
 def _placement(config: Config, request: Request, answer: Answer) -> Placement:
-    if experiment := config.experiments.get(answer.experiment):
-        return experiment.resolve(answer.experiment, config.placements)[answer.variant]
+    if answer.experiment:
+        variants = config.variants(answer.experiment)
+        return variants.get(answer.variant) or next(iter(variants.values()))  # if interleaved
     return config.placements[request.placement]
 
 
 def _variants(config: Config, placement: str) -> list[str]:
     running = [
         experiment
-        for experiment in config.experiments.values()
+        for experiment in config.unshipped_experiments.values()
         if experiment.placement == placement and clock.now() < experiment.period[1]
     ]
     return list(dict.fromkeys(variant.name for each in running for variant in each.variants))

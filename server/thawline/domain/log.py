@@ -100,6 +100,15 @@ class StoredUser(NamedTuple):
     """(item, time, type, value) by time and then position, without impressions."""
 
 
+class Participation(NamedTuple):
+    """An experiment that a list counts for."""
+
+    experiment: str
+    variant: str
+    enrols: bool
+    """Whether its variants would have answered differently."""
+
+
 class Exposure(NamedTuple):
     """One list that was served."""
 
@@ -122,3 +131,13 @@ class Exposure(NamedTuple):
     """Set unless it was forced, or the list is to be kept out of the results."""
     sources: Sequence[str] = ()
     """Of each item. Only the totals need them, so a list that is read back has none."""
+    participations: tuple[Participation, ...] = ()
+    """Left empty, as by 0.1.0, the two fields above say all: see `participations_of`."""
+    teams: str = ""
+    """For each slot of an interleaved list, the index of the variant that put it there, or "-"."""
+
+
+def participations_of(
+    experiment: str, variant: str, listed: tuple[Participation, ...]
+) -> tuple[Participation, ...]:
+    return listed or ((Participation(experiment, variant, bool(experiment)),) if variant else ())

@@ -1,16 +1,17 @@
-"""A/B tests: their record, the totals that outlive exposures, and reports."""
+"""Experiments: their record, the totals that outlive exposures, and reports."""
 
-from thawline.experiments.registry import names, register
-from thawline.experiments.reporting import report
-from thawline.experiments.results import METRICS, Estimate, Report, VariantResult
+from thawline.experiments.registry import check_edit, names, register
+from thawline.experiments.reporting import read_report, report
+from thawline.experiments.results import Estimate, Report, VariantResult
 from thawline.experiments.rollup import roll_up
 
 __all__ = [
-    "METRICS",
     "Estimate",
     "Report",
     "VariantResult",
+    "check_edit",
     "names",
+    "read_report",
     "register",
     "report",
     "roll_up",

@@ -7,6 +7,7 @@ from thawline.config.events import EventSettings
 from thawline.domain.clock import DAY, SECOND
 from thawline.experiments.enrolments import Enrolments
 from thawline.experiments.registry import Record
+from thawline.pipeline.interleaving import NEITHER
 from thawline.store import Store
 from thawline.store.experiments import credits
 from thawline.store.experiments.credits import Credit, EnrolledEvent, ServedList
@@ -23,7 +24,7 @@ _LATE_EVENTS = 7 * DAY  # how long after an experiment's end its events may stil
 def credit_events(
     store: Store, records: Mapping[str, Record], weights: EventSettings, now: int
 ) -> None:
-    """Safe to repeat: an event has at most one credit."""
+    """Safe to repeat: an event has at most one credit in an experiment."""
     settled, seen, seen_at = store.get_setting(_PROGRESS, (0, 0, 0))
     head = store.head()
     live = {
@@ -46,13 +47,15 @@ def _credits(
     window = max(record.experiment.window for record in records.values())
     pairs = [pair for pair in sources(store, batch, window) if pair[1].variant]
     enrolments = Enrolments(store, records)
-    enrolments.load({event.user_id for event, source in pairs if not source.experiment})
+    enrolments.load(source for _, source in pairs)
     for event, source in pairs:
-        name = source.experiment or enrolments.experiment(
-            event.user_id, source.placement, source.time
-        )
-        if name in records and is_in_time(event, source, records[name].experiment.window):
-            yield event.position, name, source.variant, click(event, source, weights)
+        for name, variant, _ in enrolments.counting(source):
+            experiment = records[name].experiment
+            if is_in_time(event, source, experiment.window):
+                if experiment.kind == "interleaving" and source.teams:
+                    team = source.teams[source.items.index(event.item)]
+                    variant = variant if team == NEITHER else experiment.variants[int(team)].name
+                yield event.position, name, variant, click(event, source, weights)
 
 
 def is_in_time(event: EnrolledEvent, source: ServedList, window: int) -> bool:

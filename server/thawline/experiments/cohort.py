@@ -1,16 +1,38 @@
 """What each enrolled user has done since, as columns."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thawline.config.experiments import Metric
+from thawline.config.experiments import EventMetric
 from thawline.domain.clock import DAY
-from thawline.experiments.statistics import Sample
-from thawline.store.experiments.outcomes import RETENTION_DAY, Outcomes
+from thawline.domain.event_types import normalised, spellings, standard_type
+from thawline.experiments.registry import Record
+from thawline.experiments.returns import REVERSALS, amount, net_values
+from thawline.experiments.statistics import Column
+from thawline.pipeline.assignment import entry
+from thawline.store import Store
+from thawline.store.experiments.credits import EnrolledEvent
+from thawline.store.experiments.outcomes import RETENTION_DAY, Outcomes, read_outcomes
 
-Column = NDArray[np.float64]
+_Table = tuple[NDArray[np.int64], NDArray[np.str_], Column]
+"""Users' row numbers, variants, and columns of figures."""
+
+
+class Measure(NamedTuple):
+    """A metric is one sum over another, and leaves out users whose denominator is 0.
+
+    Under interleaving, those are what the second variant was credited with, and what both were.
+    """
+
+    numerator: Column
+    denominator: Column
+    before: Column
+    """The like before enrolment, as CUPED's covariate."""
 
 
 @dataclass(frozen=True)
@@ -22,40 +44,142 @@ class Cohort:
     lists: Column
     crossed: Column
     """1 for a user who was also served another variant, as two merged ids can have been."""
-    ratios: dict[Metric, tuple[Column, Column]]
-    """Each metric is one sum over another. It leaves out users whose denominator is 0."""
-
-    def sample(self, metric: Metric, chosen: NDArray[np.bool_]) -> Sample:
-        numerator, denominator = self.ratios[metric]
-        chosen = chosen & (denominator > 0)
-        return Sample.of(numerator[chosen], denominator[chosen])
+    measures: dict[str, Measure]
+    speeds: Sequence[tuple[Any, ...]] = ()
 
 
-def cohort_of(outcomes: Outcomes, until: int) -> Cohort:
-    rows = outcomes.users
-    figures = np.array([row[2:] for row in rows], np.float64).reshape(-1, 7)
-    enrolled, maturity, clicks, conversions, value, interactions, on_the_day = figures.T
-    lists, slots, crossed = _served(outcomes)
-    days = np.maximum((until - enrolled) / DAY, 1)
-    everyone = np.ones(len(rows))
-    ratios: dict[Metric, tuple[Column, Column]] = {
-        "click_through": (clicks, slots),
-        "conversion": (np.sign(conversions), everyone),
-        "value": (value, everyone),
-        "interactions_per_day": (interactions, days),
-        "retention": (np.sign(on_the_day), everyone * (days >= RETENTION_DAY + 1)),
-    }
-    variants = np.array([row[1] for row in rows], np.str_)
-    return Cohort(variants, enrolled, maturity, lists, crossed, ratios)
+def read_cohort(store: Store, name: str, record: Record, now: int) -> Cohort:
+    experiment, stop = record.experiment, record.stop
+    steps = [(time, traffic) for time, traffic in record.history.traffic if time < stop]
+    if all(earlier[1] <= later[1] for earlier, later in pairwise(steps)):
+        steps = [(0, 1.0)]  # nobody was ever dropped
+    edges = [0, *sorted(time for time, _ in steps[1:]), stop]
+    types = {kind for metric in experiment.event_metrics.values() for kind in metric.events}
+    outcomes = read_outcomes(store, name, list(pairwise(edges)), {*types, *REVERSALS})
+    entries = np.zeros(len(outcomes.users))
+    if len(steps) > 1:
+        entries[:] = [entry(name, experiment, row[1]) for row in outcomes.users]
+    taking_part = entries[:, None] < np.array([traffic for _, traffic in steps])
+    return _Builder(record, outcomes, np.array(edges), taking_part).build(min(now, stop))
 
 
-def _served(outcomes: Outcomes) -> Column:
-    own = {row[0]: row[1] for row in outcomes.users}
-    served = {user_id: [0, 0, 0] for user_id in own}
-    for user_id, variant, lists, slots in outcomes.totals:
-        if variant == own.get(user_id):
-            served[user_id][0] += lists
-            served[user_id][1] += slots
-        elif user_id in own:
-            served[user_id][2] = 1
-    return np.array(list(served.values()), np.float64).reshape(-1, 3).T
+class _Builder:
+    def __init__(
+        self,
+        record: Record,
+        outcomes: Outcomes,
+        edges: NDArray[np.int64],
+        taking_part: NDArray[np.bool_],
+    ) -> None:
+        """`taking_part` has a row for each user, and a column for each period between `edges`."""
+        self._experiment, self._outcomes = record.experiment, outcomes
+        self._edges, self._taking_part = edges, taking_part
+        self._rows = {user[0]: row for row, user in enumerate(outcomes.users)}
+        self._variants = np.array([user[2] for user in outcomes.users], np.str_)
+        self._enrolled = np.array([user[3] for user in outcomes.users], np.int64)
+        self._everyone = np.ones(len(self._rows))
+
+    def build(self, until: int) -> Cohort:
+        outcomes = self._outcomes
+        totals = [row for row in outcomes.totals if row[0] in self._rows]
+        rows, served, figures = self._columns(totals, 2)
+        is_own = served == self._variants[rows]
+        lists, slots = (self._sum(rows, each * is_own) for each in figures)
+        measures = self._activity(slots, until)
+        for name, metric in self._experiment.event_metrics.items():
+            measures[name] = self._event_metric(metric)
+        return Cohort(
+            self._variants,
+            self._enrolled.astype(np.float64),
+            np.array([user[4] for user in outcomes.users], np.float64),
+            lists,
+            np.sign(self._sum(rows, ~is_own)),
+            {name: measures[name] for name in self._experiment.metric_names},
+            outcomes.speeds,
+        )
+
+    def _activity(self, slots: Column, until: int) -> dict[str, Measure]:
+        activity = self._outcomes.activity
+        periods = np.repeat(np.arange(len(activity)), list(map(len, activity)))
+        rows, credited, figures = self._columns([row for each in activity for row in each], 4)
+        clicks, interactions, on_the_day, earlier = figures
+        before = self._sum(rows, earlier)
+        if self._experiment.kind == "interleaving":
+            return {"click_through": self._contest(rows, credited, clicks)}
+        is_own = credited == self._variants[rows]
+        counts = is_own | ((credited == "") & self._taking_part[rows, periods])
+        day = self._enrolled + RETENTION_DAY * DAY
+        had_the_day = self._time_in(day, np.minimum(day + DAY, until)) >= DAY
+        days = np.maximum(self._time_in(self._enrolled, np.full_like(day, until)) / DAY, 1)
+        retained = np.sign(self._sum(rows, on_the_day * counts))
+        return {
+            "click_through": Measure(self._sum(rows, clicks * is_own), slots, before),
+            "interactions_per_day": Measure(self._sum(rows, interactions * counts), days, before),
+            "retention": Measure(retained, self._everyone * had_the_day, np.sign(before)),
+        }
+
+    def _event_metric(self, metric: EventMetric) -> Measure:
+        events = _of_types(self._outcomes.events, metric.events)
+        gross = standing = {event.position: amount(event) for event in events}
+        if not any(standard_type(kind) in REVERSALS for kind in metric.events):
+            standing = net_values(_of_types(self._outcomes.events, (*metric.events, *REVERSALS)))
+        is_value = metric.measure == "value"
+        rows, credited, (times, values) = self._event_columns(events, standing)
+        amounts = values if is_value else np.ones(len(rows))
+        if self._experiment.kind == "interleaving":
+            return self._contest(rows, credited, amounts)
+        counts = credited == self._variants[rows]
+        if not self._experiment.attributed_only:
+            periods = np.searchsorted(self._edges, times, "right") - 1
+            is_later = (credited == "") & (times >= self._enrolled[rows])
+            counts |= is_later & self._taking_part[rows, periods]
+        after = self._sum(rows, amounts * counts)
+        # Before returns, since a variant can have caused those.
+        rows, credited, (times, values) = self._event_columns(events, gross)
+        is_earlier = (credited == "") & (times < self._enrolled[rows])
+        before = self._sum(rows, is_earlier * (values if is_value else 1.0))
+        if metric.measure == "users":
+            after, before = np.sign(after), np.sign(before)
+        return Measure(after, self._everyone, before)
+
+    def _contest(
+        self, rows: NDArray[np.int64], credited: NDArray[np.str_], amounts: Column
+    ) -> Measure:
+        control, other = (
+            self._sum(rows, amounts * (credited == name)) for name in self._experiment.variant_names
+        )
+        return Measure(other, control + other, np.zeros(len(other)))
+
+    def _time_in(self, since: NDArray[np.int64], until: NDArray[np.int64]) -> Column:
+        """For each user, how much of their span they took part in the experiment."""
+        starts = np.maximum(self._edges[:-1], since[:, None])
+        lengths = np.maximum(np.minimum(self._edges[1:], until[:, None]) - starts, 0)
+        total: Column = (lengths * self._taking_part).sum(axis=1, dtype=np.float64)
+        return total
+
+    def _event_columns(
+        self, events: Sequence[EnrolledEvent], values: Mapping[int, float]
+    ) -> _Table:
+        credited, stop = self._outcomes.credited, self._edges[-1]
+        found = [
+            (event.user_id, credited.get(event.position), event.time, values[event.position])
+            for event in events
+            if event.position in values and event.time < stop
+        ]
+        return self._columns(found, 2)
+
+    def _columns(self, found: Sequence[tuple[Any, ...]], width: int) -> _Table:
+        """From rows of a user id, a variant and `width` figures."""
+        return (
+            np.array([self._rows[row[0]] for row in found], np.int64),
+            np.array([row[1] or "" for row in found], np.str_),
+            np.array([row[2:] for row in found], np.float64).reshape(-1, width).T,
+        )
+
+    def _sum(self, rows: NDArray[np.int64], amounts: NDArray[Any]) -> Column:
+        return np.bincount(rows, amounts, len(self._rows)).astype(np.float64)
+
+
+def _of_types(events: Iterable[EnrolledEvent], types: Iterable[str]) -> list[EnrolledEvent]:
+    wanted = set(spellings(*types))
+    return [event for event in events if normalised(event.type) in wanted]

@@ -2,84 +2,116 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from thawline.config import Config
 from thawline.config.experiments import Experiment
+from thawline.config.variants import thresholds
 from thawline.domain import clock
 from thawline.domain.errors import NotFound, quoted
 from thawline.experiments import registry
-from thawline.experiments.cohort import Cohort, cohort_of
-from thawline.experiments.results import METRICS, Estimate, Report, Segment, VariantResult
+from thawline.experiments.cohort import Cohort, read_cohort
+from thawline.experiments.diagnosis import why_nobody
+from thawline.experiments.estimates import estimate
+from thawline.experiments.results import Metric, Report, Segment, VariantResult
 from thawline.experiments.rollup import roll_up
-from thawline.experiments.statistics import ALPHA, Sample, compare, split_p_value
+from thawline.experiments.statistics import ALPHA, split_p_value
 from thawline.experiments.totals import BUCKETS_PER_DOUBLING
-from thawline.experiments.verdict import decide
-from thawline.pipeline.assignment import thresholds
+from thawline.experiments.verdict import Decision, decide
+from thawline.pipeline.assignment import INTERLEAVED
 from thawline.store import Store
-from thawline.store.experiments.outcomes import read_outcomes
+from thawline.store.experiments.definitions import NEVER
+
+
+class Analysis(NamedTuple):
+    metrics: dict[str, Metric]
+    variants: list[VariantResult]
+    split_p_value: float
+    decision: Decision
 
 
 def report(config: Config, store: Store, name: str, now: int | None = None) -> Report:
     now = now or clock.now()
+    roll_up(config, store, now)
+    return read_report(config, store, name, now)
+
+
+def read_report(
+    config: Config, store: Store, name: str, now: int, untrained: Sequence[str] = ()
+) -> Report:
+    """Of what has been rolled up. It writes nothing, and so waits for no lock."""
     records = registry.known(config, store)
     if name not in records:
         known = ", ".join(records) or "there are none"
         raise NotFound(f"no experiment is named {quoted(name)} ({known})")
-    roll_up(config, store, now)
-    experiment, stop = records[name]
-    outcomes = read_outcomes(store, name, experiment, stop)
-    cohort = cohort_of(outcomes, min(now, stop))
-    variants = variant_results(experiment, cohort, outcomes.speeds)
-    split = split_p_value([each.users for each in variants], experiment.shares)
-    first = int(cohort.enrolled.min()) if len(cohort.enrolled) else None
+    record = records[name]
+    experiment, stop = record.experiment, record.stop
+    cohort = read_cohort(store, name, record, now)
+    metrics, variants, split, decision = analyse(experiment, cohort, ended=stop <= now)
+    if not (users := len(cohort.enrolled)):
+        why = why_nobody(config, store, name, record, untrained, now)
+        decision = decision._replace(summary=f"Nobody is enrolled: {why}.")
     return Report(
         experiment=name,
         placement=experiment.placement,
-        state="ended" if stop <= now else "scheduled" if now < experiment.period[0] else "running",
+        kind=experiment.kind,
+        state=_state(record, now),
+        note=_note(record, is_served=name in config.unshipped_experiments, now=now),
         traffic=experiment.traffic / 100,
-        first_enrolment=None if first is None else clock.to_datetime(first),
+        start=experiment.start,
+        end=None if stop == NEVER else clock.to_datetime(stop),
+        users=users,
+        first_enrolment=clock.to_datetime(int(cohort.enrolled.min())) if users else None,
         through=clock.to_datetime(min(now, stop)),
         primary=experiment.primary,
+        metrics=metrics,
         split_p_value=split,
         variants=variants,
-        segments=_segments(config, experiment, cohort),
-        **decide(experiment, variants, split, stop <= now)._asdict(),
+        segments=[] if experiment.kind == "interleaving" else _segments(config, experiment, cohort),
+        **decision._asdict(),
     )
 
 
-def variant_results(
-    experiment: Experiment, cohort: Cohort, speeds: Sequence[tuple[Any, ...]] = ()
-) -> list[VariantResult]:
-    groups = [cohort.variants == variant.name for variant in experiment.variants]
-    estimates = {
-        metric: _estimates([cohort.sample(metric, group) for group in groups], ALPHA)
-        for metric in METRICS
-        if metric in cohort.ratios
-    }
-    return [
-        VariantResult(
+def analyse(experiment: Experiment, cohort: Cohort, ended: bool = False) -> Analysis:
+    found = {name: estimate(experiment, cohort, name) for name in cohort.measures}
+    interleaved, variants = experiment.kind == "interleaving", []
+    for index, variant in enumerate(experiment.variants):
+        served = INTERLEAVED if interleaved else variant.name
+        group = cohort.variants == served
+        result = VariantResult(
             name=variant.name,
+            changes=variant.changes,
             share=experiment.shares[index],
             users=group.sum(),
             crossed_users=cohort.crossed[group].sum(),
             lists=cohort.lists[group].sum(),
-            metrics={metric: each[index] for metric, each in estimates.items()},
-            **_serving([row[1:] for row in speeds if row[0] == variant.name]),
+            metrics={name: estimates[index] for name, (_, estimates) in found.items()},
+            **_serving([row[1:] for row in cohort.speeds if row[0] == served]),
         )
-        for index, (variant, group) in enumerate(zip(experiment.variants, groups, strict=True))
-    ]
+        variants.append(result)
+    metrics = {name: metric for name, (metric, _) in found.items()}
+    split = split_p_value([each.users for each in variants], experiment.shares)
+    return Analysis(metrics, variants, split, decide(experiment, metrics, variants, split, ended))
 
 
-def _estimates(samples: Sequence[Sample], alpha: float) -> list[Estimate]:
-    control, *others = samples
-    comparisons = [None, *(compare(control, other, alpha / len(others)) for other in others)]
-    return [
-        Estimate(users=each.users, value=each.mean if each.users else None, comparison=comparison)
-        for each, comparison in zip(samples, comparisons, strict=True)
-    ]
+def _state(record: registry.Record, now: int) -> Literal["ended", "scheduled", "paused", "running"]:
+    if record.stop <= now:
+        return "ended"
+    if now < record.experiment.period[0]:
+        return "scheduled"
+    return "paused" if record.experiment.paused else "running"
+
+
+def _note(record: registry.Record, is_served: bool, now: int) -> str:
+    experiment, cause = record.experiment, record.history.closed_because
+    if not cause or not record.stop <= now or record.stop == experiment.period[1]:
+        return ""
+    note = f"The results end at {clock.to_datetime(record.stop):%Y-%m-%d %H:%M} UTC: {cause}."
+    if is_served and now < experiment.period[1]:
+        note += " Users keep their variants until you remove it. To measure again, rename it."
+    return note
 
 
 def _serving(histogram: Sequence[tuple[Any, ...]]) -> dict[str, Any]:
@@ -102,12 +134,10 @@ def _segments(config: Config, experiment: Experiment, cohort: Cohort) -> list[Se
         for low, high in pairwise(edges)
         if (members := (low <= cohort.maturity) & (cohort.maturity < high)).any()
     }
-    names = [variant.name for variant in experiment.variants]
     segments = []
     for label, members in bands.items():
-        groups = (members & (cohort.variants == name) for name in names)
-        samples = [cohort.sample(experiment.primary, group) for group in groups]
-        primary = dict(zip(names, _estimates(samples, ALPHA / len(bands)), strict=True))
+        _, found = estimate(experiment, cohort, experiment.primary, members, ALPHA / len(bands))
+        primary = dict(zip(experiment.variant_names, found, strict=True))
         segments.append(Segment(interactions=label, primary=primary))
     return segments
 

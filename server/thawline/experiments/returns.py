@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from thawline.domain.event_types import standard_type
+from thawline.domain.event_types import SYNONYMS, standard_type
 from thawline.domain.records import PURCHASE, RETURN
 from thawline.store.experiments.credits import EnrolledEvent
 
@@ -16,25 +16,37 @@ _ROUNDING = 1e-9
 def net_values(events: Iterable[EnrolledEvent]) -> dict[int, float]:
     """By position, the value of each conversion that stands. Each user's events come in time order.
 
-    A reversal takes its value from the user's latest purchases of the item. Without a value, it
-    takes back the latest one whole.
+    A reversal takes its value from the user's latest purchases of the item, in its own order if
+    that has any. Without a value, it takes back the latest one whole. A purchase of a negative
+    value is a reversal too.
     """
     standing: dict[int, float] = {}
-    purchases: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+    purchases: defaultdict[tuple[str, int], list[EnrolledEvent]] = defaultdict(list)
     for event in events:
-        kind, earlier = standard_type(event.type), purchases[event.user_id, event.item]
-        value = event.value if event.value and abs(event.value) < _LARGEST_VALUE else 0.0
-        if kind not in REVERSALS:
-            standing[event.position] = value
-            if kind == PURCHASE:
-                earlier.append(event.position)
-            continue
-        owed = abs(value)
-        while earlier and (not owed or standing[earlier[-1]] <= owed + _ROUNDING):
-            taken = standing.pop(earlier.pop())
-            if (owed := owed - taken if taken else 0.0) <= _ROUNDING:
-                break
+        kind, value, key = standard_type(event.type), amount(event), (event.user_id, event.item)
+        # A type of the site's own, such as `booking`, can be refunded. A click or a like cannot.
+        is_sale = kind == PURCHASE or kind not in SYNONYMS
+        if kind in REVERSALS or (kind == PURCHASE and value < 0):
+            ordered = [e for e in purchases[key] if event.order_id and e.order_id == event.order_id]
+            _take_back(abs(value), ordered or purchases[key], standing)
         else:
-            if earlier:
-                standing[earlier[-1]] -= owed
+            standing[event.position] = value
+            if is_sale:
+                purchases[key].append(event)
     return standing
+
+
+def amount(event: EnrolledEvent) -> float:
+    return event.value if event.value and abs(event.value) < _LARGEST_VALUE else 0.0
+
+
+def _take_back(owed: float, purchases: list[EnrolledEvent], standing: dict[int, float]) -> None:
+    for purchase in reversed(purchases):
+        if (value := standing.get(purchase.position)) is None:
+            continue
+        if owed and value > owed + _ROUNDING:
+            standing[purchase.position] -= owed
+            return
+        del standing[purchase.position]
+        if not value or (owed := owed - value) <= _ROUNDING:
+            return

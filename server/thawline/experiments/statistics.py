@@ -1,4 +1,4 @@
-"""Comparisons of two groups of users that stay valid however often they are looked at."""
+"""Comparisons of two variants that stay valid however often they are looked at."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,11 @@ MIN_NONZERO = 10
 # The mixture's variance is that of an estimate from this many users a variant. It makes intervals
 # tightest at about 2,500 users, and within a tenth of that from 500 to 50,000.
 _MIXTURE_USERS = 300
+_MIXTURE_PAIRS = 100  # the same for interleaving, which decides with far fewer users
 _SPLIT_PRIOR = 100
+_FEWEST_CAPPED = 3
+
+Column = NDArray[np.float64]
 
 
 class Sample(NamedTuple):
@@ -29,7 +33,7 @@ class Sample(NamedTuple):
     nonzero: int
 
     @classmethod
-    def of(cls, numerator: NDArray[np.float64], denominator: NDArray[np.float64]) -> "Sample":
+    def of(cls, numerator: Column, denominator: Column) -> "Sample":
         """A ratio of sums over users, with its variance by the delta method."""
         users = len(numerator)
         if not users:
@@ -65,6 +69,61 @@ def compare(control: Sample, other: Sample, alpha: float = ALPHA) -> Comparison 
     )
 
 
+def compare_paired(control: Column, other: Column) -> Comparison | None:
+    """The difference between two shares of a total, to both of which each user contributes."""
+    if (users := len(control)) < MIN_USERS:
+        return None
+    leads, totals = other - control, other + control
+    mean = float(leads.sum() / totals.sum())
+    # The variance under no preference is used where it is larger, as in a score test.
+    squares = max(
+        np.square(leads).sum(), np.square(leads - mean * totals).sum(), totals.mean() ** 2
+    )
+    error = math.sqrt(squares) / totals.sum()
+    z = math.sqrt(_z_squared(users / _MIXTURE_PAIRS, ALPHA))
+    t = float(stdtrit(users - 1, 1 - ALPHA / 2))
+    return Comparison(
+        difference=mean,
+        interval=Interval(low=max(mean - z * error, -1), high=min(mean + z * error, 1)),
+        lift=None,
+        lift_interval=None,
+        fixed_interval=Interval(low=mean - t * error, high=mean + t * error),
+        fixed_p_value=2 * float(stdtr(users - 1, -abs(mean) / error)),
+    )
+
+
+def outlier_cap(values: Column, percentile: float) -> float:
+    """Where to winsorise: a percentile of the values above 0, but below the largest few."""
+    positive = np.sort(values[values > 0])
+    if percentile >= 100 or len(positive) < 2 * MIN_NONZERO:
+        return math.inf
+    return float(positive[-1 - max(int(len(positive) * (1 - percentile / 100)), _FEWEST_CAPPED)])
+
+
+def cuped(groups: Sequence[tuple[Column, Column, Column]]) -> list[Sample]:
+    """Samples of (numerator, denominator, covariate), less what the covariate predicts.
+
+    The covariate must date from before enrolment. All groups share one slope, fitted within each.
+    """
+    plain = [Sample.of(top, bottom) for top, bottom, _ in groups]
+    covariates = np.concatenate([covariate for *_, covariate in groups])
+    if np.count_nonzero(covariates) < MIN_USERS or min(each.users for each in plain) < MIN_USERS:
+        return plain
+    covariance = variance = 0.0
+    for (top, bottom, covariate), sample in zip(groups, plain, strict=True):
+        centred = covariate - covariate.mean()
+        covariance += centred @ (top - sample.mean * bottom) / bottom.mean()
+        variance += centred @ centred
+    if variance <= 1e-12 * (covariates @ covariates):
+        return plain
+    return [
+        Sample.of(
+            top - covariance / variance * (covariate - covariates.mean()) * bottom.mean(), bottom
+        )._replace(nonzero=sample.nonzero)
+        for (top, bottom, covariate), sample in zip(groups, plain, strict=True)
+    ]
+
+
 def split_p_value(users: Sequence[int], shares: Sequence[float]) -> float:
     """Evidence against the configured shares: one over a Dirichlet-multinomial Bayes factor."""
     counts, expected = np.array(users), np.array(shares)
@@ -74,10 +133,15 @@ def split_p_value(users: Sequence[int], shares: Sequence[float]) -> float:
     return math.exp(min(0.0, (counts * np.log(expected)).sum() - mixture))
 
 
+def _z_squared(ratio: float, alpha: float) -> float:
+    """The normal-mixture sequential probability ratio test, inverted. `ratio` is that of the
+    mixture's variance to the estimate's."""
+    return (1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha))
+
+
 def _boundary(control: Sample, other: Sample, alpha: float) -> float:
-    """In standard errors: the normal-mixture sequential probability ratio test, inverted."""
-    ratio = 2 / (1 / control.users + 1 / other.users) / _MIXTURE_USERS
-    z_squared = (1 + 1 / ratio) * (math.log1p(ratio) - 2 * math.log(alpha))
+    """In standard errors."""
+    z_squared = _z_squared(2 / (1 / control.users + 1 / other.users) / _MIXTURE_USERS, alpha)
     # A small group that happens to lack the rare large outcomes also underrates its own variance,
     # so the pooled variance is used where it is larger.
     pooled = control.variance / other.users + other.variance / control.users

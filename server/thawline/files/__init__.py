@@ -1,6 +1,7 @@
 """Import from the files that people have, and export of everything stored."""
 
 from thawline.files.events import import_events
+from thawline.files.exports.experiments import export_experiments
 from thawline.files.exports.restoring import import_export
 from thawline.files.exports.writing import export
 from thawline.files.options import EventOptions, ItemOptions, UserOptions
@@ -15,6 +16,7 @@ __all__ = [
     "UserOptions",
     "Watcher",
     "export",
+    "export_experiments",
     "import_events",
     "import_export",
     "import_items",

@@ -37,6 +37,9 @@ _DEEPER_SHORTLISTS = 200, 1_000
 
 
 class RequestContext:
+    teams: dict[int, str]
+    """Once it is interleaved with its `rival`, whose each item is."""
+
     def __init__(
         self,
         engine: Engine,
@@ -58,11 +61,12 @@ class RequestContext:
             if self.anchor and request.recent_item:
                 request = replace(request, similar_to=self.anchor.item_id)
         self.request, self.user = request, user
-        self.assignment = None
+        self.assignment = self.rival = None
         if placement is None:
             placement = engine.placement(request.placement)
             if assignment := engine.assigner.assign(request, user, now):
                 self.assignment, placement = assignment, assignment.placement
+                self.rival = assignment.rival
         self.placement = placement
         self.count = request.count
 
@@ -172,6 +176,10 @@ class RequestContext:
     @property
     def is_inline(self) -> bool:
         """It never has to wait for a plugin."""
+        if self.rival and not self.engine.is_inline(
+            self.rival, self.rival.route(self._history.count).use
+        ):
+            return False
         return self.engine.is_inline(self.placement, self.route.use)
 
     def under(self, placement: Placement) -> "RequestContext":
@@ -259,7 +267,9 @@ class RequestContext:
                 answer.degraded = ["the user has no such item or category"]
         if assignment:
             answer.experiment, answer.variant = assignment.experiment, assignment.variant
-            answer.enrols = assignment.enrols
+            answer.enrols, answer.participations = assignment.enrols, assignment.participations
+            if self.rival:
+                answer.teams = "".join(self.teams.get(item, "-") for item in items)
         if self.trace:
             for item_id in self.request.why_not:
                 rejection = self.eligibility.rejection(catalogue.number(item_id), page.items)

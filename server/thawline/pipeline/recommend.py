@@ -12,6 +12,7 @@ import numpy as np
 
 from thawline.pipeline import fatigue, rules
 from thawline.pipeline.context import RequestContext
+from thawline.pipeline.interleaving import Interleaving
 from thawline.pipeline.plugin_runner import PluginRunner, unwrap
 from thawline.pipeline.request import Answer
 from thawline.plugin import Query, Ranking, Table
@@ -30,7 +31,8 @@ async def recommend(contexts: Sequence[RequestContext]) -> list[Answer]:
 async def compose(contexts: Sequence[RequestContext]) -> None:
     """Leave each request's page in its `ranking`."""
     groups: defaultdict[object, list[RequestContext]] = defaultdict(list)
-    for context in contexts:
+    pairs = [Interleaving(context, context.rival) for context in contexts if context.rival]
+    for context in (*contexts, *(pair.rival for pair in pairs)) if pairs else contexts:
         groups[context.engine, id(context.placement), context.route.use].append(context.begin())
     for group in groups.values():
         started, pending = time.perf_counter(), group
@@ -48,10 +50,24 @@ async def compose(contexts: Sequence[RequestContext]) -> None:
                 each for each in pending if each.reranked.removed and each.needs_another_pass()
             ]
         for context in group:
-            _paginate(context)
+            if not context.rival:
+                _paginate(context)
         share = (time.perf_counter() - started) / len(group)
         for context in group:
             context.seconds += share
+    for pair in pairs:
+        await _interleave(pair)
+
+
+async def _interleave(pair: Interleaving) -> None:
+    """The rules that both variants require hold for the merged list too."""
+    pair.merge()
+    context = pair.context
+    for name in context.placement.rerank:
+        if name in pair.rival.placement.rerank and context.engine.plugins[name].required:
+            await _apply_reranker([context], context.engine.plugins[name])
+    _restore_rules([context])
+    _paginate(context)
 
 
 async def _retrieve(group: Group) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from thawline.config import Rule
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
-from thawline.domain.log import Item
+from thawline.domain.log import Item, Participation
 from thawline.domain.validation import (
     check_attributes,
     check_count,
@@ -119,3 +119,5 @@ class Answer:
     variant: str = ""
     enrols: bool = False
     """Whether this list counts towards the experiment's results."""
+    participations: tuple[Participation, ...] = ()
+    teams: str = ""

@@ -70,6 +70,11 @@ class Loader:
                 except InvalidInput as error:
                     raise InvalidInput(f"{key}{under}.{error}") from None
 
+    def check_edit(self, config: Config) -> None:
+        """Also refuse what would end a running experiment by accident."""
+        self.check(config)
+        experiments.check_edit(config, self._store)
+
     async def is_outdated(self) -> bool:
         if time.monotonic() < self._next_look:
             return False

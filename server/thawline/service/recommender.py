@@ -215,4 +215,6 @@ def _served(context: RequestContext, answer: Answer, latency: float, database_ok
         experiment=answer.experiment if in_results and answer.enrols else "",
         variant=answer.variant if in_results else "",
         sources=answer.sources,
+        participations=answer.participations if in_results else (),
+        teams=answer.teams,
     )

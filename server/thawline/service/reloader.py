@@ -51,7 +51,7 @@ class EngineReloader:
     async def _reload(self, file: ConfigFile) -> None:
         try:
             if edited := file.edit(self.tailer.engine.config):
-                await asyncio.to_thread(self._loader.check, edited)
+                await asyncio.to_thread(self._loader.check_edit, edited)
                 await self._swap(edited, binding=True)
                 file.accept(self._worker)
                 self._config_problem = ""

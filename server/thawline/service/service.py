@@ -9,7 +9,9 @@ from functools import partial
 from itertools import islice
 from typing import Self
 
+from thawline import experiments
 from thawline.config import Config
+from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
 from thawline.domain.records import Event
 from thawline.domain.shared_state import SharedWorkerState
@@ -66,6 +68,7 @@ class Service:
         )
         self._start = config, catch_up
         self._tasks: list[asyncio.Task[None]] = []
+        self._rolling_up: asyncio.Task[bool] | None = None
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as on_failure:
@@ -117,6 +120,20 @@ class Service:
         """Write this worker's exposures, and read the other workers'."""
         await self._exposures.flush()
         await self._exposures.share(self.engine)
+
+    async def roll_up_experiments(self, patience: float) -> bool:
+        """Whether that was done in time. It needs the write lock, and so only one call waits."""
+        if not self._rolling_up or self._rolling_up.done():
+            self._rolling_up = asyncio.create_task(self._roll_up())
+        done, _ = await asyncio.wait([self._rolling_up], timeout=patience)
+        return any(task.result() for task in done)
+
+    async def _roll_up(self) -> bool:
+        with suppress(ThawlineError):
+            await self.flush()
+            await asyncio.to_thread(experiments.roll_up, self.config, self.store, clock.now())
+            return True
+        return False
 
     async def _tail(self) -> None:
         with suppress(ThawlineError):  # the tailer has logged it

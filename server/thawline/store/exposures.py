@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, func, select
 
 from thawline.config.storage import StorageSettings
 from thawline.domain import clock
-from thawline.domain.log import Exposure
+from thawline.domain.log import Exposure, participations_of
 from thawline.store import identity, rows
 from thawline.store.database import PAGE, Database, Row, Session, among
 from thawline.store.schema import TRAFFIC, enrolments, exposures, log, settings
@@ -78,7 +78,7 @@ class Exposures:
         """`retry` skips those that are stored, since a commit that timed out may have succeeded."""
         if not served:
             return
-        self._enrol([exposure for exposure in served if exposure.experiment and exposure.user_id])
+        self._enrol([exposure for exposure in served if exposure.variant and exposure.user_id])
         with self.database.writing() as session:
             if retry:
                 since = min(each.time for each in served)
@@ -167,10 +167,11 @@ def _new_enrolments(session: Session, counted: Sequence[Exposure]) -> list[Row]:
     enrolled = set(session.rows(_ENROLLED, ids={exposure.user_id for exposure in counted}))
     new = []
     for exposure in sorted(counted, key=lambda exposure: exposure.time):
-        key = exposure.experiment, exposure.user_id
-        if key not in enrolled:
-            enrolled.add(key)
-            new.append((*key, exposure.variant, exposure.time, exposure.interactions))
+        listed = participations_of(exposure.experiment, exposure.variant, exposure.participations)
+        for name, variant, enrols in listed:
+            if enrols and (key := (name, exposure.user_id)) not in enrolled:
+                enrolled.add(key)
+                new.append((*key, variant, exposure.time, exposure.interactions))
     return new
 
 

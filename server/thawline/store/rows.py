@@ -3,11 +3,12 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from thawline.domain.log import Exposure, Item, LoggedEvent, Served, StoredUser
+from thawline.domain.log import Exposure, Item, LoggedEvent, Participation, Served, StoredUser
 from thawline.domain.notes import Notes
 from thawline.domain.records import EMPTY, Event
 from thawline.store import codec
@@ -80,10 +81,22 @@ def to_served(row: Row) -> Served:
     return Served(strategy, time, numbers, np.frombuffer(views, "<f8").tolist(), position)
 
 
+@lru_cache(maxsize=1024)
+def from_participations(participations: tuple[Participation, ...]) -> str:
+    return _encode(participations) if participations else ""
+
+
+@lru_cache(maxsize=1024)
+def to_participations(text: str) -> tuple[Participation, ...]:
+    return tuple(map(Participation._make, json.loads(text))) if text else ()
+
+
 def from_exposure(exposure: Exposure, writer: str) -> Row:
     items, sources = codec.pack(exposure.items), codec.pack_sources(exposure.sources)
-    return writer, *exposure[:3], items, *exposure[4:-1], sources
+    listed = from_participations(exposure.participations)
+    return writer, *exposure[:3], items, *exposure[4:13], sources, listed, exposure.teams
 
 
 def to_exposure(row: Row) -> Exposure:
-    return Exposure(*row[2:5], codec.unpack(row[5]), *row[6:10], bool(row[10]), *row[11:-1])
+    served = *row[2:5], codec.unpack(row[5]), *row[6:10], bool(row[10]), *row[11:15]
+    return Exposure._make((*served, (), to_participations(row[16]), row[17]))

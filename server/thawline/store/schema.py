@@ -179,6 +179,8 @@ exposures = Table(
     _required("experiment", Id),
     _required("variant", Id),
     Column("sources", LargeBinary),  # null in lists from before they were recorded
+    Column("participations", Text, nullable=False, server_default=""),  # JSON, or empty
+    Column("teams", Text, nullable=False, server_default=""),
     Index("exposures_by_user", "user_id"),
     Index("exposures_by_time", "time"),
     sqlite_autoincrement=True,
@@ -190,6 +192,7 @@ experiments = Table(
     _key("name", Id),
     _required("definition", Text),  # JSON
     _required("stop", BigInteger),  # its end, or when it left the config
+    Column("history", Text, nullable=False, server_default=""),  # JSON, or empty
 )
 
 # A merge leaves these rows alone, and readers follow the alias.
@@ -216,10 +219,10 @@ list_speeds = Table(
 
 # The events that came from an experiment's lists.
 credits = Table(
-    "credits",
+    "event_credits",
     metadata,
     _key("position", RowKey),
-    _required("experiment", Id),
+    _key("experiment", Id),
     _required("variant", Id),
     Column("clicked", Id),  # names the list and item, if the event is a sign of interest
 )

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, exists, or_, select
 
+from thawline.domain.log import Participation
 from thawline.domain.records import IMPRESSION
 from thawline.store import codec
 from thawline.store.database import Row, among
 from thawline.store.event_types import type_is_not
 from thawline.store.experiments.definitions import NEVER
+from thawline.store.rows import to_participations
 from thawline.store.schema import credits, enrolments, events, exposures
 from thawline.store.store import Store
 
@@ -28,6 +30,7 @@ class EnrolledEvent(NamedTuple):
     time: int
     value: float | None
     request_id: str
+    order_id: str
 
 
 class ServedList(NamedTuple):
@@ -41,6 +44,8 @@ class ServedList(NamedTuple):
     route: str
     strategy: str
     sources: bytes | None
+    participations: tuple[Participation, ...]
+    teams: str
 
 
 _EVENTS = select(*events.c[EnrolledEvent._fields]).where(
@@ -80,7 +85,8 @@ def candidate_lists(
             rows = session.run(_SOME_LISTS, ids=user_ids, requests=requests, since=first - window)
         for row in rows:
             if row[2] in requests or row[0] in unnamed:
-                yield ServedList(row[0], codec.unpack(row[1]).tolist(), *row[2:])
+                items, listed = codec.unpack(row[1]).tolist(), to_participations(row[-2])
+                yield ServedList._make((row[0], items, *row[2:-2], listed, row[-1]))
 
 
 def save(store: Store, new: Sequence[Credit]) -> None:

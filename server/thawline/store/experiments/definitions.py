@@ -23,6 +23,7 @@ class Definition(NamedTuple):
     name: str
     json: str
     stop: int
+    history: str
     has_users: bool = False
     """Read, and never written."""
 
@@ -35,7 +36,7 @@ def read(store: Store) -> list[Definition]:
 def update(store: Store, changes: Callable[[list[Definition]], Sequence[Definition]]) -> None:
     """Stores what `changes` makes of the current definitions, under the write lock."""
     with store.database.writing() as session:
-        session.replace(experiments, [each[:3] for each in changes(_read(session))])
+        session.replace(experiments, [each[:4] for each in changes(_read(session))])
 
 
 def enrolments_of(store: Store, user_ids: Collection[str]) -> dict[str, list[tuple[str, int]]]:

@@ -1,61 +1,77 @@
 """What one experiment's users have been served, and have done."""
 
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select
 
-from thawline.config.experiments import Experiment
 from thawline.domain.clock import DAY
 from thawline.domain.event_types import NOT_INTERACTIONS, spellings
-from thawline.domain.limits import CLOCK_SKEW
 from thawline.store.database import Row, among
 from thawline.store.event_types import NORMALISED_TYPE, type_is_not
-from thawline.store.schema import aliases, credits, enrolments, events, list_speeds, list_totals
+from thawline.store.experiments.credits import EnrolledEvent
+from thawline.store.schema import (
+    aliases,
+    credits,
+    enrolments,
+    events,
+    list_speeds,
+    list_totals,
+    users,
+)
 from thawline.store.store import Store
 
 RETENTION_DAY = 7
-_LARGEST_VALUE = 1e15  # keeps one absurd amount from overflowing the sums
+_LOOKBACK = 28 * DAY  # how much of what a user did before enrolling CUPED goes by
+_RETURN_PERIOD = 90 * DAY  # for which a return still counts after an experiment's end
 
-
-def _total(condition: ColumnElement[bool], amount: Any = 1) -> ColumnElement[Any]:
-    return func.coalesce(func.sum(case((condition, amount))), 0)
-
-
+_ENROLLED = enrolments.c.experiment == bindparam("name"), enrolments.c.time < bindparam("stop")
 _AGE = events.c.time - enrolments.c.time
-_CREDITED = credits.c.variant == enrolments.c.variant
-# An event that is credited to the user's variant counts even if the caller's clock is behind.
-_COUNTS = or_(_CREDITED, and_(credits.c.variant.is_(None), _AGE >= 0))
-_INTERACTION = and_(_COUNTS, type_is_not(*NOT_INTERACTIONS))
-_CONVERSION = and_(
-    _COUNTS, among(NORMALISED_TYPE, "conversions"), or_(_CREDITED, bindparam("anywhere") == 1)
-)
-_OUTCOMES = (
+# An event that is credited to a list counts even if the caller's clock is behind.
+_IS_LATER = or_(credits.c.variant.is_not(None), _AGE >= 0)
+_IS_INTERACTION = type_is_not(*NOT_INTERACTIONS)
+
+
+def _count(*conditions: ColumnElement[bool]) -> ColumnElement[int]:
+    return func.count(case((and_(*conditions), 1)))
+
+
+def _of_events(*columns: Any) -> Select[Any]:
+    same_event = credits.c.position == events.c.position
+    return (
+        select(*columns)
+        .join_from(enrolments, events, events.c.user_id == enrolments.c.user_id)
+        .outerjoin(credits, and_(same_event, credits.c.experiment == bindparam("name")))
+        .where(*_ENROLLED, events.c.time >= enrolments.c.time - _LOOKBACK)
+        .where(events.c.time < bindparam("until"))
+    )
+
+
+_USERS = (
     select(
         enrolments.c.user_id,
-        func.min(enrolments.c.variant),
-        func.min(enrolments.c.time),
-        func.min(enrolments.c.interactions),
-        func.count(case((_CREDITED, credits.c.clicked)).distinct()),
-        _total(_CONVERSION),
-        _total(and_(_CONVERSION, func.abs(events.c.value) < _LARGEST_VALUE), events.c.value),
-        _total(_INTERACTION),
-        _total(and_(_INTERACTION, _AGE.between(RETENTION_DAY * DAY, (RETENTION_DAY + 1) * DAY))),
+        func.coalesce(users.c.unit, enrolments.c.user_id),
+        *enrolments.c["variant", "time", "interactions"],
     )
-    .outerjoin_from(
-        enrolments,
-        events,
-        and_(
-            events.c.user_id == enrolments.c.user_id,
-            events.c.time >= enrolments.c.time - CLOCK_SKEW,
-            events.c.time < bindparam("stop"),
-        ),
+    .outerjoin_from(enrolments, users, users.c.user_id == enrolments.c.user_id)
+    .where(*_ENROLLED)
+)
+_ACTIVITY = (
+    _of_events(
+        enrolments.c.user_id,
+        credits.c.variant,
+        func.count(credits.c.clicked.distinct()),
+        _count(_IS_INTERACTION, _IS_LATER),
+        _count(_AGE.between(RETENTION_DAY * DAY, (RETENTION_DAY + 1) * DAY), _IS_INTERACTION),
+        _count(~_IS_LATER, _IS_INTERACTION),
     )
-    .outerjoin(
-        credits,
-        and_(credits.c.position == events.c.position, credits.c.experiment == bindparam("name")),
-    )
-    .where(enrolments.c.experiment == bindparam("name"))
-    .group_by(enrolments.c.user_id)
+    .where(events.c.time >= bindparam("since"))
+    .group_by(enrolments.c.user_id, credits.c.variant)
+)
+_EVENTS = (
+    _of_events(*events.c[EnrolledEvent._fields], credits.c.variant)
+    .where(among(NORMALISED_TYPE, "types"))
+    .order_by(events.c.time + 0, events.c.position)
 )
 _TOTALS = (
     select(
@@ -72,21 +88,42 @@ _SPEEDS = select(*list_speeds.c["variant", "bucket", "lists", "degraded"]).where
 
 class Outcomes(NamedTuple):
     users: list[Row]
-    """Id, variant, time of and interactions at enrolment; then, since: clicks, conversions, their
-    value, interactions, and interactions on the day of retention."""
+    """Id, unit, variant, and the time of and the interactions at enrolment."""
+    activity: list[list[Row]]
+    """For each period: user id, credited variant, clicks, and the interactions since enrolment, on
+    the day of retention, and before enrolment."""
+    events: list[EnrolledEvent]
+    """Those of the metrics' types, in time order."""
+    credited: dict[int, str]
+    """By position, the variant whose list an event came from."""
     totals: list[Row]
     """User id, variant, lists, slots."""
     speeds: list[Row]
     """Variant, latency bucket, lists, degraded lists."""
 
 
-def read_outcomes(store: Store, name: str, experiment: Experiment, stop: int) -> Outcomes:
+def read_outcomes(
+    store: Store, name: str, periods: Sequence[tuple[int, int]], event_types: Collection[str]
+) -> Outcomes:
+    """`periods` follow each other up to the experiment's stop."""
+    stop = periods[-1][1]
     with store.database.snapshot(no_timeout=True) as session:
-        users = session.rows(
-            _OUTCOMES,
+        activity = [
+            session.rows(_ACTIVITY, name=name, stop=stop, since=since, until=until)
+            for since, until in periods
+        ]
+        typed = session.rows(
+            _EVENTS,
             name=name,
             stop=stop,
-            conversions=spellings(*experiment.conversions),
-            anywhere=int(not experiment.attributed_only),
+            until=stop + _RETURN_PERIOD,
+            types=spellings(*event_types),
         )
-        return Outcomes(users, session.rows(_TOTALS, name=name), session.rows(_SPEEDS, name=name))
+        return Outcomes(
+            session.rows(_USERS, name=name, stop=stop),
+            activity,
+            [EnrolledEvent._make(row[:-1]) for row in typed],
+            {row[0]: row[-1] for row in typed if row[-1]},
+            session.rows(_TOTALS, name=name),
+            session.rows(_SPEEDS, name=name),
+        )

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Table, bindparam, func, select
 
+from thawline.domain.log import Participation
 from thawline.store import codec, identity
 from thawline.store.database import Row, Session, among
+from thawline.store.rows import to_participations
 from thawline.store.schema import exposures, list_speeds, list_totals, log, settings
 from thawline.store.store import Store
 
@@ -25,7 +27,8 @@ _NEWEST = select(_E.time).where(_E.id + 0 <= bindparam("id")).order_by(_E.time.d
 _FIND = select(_E.id).where(_E.request_id == bindparam("request"))
 _FIRST_AFTER = select(func.min(_E.id)).where(_E.time > bindparam("time"))
 _LISTS = select(
-    *_E["user_id", "experiment", "variant", "placement", "time", "latency", "degraded"],
+    *_E["user_id", "experiment", "variant", "participations", "placement", "time"],
+    *_E["latency", "degraded"],
     codec.item_count(_E["items"]),
 ).where(_E.id > bindparam("after"), _E.id <= bindparam("through"), _E.variant != "")
 _SETTING = select(settings.c.value).where(settings.c.name == _BOOKMARK)
@@ -43,6 +46,18 @@ class Bookmark(NamedTuple):
     """Of the newest one."""
 
 
+class CountedList(NamedTuple):
+    user_id: str
+    experiment: str
+    variant: str
+    participations: tuple[Participation, ...]
+    placement: str
+    time: int
+    latency: float
+    degraded: bool
+    slots: int
+
+
 class Batch(ABC):
     """What one commit adds to the totals."""
 
@@ -53,8 +68,7 @@ class Batch(ABC):
         """Lists and degraded lists, by (experiment, variant, latency bucket)."""
 
     @abstractmethod
-    def add(self, lists: list[Row]) -> None:
-        """Each is (user id, experiment, variant, placement, time, latency, degraded, slots)."""
+    def add(self, lists: list[CountedList]) -> None: ...
 
 
 def add_new_lists(store: Store, new_batch: Callable[[], Batch]) -> None:
@@ -73,7 +87,8 @@ def _add_batch(store: Store, batch: Batch, last: int) -> bool:
             return False
         while after < last and len(batch.totals) < _MAX_USERS:
             through = min(after + _PAGE, last)
-            batch.add(session.rows(_LISTS, after=after, through=through))
+            found = session.rows(_LISTS, after=after, through=through)
+            batch.add([CountedList._make((*r[:3], to_participations(r[3]), *r[4:])) for r in found])
             after = through
         newest = max(mark.time, session.value(_NEWEST, id=after) or -1)
         mark = Bookmark(after, session.value(_REQUEST, id=after) or "", newest)
