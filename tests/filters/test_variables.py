@@ -115,7 +115,7 @@ def test_a_standing_filter_goes_by_each_request_and_names_a_missing_value(shop):
 def test_candidates_and_events_narrow_each_other(shop):
     fields = {"filter": "item_id IN $events.purchase", "candidate_ids": ["wine", "gift"]}
     assert shop.recommend("ann", **fields).item_ids == ["wine"]
-    assert "without `repeats`" in shop.recommend("ann", placement="similar", **fields).degraded[0]
+    assert "no `repeats`" in shop.recommend("ann", placement="similar", **fields).degraded[0]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from thawline.config import Rule
 from thawline.pipeline.warm_up import warm_up
 from thawline.testing import Sandbox
 from thawline.testing.contract import populate
@@ -20,6 +21,9 @@ REQUESTS = [
     {"candidate_ids": ["food-1", "tech-2"], "recent_item_ids": ["new"]},
     {"why_not": ["food-1"]},
     {"placement": "similar", "similar_to": "new"},
+    {"filter": "item_id IN $events OR price > 5", "top_category": 1},
+    {"filter": "item_id IN $events", "taken": np.arange(3)},
+    {"rules": [Rule(filter="price > 5", pin=1), Rule(filter='category != "food"', bury=True)]},
 ]
 
 

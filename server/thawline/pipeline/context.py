@@ -13,7 +13,7 @@ import numpy as np
 from thawline.config import Placement
 from thawline.domain.clock import SECOND
 from thawline.domain.tracing import REQUEST_ID
-from thawline.pipeline import item_fields, paging, rows
+from thawline.pipeline import filtering, item_fields, paging, rows
 from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
@@ -78,12 +78,9 @@ class RequestContext:
             self._history = NO_HISTORY.add((self.anchor.number, now, 1.0, math.nan, True))
             self._shown = np.append(self._shown, self.anchor.number)
         self.route = placement.route(self._history.count)
-        self.filter = None
-        by_category = request.top_category or (request.recent_item and not self.anchor)
-        if placement.filter or request.filter or by_category:
-            filters, row = engine.catalogue.filters, rows.IN_CATEGORY if by_category else ""
-            filters.fields.check(filters.parse(request.filter))
-            self.filter = filters.bind(placement.filter, request.filter, row, values=self._values())
+        self.filter, is_empty_row = None, request.recent_item and not self.anchor
+        if placement.filter or request.filter or request.top_category or is_empty_row:
+            self.filter = filtering.bind(engine, placement, request, self._values())
         self.rules = self._bind_rules() if placement.rules or request.rules else None
         self.reset()
 
@@ -122,9 +119,7 @@ class RequestContext:
         if not self.limit:
             self._set_up(SHORTLIST)
             if self.filter:
-                standing, asked, _ = self.filter.expressions
-                self.degraded += self.engine.filter_problems(standing, "the placement's")
-                self.degraded += self.engine.filter_problems(asked, "the request's")
+                self.degraded += filtering.problems(self.engine, self.filter)
         return self
 
     def _set_up(self, shortlist: int) -> None:
@@ -282,14 +277,8 @@ class RequestContext:
         return item_fields.read(map(catalogue.__getitem__, items), names)
 
     def _explain_shortfall(self) -> None:
-        if filter := self.filter:
-            fields = self.engine.catalogue.filters.fields
-            for whose, each in zip(("placement", "request"), filter.expressions, strict=False):
-                causes = [f"has the {name}" for name in fields.empty_categories(each)]
-                causes += [f"needs {name}, which has no value" for name in filter.missing(each)]
-                self.degraded += [f"the {whose}'s filter {cause}" for cause in causes]
-            if filter.only is not None and not self.placement.repeats:
-                self.degraded.append("the filter asks for the user's items, without `repeats`")
+        if self.filter:
+            self.degraded += filtering.shortfall_causes(self.engine, self.placement, self.filter)
         if removed := self.reranked.removed:
             names = ", ".join(dict.fromkeys(removed.values()))
             self.degraded.append(f"{names} left {len(self.ranking)} of {self.count}")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from thawline.config import Placement
 from thawline.pipeline import eligibility_kernels as kernels
 from thawline.pipeline.engine import Engine
+from thawline.pipeline.filtering import OWNERS
 from thawline.pipeline.request import Request
 from thawline.plugin import Flags, Floats, History, Ints, Ranking
 from thawline.plugin.arrays import NO_ITEMS, read_only
@@ -67,7 +68,9 @@ class Eligibility:
             mask, pool, only = selection.mask, selection.items, filter.only
             others.append(filter.without)
         if any(map(len, others)):
-            blocked = read_only(np.sort(np.concatenate((blocked, *others))))
+            blocked = np.concatenate((blocked, *others))
+            blocked.sort()
+            blocked = read_only(blocked)
         if request.candidate_ids:
             asked = np.unique(catalogue.numbers(request.candidate_ids))
             only = asked if only is None else np.intersect1d(asked, only)
@@ -169,7 +172,7 @@ class Eligibility:
                 self._filter
                 and (failed := self._catalogue.filters.first_failed(self._filter, item)) is not None
             ):
-                return f"it does not match the {('placement', 'request', 'row')[failed]}'s filter"
+                return f"it does not match {OWNERS[failed]} filter"
             case kernels.BLOCKED:
                 return self._why_blocked(item)
             case kernels.OK:

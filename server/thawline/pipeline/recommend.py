@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from thawline.pipeline import fatigue, rules
+from thawline.pipeline import fatigue, reranking, rules
 from thawline.pipeline.context import RequestContext
 from thawline.pipeline.interleaving import Interleaving
 from thawline.pipeline.plugin_runner import PluginRunner, unwrap
@@ -309,12 +309,14 @@ async def _apply_reranker(group: Group, reranker: PluginRunner) -> None:
     results = await reranker.call("rerank", [context.query for context in group], copies)
     for context, before, result in zip(group, given, results, strict=True):
         try:
-            after = context.eligibility.clean(unwrap(result), 2 * context.limit)
+            if (after := reranking.reordered(before, unwrap(result))) is None:
+                checked = context.eligibility.clean(result, 2 * context.limit)
+                after = context.reranked.accept(name, before, checked, context.count)
         except Exception as error:
             context.failed(reranker, error)
             context.skip(reranker)
         else:
-            context.advance(name, context.reranked.accept(name, before, after, context.count))
+            context.advance(name, reranking.carry_over(before, after, name))
 
 
 def _paginate(context: RequestContext) -> None:

@@ -1,7 +1,11 @@
 """What the rerankers have done to one request's list, over all its passes."""
 
-from thawline.plugin import Ints, Ranking
-from thawline.plugin.arrays import compiled_in_place, read_only
+import math
+
+import numpy as np
+
+from thawline.plugin import Floats, Ints, Ranking
+from thawline.plugin.arrays import compiled_in_place
 from thawline.plugin.repeats import contains
 
 _NOTHING = Ranking.empty()
@@ -19,19 +23,14 @@ class RerankerLog:
         self._left_short: tuple[str, ...] = ()
 
     def accept(self, name: str, before: Ranking, after: Ranking, count: int) -> Ranking:
-        """Note a reranker's answer, and return it less what an earlier one removed."""
-        if self.removed:
-            after = after.without(self.removed)
-        if not _is_permutation(read_only(before.items), read_only(after.items)):
-            given, kept = set(before.items.tolist()), set(after.items.tolist())
-            self.removed |= dict.fromkeys(given - kept, name)
-            if kept - given:
-                self.added_by.add(name)
-            if given - kept and len(kept) < count:
-                self._left_short += (name,)
-        if after.source is not before.source or after.reason is not before.reason:
-            after.keep_labels(before, name)
-        after.pinned = {**after.pinned, **before.pinned} if after.pinned else before.pinned
+        """Note what a reranker removed and added. Returns its list, less what must stay out."""
+        after = after.without(self.removed) if self.removed else after
+        given, kept = set(before.items.tolist()), set(after.items.tolist())
+        self.removed |= dict.fromkeys(given - kept, name)
+        if kept - given:
+            self.added_by.add(name)
+        if given - kept and len(kept) < count:
+            self._left_short += (name,)
         return after
 
     def start_over(self, approved: Ranking) -> bool:
@@ -44,9 +43,26 @@ class RerankerLog:
         return True
 
 
+def reordered(before: Ranking, answer: Ranking) -> Ranking | None:
+    """A copy of an answer that only reorders, and so holds nothing new to check or to note."""
+    items, scores = np.array(answer.items), np.array(answer.scores, np.float64)
+    aligned = items.shape == scores.shape == before.items.shape and items.dtype == np.int64
+    if answer.pinned or not (aligned and _is_reordering(before.items.copy(), items, scores)):
+        return None
+    return Ranking(items, scores, answer.reason, answer.source)
+
+
+def carry_over(before: Ranking, after: Ranking, reranker: str) -> Ranking:
+    """Give a reranker's list the reasons, sources and pins that it left out."""
+    if after.source is not before.source or after.reason is not before.reason:
+        after.keep_labels(before, reranker)
+    after.pinned = {**after.pinned, **before.pinned} if after.pinned else before.pinned
+    return after
+
+
 @compiled_in_place
-def _is_permutation(distinct: Ints, others: Ints) -> bool:
-    same = len(distinct) == len(others)
-    for item in distinct:
-        same = same and contains(others, item)
+def _is_reordering(distinct: Ints, items: Ints, scores: Floats) -> bool:
+    same = True
+    for row, item in enumerate(distinct):
+        same = same and contains(items, item) and math.isfinite(scores[row])
     return same

@@ -8,9 +8,6 @@ from thawline.pipeline.engine import Engine
 from thawline.pipeline.request import Request
 from thawline.plugin import History
 
-IN_CATEGORY = "category = $anchor.category"
-"""The filter of a category's row. Nothing passes it without an anchor."""
-
 _NO_NUMBER = -1
 
 

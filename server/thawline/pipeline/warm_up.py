@@ -42,6 +42,7 @@ def warm_up(engine: Engine, now: int) -> None:
                 for user in _users(each, now)
             ]
             asyncio.run(recommend(contexts))
+    History.of().events()
     fatigue.demote(Ranking(np.arange(1), np.zeros(1)), bytes(4), 1.0)
 
 

@@ -51,8 +51,11 @@ class Filter:
     @property
     def items(self) -> Ints:
         """All that pass, sorted."""
-        items = self.selection.items if self.only is None else self.only
-        return items if self.only is None and not len(self.without) else items[self.passes(items)]
+        if self.only is not None:
+            return self.only[self.passes(self.only)]
+        if len(self.without):
+            return np.flatnonzero(self.flags(len(self.selection.mask)))
+        return self.selection.items
 
     def passes(self, items: Ints) -> Flags:
         mask = self.selection.mask
