@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from difflib import get_close_matches
 from itertools import islice
 
 from cachetools import LRUCache
@@ -13,9 +12,9 @@ from thawline.state.filters.expression import Expression
 from thawline.state.filters.syntax import syntax_error
 from thawline.state.filters.values import ATTRIBUTE, BUILT_IN
 
-_COMPARED_NAMES, _COMPARED_LENGTH = 2_000, 40
-_ALIKE, _MISSPELT = 0.6, 0.8
-"""How like a known name an unknown one must be: for a suggestion, and to be reported at all."""
+_COMPARED_NAMES, _COMPARED_LENGTH = 10_000, 64
+_ALIKE, _MISSPELT = 60, 80
+"""In percent, how like a known name an unknown one must be: to be suggested, or reported."""
 _HINTS = 3
 
 
@@ -59,12 +58,15 @@ class Names:
         ]
 
     def closest(self, name: str, likeness: float, also: Collection[str]) -> str:
-        name = name[:_COMPARED_LENGTH].casefold()
+        from rapidfuzz import fuzz, process  # difflib would take 60 ms for 2,000 long categories
+
+        name = name[:_COMPARED_LENGTH]
         if (closest := self._closest.get(key := (name, likeness, *also))) is None:
-            known = *also, *islice(self._counts, _COMPARED_NAMES)
-            by_folded = {each[:_COMPARED_LENGTH].casefold(): each for each in known}
-            close = get_close_matches(name, by_folded, 1, likeness)
-            self._closest[key] = closest = by_folded[close[0]] if close else ""
+            known = [*also, *islice(self._counts, _COMPARED_NAMES)]
+            best = process.extractOne(
+                name, known, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=likeness
+            )
+            self._closest[key] = closest = best[0] if best else ""
         return closest
 
 
