@@ -23,11 +23,13 @@ def server():
 
 def toml(**options):
     spec = {"plugin": "llm", "sources": ["popular"], "model": "scripted", "wait": 30, **options}
+    spec = {key: value for key, value in ({"weight": 0.5} | spec).items() if value is not None}
     return f"""
         [strategies.llm]
         {chr(10).join(f"{key} = {json.dumps(value)}" for key, value in spec.items())}
         [placements]
         default = {{ routes = [{{ name = "all", use = "llm" }}], rerank = [], fatigue = 0 }}
+        welcome = {{ routes = [{{ name = "all", use = "llm" }}], fatigue = 0 }}
         plain = {{ routes = [{{ name = "all", use = "popular" }}], fatigue = 0 }}
     """
 
@@ -54,15 +56,20 @@ class Site:
 
 
 @pytest.fixture
-def site(server):
+async def site(server):
+    sites = []
     with ExitStack() as stack:
 
         def build(**options):
             sandbox = stack.enter_context(Sandbox(toml(**{"base_url": server.url, **options})))
             populate(sandbox)
-            return Site(sandbox)
+            sites.append(Site(sandbox))
+            return sites[-1]
 
         yield build
+        server.gate.set()
+        for each in sites:  # anyio warns of a call that is cancelled just as it connects
+            await each.settle()
 
 
 async def until(condition):
@@ -179,9 +186,15 @@ async def test_a_bad_reply_leaves_the_sources_order(server, site, reply, cause):
         ('{"ranking": [4, 5, 1', [3, 4]),
         ("Since [1] is dull: [3, 2]", [2, 1]),
         ("3, 1", [2, 0]),
-        ("[2.5, -3, " + "9" * 5000 + "]", []),
+        ("[11] > [20] > [3]", [10, 19, 2]),
+        ("2 > 1", [1, 0]),
+        ('{"passed_over": [5, 6, 7], "ranking": [2]}', [1]),
+        ('{"ranking": []}', []),
+        ("[]", []),
+        ("[1", None),
+        ("[2.5, -3, " + "9" * 5000 + "]", None),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_reading_a_ranking(text, rows):
     assert prompts.read_ranking(text, 20) == rows
@@ -237,6 +250,111 @@ async def test_a_click_refreshes_while_the_last_answer_serves(server, site):
     await shop.settle()
     assert {item[:4] for item in picked(await shop.ask())} == {"tech"}
     assert len(server.bodies) == 2
+
+
+async def test_old_picks_do_not_survive_a_change_of_interests(server, site):
+    shop = site(wait=0)
+    await shop.ask(interests=["horror"])
+    await shop.settle()
+    assert picked(await shop.ask(interests=["Horror", "horror"])) and len(server.bodies) == 1
+    server.gate.clear()
+    after = await shop.ask(interests=["children"])
+    assert not picked(after) and "Picked for your interests" not in after.reasons
+
+
+async def test_only_a_real_change_of_picks_is_worth_a_call(server, site):
+    server.script = lambda _: completion("[1, 2, 3, 4]")
+    shop = site()
+    shop.box.profile("new", ("stories",))
+    await shop.ask()
+    own = picked(await shop.ask(count=40))
+    others = [item for item in shop.box.items if item not in own]
+    calls = []
+    for item in (*own[:2], *others[:5]):
+        await shop.click("new", item)
+        await shop.settle()
+        assert picked(await shop.ask(count=40))
+        calls.append(len(server.bodies))
+    assert calls == [1, 1, 1, 1, 2, 2, 2]
+
+
+async def test_a_sessions_clicks_share_a_call_too(server, site):
+    shop = site()
+    for recent in (["food-1"], ["food-1", "food-2"]):
+        assert picked(await shop.ask("", recent_item_ids=recent))
+    assert len(server.bodies) == 1
+
+
+async def test_a_narrow_filter_has_a_call_of_its_own(server, site):
+    shop = site()
+    unpopular = (await shop.ask(placement="plain", count=40)).item_ids[-10:]
+    for _ in range(2):
+        await shop.ask()
+        assert picked(await shop.ask(candidate_ids=unpopular))
+    assert len(server.bodies) == 2
+
+
+async def test_the_model_may_say_that_nothing_fits(server, site):
+    server.script = preferring("nothing has this")
+    shop = site()
+    for _ in range(2):
+        answer = await shop.ask(interests=["opera"])
+        assert answer.item_ids == (await shop.ask(placement="plain")).item_ids
+        assert not answer.degraded and not picked(answer)
+    assert len(server.bodies) == 1 and not shop.host.counts["failures"]
+    schema = server.bodies[0]["response_format"]["json_schema"]["schema"]
+    assert "minItems" not in schema["properties"]["ranking"]
+
+
+async def test_by_default_a_first_list_neither_waits_nor_counts_as_degraded(server, site):
+    server.gate.clear()
+    shop = site(wait=None)
+    answer = await shop.ask(interests=["cooking"])
+    assert not server.bodies and len(answer.item_ids) == 10 and not answer.degraded
+    server.script = lambda _: failure(500)
+    server.gate.set()
+    await shop.settle()
+    assert (await shop.ask(interests=["cooking"])).degraded == ["llm answered HTTP 500"]
+
+
+async def test_only_the_named_placements_wait(server, site):
+    shop = site(wait_placements=["welcome"])
+    assert not picked(await shop.ask())
+    assert picked(await shop.ask(placement="welcome"))
+    server.script = preferring("tech")
+    await shop.click("new", "tech-1")
+    assert {item[:4] for item in picked(await shop.ask(placement="welcome"))} == {"tech"}
+
+
+async def test_a_wait_that_cannot_succeed_is_skipped(server, site):
+    shop = site()
+    shop.box.engine.plugins["llm"].plugin._caller._durations.append(100.0)
+    assert (await shop.ask()).degraded == ["llm has not answered yet"] and not server.bodies
+
+
+async def visits(shop, topic):
+    """Newcomers click on one topic. Returns the weight that is learnt from that."""
+    for number in range(250):
+        answer = await shop.ask(user_id := f"visitor-{number}")
+        for item in [item for item in answer.item_ids if item.startswith(topic)][:3]:
+            shop.box.event(user_id, item)
+    await shop.ask("visitor-last")
+    await shop.settle()
+    return shop.box.engine.plugins["llm"].plugin._weight.value
+
+
+async def test_a_model_that_wins_the_clicks_gains_weight(server, site):
+    server.script = preferring("tech")
+    assert await visits(site(weight=None, sources=["newest"], shortlist=40), "tech") > 0.9
+
+
+async def test_a_model_that_loses_is_dropped_for_most_users(server, site):
+    server.script = preferring("tech")
+    shop = site(weight=None, sources=["newest"], shortlist=40)
+    assert await visits(shop, "food") == 0
+    calls = len(server.bodies)
+    answers = [await shop.ask(f"late-{n}", interests=[f"topic {n}"]) for n in range(30)]
+    assert 0 < sum(bool(picked(each)) for each in answers) == len(server.bodies) - calls < 12
 
 
 async def test_an_erased_user_is_forgotten(server, site):

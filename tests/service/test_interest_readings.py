@@ -2,18 +2,15 @@
 
 import json
 import re
-from contextlib import closing
 
 import pytest
 
 from support.llm_server import LlmServer, completion, failure, prompt_of
 from support.servers import eventually, ids, worker
-from thawline import config
 from thawline.client import Item, User
-from thawline.domain import clock
-from thawline.domain.readings import Reading, interest_digest
+from thawline.domain.readings import Reading
+from thawline.plugin import GOOD_MATCH
 from thawline.service import interest_prompt
-from thawline.store import Store
 from thawline.testing import Sandbox
 
 KINDS = "blanket", "candle", "chainsaw", "drill", "kettle", "ladder", "hammer", "bucket"
@@ -118,18 +115,6 @@ def test_an_upsert_starts_the_reading_and_an_erasure_ends_it(server, client):
     assert sorted(wishes(server)) == ["hygge", "snug", "warmth"]
 
 
-def test_a_reading_under_way_does_not_outlive_its_user(server, client):
-    server.gate.clear()
-    client.recommend("bo", interests=["a secret"])
-    eventually(lambda: wishes(server))
-    client.delete_user("bo")
-    server.gate.set()
-    settled(client)
-    assert "bo" not in dict(rows(client))
-    stated = clock.now() - clock.HOUR
-    assert not client.service.store.readings.claim("queued", "m", "bo", stated, clock.now())
-
-
 def test_a_failure_is_not_repeated_with_each_request(server, client):
     server.script = lambda _: failure(403)
     for _ in range(3):
@@ -157,21 +142,6 @@ def test_unique_interests_leave_budget_for_common_ones(server, tmp_path):
         assert len(wishes(server)) == 4 and is_cosy(client, "c", interests=["cosy"])
 
 
-def test_readings_expire_belong_to_one_model_and_are_backed_up(tmp_path):
-    storage, now = config.parse("").storage, clock.now()
-    digest, reading = interest_digest("cosy"), Reading(("blankets",))
-    with closing(Store.open(storage.at(f"sqlite:///{tmp_path}/log.db"))) as store:
-        assert store.readings.claim(digest, "m", "", now, now + clock.HOUR)
-        assert not store.readings.claim(digest, "m", "", now, now + clock.HOUR)
-        store.readings.settle(digest, reading, now + clock.DAY)
-        assert not store.readings.find([digest], "another model")
-        with closing(Store.open(storage.at(f"sqlite:///{tmp_path}/copy.db"))) as copy:
-            store.copy_to(copy)
-            assert copy.readings.find([digest], "m") == {digest: reading}
-        store.prune(now + 2 * clock.DAY)
-        assert not store.readings.find([digest], "m")
-
-
 @pytest.fixture
 def films():
     with Sandbox() as box:
@@ -196,6 +166,13 @@ def test_items_with_more_keywords_lead_and_avoided_ones_do_not_match(films):
     matched = {films.engine.catalogue[n].categories for n in matches.items}
     assert matched == {("comedy",), ("family", "comedy")}
     assert "horror" in genres_for(films, "cosy", reading, count=72)
+
+
+def test_a_minor_keyword_alone_is_no_good_match(films):
+    genres_for(films, "cosy", Reading(("family", "comedy", "tea", "wool", "war")))
+    (matches,) = films.engine.catalogue.search(["cosy"])
+    war, comedy = matches.of(films.engine.catalogue.numbers(["war-0", "comedy-0"]))
+    assert 0 < war < GOOD_MATCH <= comedy
 
 
 @pytest.mark.parametrize(

@@ -1,67 +1,47 @@
-"""A TTL cache of LLM calls, finished or in flight."""
+"""Calls to the model, finished or in flight, found by what they said about the user."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
 from cachetools import TTLCache
 
 _MAX_SHORTLISTS = 4  # for each description of a user: placements, filters and pages differ
+_MAX_KEYS = 50  # for each user
 
 
-class LlmAnswer(NamedTuple):
-    picks: Sequence[int] = ()
-    """Items, best first."""
+@dataclass(eq=False)
+class Call:
+    offered: frozenset[int]
+    reason: str
+    started: float
+    task: asyncio.Future[None] | None = None
+    picks: Sequence[int] | None = None
+    """Best first. None until it has answered, and empty if nothing fits."""
     failure: str = ""
-    """Why there are none."""
 
 
-Call = asyncio.Future[LlmAnswer]
-
-
-def picks_of(call: Call) -> Sequence[int]:
-    return call.result().picks if call.done() and not call.cancelled() else ()
-
-
-class AnswerCache:
+class CallCache:
     def __init__(self, size: int, seconds: float) -> None:
-        self._by_prompt: TTLCache[bytes, list[tuple[frozenset[int], Call]]] = TTLCache(
-            size, seconds
-        )
-        self._by_user: TTLCache[str, list[tuple[bytes, Call]]] = TTLCache(size, seconds)
+        self._calls: TTLCache[Hashable, list[Call]] = TTLCache(size, seconds)
+        self._keys: TTLCache[str, list[Hashable]] = TTLCache(size, seconds)
 
-    def find(self, user_key: bytes, shortlist: Sequence[int]) -> Call | None:
-        """A pending or successful call with the same user description and a similar shortlist.
+    def get(self, key: Hashable) -> Sequence[Call]:
+        """Newest first."""
+        return self._calls.get(key, ())
 
-        Trending items trade places all the time, which is not worth a new call.
-        """
-        for offered, call in self._by_prompt.get(user_key, ()):
-            alike = len(offered.intersection(shortlist)) >= 0.7 * len(shortlist)
-            if alike and (not call.done() or picks_of(call)):
-                return call
-        return None
-
-    def put(self, user_key: bytes, shortlist: Sequence[int], call: Call) -> None:
+    def put(self, key: Hashable, call: Call) -> None:
         # Adding in place lets the oldest answer's age decide when they all expire.
-        calls = self._by_prompt.setdefault(user_key, [])
-        calls[:] = [(frozenset(shortlist), call), *calls[: _MAX_SHORTLISTS - 1]]
+        calls = self._calls.setdefault(key, [])
+        calls[:] = [call, *(each for each in calls if not each.failure)][:_MAX_SHORTLISTS]
 
-    def track_user(self, user_id: str, user_key: bytes, call: Call) -> None:
-        """Keep the user's latest good answer, and the calls that may yet replace it."""
-        kept: list[tuple[bytes, Call]] = []
-        for entry in self._by_user.get(user_id, ()):
-            if picks_of(entry[1]):
-                kept.clear()
-            if entry[1] is not call and (picks_of(entry[1]) or not entry[1].done()):
-                kept.append(entry)
-        kept.append((user_key, call))
-        self._by_user[user_id] = kept
-
-    def latest(self, user_id: str) -> Sequence[int]:
-        answers = (picks_of(call) for _, call in reversed(self._by_user.get(user_id, ())))
-        return next(filter(None, answers), ())
+    def track(self, user_id: str, key: Hashable) -> None:
+        """Note that the key describes this user, for `forget`."""
+        if user_id and key not in (keys := self._keys.get(user_id, [])):
+            self._keys[user_id] = [key, *keys][:_MAX_KEYS]
 
     def forget(self, user_id: str) -> None:
-        for user_key, call in self._by_user.pop(user_id, ()):
-            self._by_prompt.pop(user_key, None)
-            call.cancel()  # it may not have been sent yet
+        for key in self._keys.pop(user_id, ()):
+            for call in self._calls.pop(key, ()):
+                if call.task:
+                    call.task.cancel()  # it may not have been sent yet

@@ -19,12 +19,22 @@ class RankerOptions(LlmOptions):
         description="First have the model turn stated interests into search phrases, whose "
         "matches join the shortlist.",
     )
-    weight: float = Field(
-        0.5, gt=0, le=1, description="The model's share in the fused order; the rest is sources'."
+    weight: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The model's share in the fused order; the rest is sources'. Unset, it is "
+        "learnt from clicks.",
+    )
+    change: float = Field(
+        3, gt=0, description="The weight of new events, at 1 a click, that is worth a new call."
     )
 
     wait: float = Field(
-        0.3, ge=0, le=60, description="Seconds that a request with no earlier answer may wait."
+        0, ge=0, le=60, description="Seconds that a request with no earlier answer may wait."
+    )
+    wait_placements: tuple[str, ...] = Field(
+        (), description="Only these placements wait, and they do so despite an earlier answer."
     )
     cache_size: int = Field(20_000, ge=1, description="Prompts, and users, that a worker keeps.")
     cache_seconds: float = Field(3_600, gt=0, description="How long an answer stays in use.")

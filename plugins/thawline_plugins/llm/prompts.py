@@ -1,5 +1,6 @@
 """Builds prompts, and parses and validates the answers."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -9,11 +10,12 @@ from typing import Any
 from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
-from thawline.plugin import Attribute, Item, object_schema, quote
+from thawline.plugin import Attribute, Item, json_objects, object_schema, quote
 
 PICKS = 10
 PHRASES = 5
 SAMPLE = {
+    "about": '"A shop"',
     "profile": {"age": "30"},
     "context": {"device": '"phone"'},
     "interests": ['"sport"'],
@@ -23,12 +25,17 @@ SAMPLE = {
 }
 
 _MAX_LENGTH = 200
+_CHAIN = re.compile(r"\[\d{1,3}\](?:\s{0,9}[>,=]?\s{0,9}\[\d{1,3}\])+|\A\d+(?: ?> ?\d+)+\Z")
 _NUMBERS = re.compile(r'\[([\s,"]*\d[\d\s,".-]*)(\]|$)|^([\d\s,]+)$')
 
 
 def load(path: Path | None) -> Template:
     text = (path or Path(__file__).with_name("prompt.jinja")).read_text("utf-8-sig")
     return SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True).from_string(text)
+
+
+def digest(value: object) -> bytes:
+    return hashlib.blake2b(repr(value).encode(), digest_size=16).digest()
 
 
 def allowed(fields: Mapping[str, Attribute], names: Sequence[str]) -> dict[str, str]:
@@ -61,30 +68,38 @@ def phrases_schema() -> dict[str, Any]:
     return _list_schema("phrases", {"type": "string"}, PHRASES)
 
 
-def read_ranking(answer: str, size: int) -> list[int]:
-    """Rows of the shortlist, from 0. Some servers ignore the schema, so any list will do.
+def read_ranking(answer: str, size: int) -> list[int] | None:
+    """Rows of the shortlist, from 0, or an empty list where the model says that nothing fits."""
+    numbers = _listed_numbers(answer)
+    rows = {str(row + 1): row for row in range(size)}
+    found = [rows[number] for number in dict.fromkeys(numbers or ()) if number in rows]
+    return found if found or numbers == [] else None
+
+
+def _listed_numbers(answer: str) -> list[str] | None:
+    """Some servers ignore the schema, so any list will do.
 
     Numbers in prose are not taken: they are as likely to be years or counts.
     """
-    lists = _NUMBERS.findall(answer.strip())
-    if not lists:
-        return []
-    listed, closed, bare = max(lists, key=lambda found: len(found[0]))
-    numbers = re.findall(r"[\d.-]+", listed or bare)
-    if listed and not closed and listed[-1].isdigit():
-        numbers.pop()  # cut off, perhaps between two digits
-    rows = {str(row + 1): row for row in range(size)}
-    return [rows[number] for number in dict.fromkeys(numbers) if number in rows]
+    for found in json_objects(answer):
+        if isinstance(found.get("ranking"), list):
+            return [str(number) for number in found["ranking"]]
+    lists = [re.findall(r"\d+", chain) for chain in _CHAIN.findall(answer)]  # "[11] > [20]"
+    for listed, closed, bare in _NUMBERS.findall(answer):
+        lists.append(re.findall(r"[\d.-]+", listed or bare))
+        if listed and not closed and listed[-1].isdigit():
+            lists[-1].pop()  # cut off, perhaps between two digits
+    return [] if answer == "[]" else max(lists, key=len, default=None) or None
 
 
-def read_phrases(answer: str) -> list[str]:
+def read_phrases(answer: str) -> list[str] | None:
     try:
         found, _ = json.JSONDecoder().raw_decode(answer, answer.index("["))
-    except ValueError:
-        return []
+    except (ValueError, RecursionError):
+        return None
     return [phrase[:_MAX_LENGTH] for phrase in found if isinstance(phrase, str)][:PHRASES]
 
 
 def _list_schema(key: str, entry: dict[str, Any], max_items: int) -> dict[str, Any]:
-    entries = {"type": "array", "items": entry, "minItems": 1, "maxItems": max_items}
+    entries = {"type": "array", "items": entry, "maxItems": max_items}
     return object_schema(**{key: entries})

@@ -1,37 +1,28 @@
-import asyncio
-import hashlib
-import logging
-import random
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import TTLCache
 
-from thawline.plugin import (
-    Changes,
-    Floats,
-    Item,
-    Label,
-    LlmClient,
-    NoAnswer,
-    Query,
-    Ranking,
-    Strategy,
-    quote,
-    text_of,
-)
+from thawline.plugin import Changes, Floats, Item, Label, Query, Ranking, Strategy, quote, text_of
 from thawline_plugins.llm import prompts
-from thawline_plugins.llm.cache import AnswerCache, Call, LlmAnswer, picks_of
+from thawline_plugins.llm.cache import Call, CallCache
+from thawline_plugins.llm.caller import Caller
 from thawline_plugins.llm.options import RankerOptions
-
-log = logging.getLogger(__name__)
+from thawline_plugins.llm.weight import LearntWeight
 
 _RRF_K = 10  # the constant of reciprocal rank fusion
-_QUEUED_PER_SLOT = 8
 _DEADLINE_MARGIN = 0.05  # seconds of a deadline that are left for the rest of the request
 _MAX_INTERESTS = 10
+_NEWEST = 1_000
+_MAX_UNSEEN = 10  # events that may have come since a call, for it to be found at all
+
+
+class _Found(NamedTuple):
+    key: Hashable
+    call: Call
+    is_current: bool
+    """Too little has changed since to be worth a new call."""
 
 
 class Llm(Strategy):
@@ -40,156 +31,165 @@ class Llm(Strategy):
     options: RankerOptions
     needs_sources = True
     prefetches = True
-    reads_events = False
+    reads_events = False  # only clicks on the lists of this very process are votes
 
     def setup(self) -> None:
-        size, seconds = self.options.cache_size, self.options.cache_seconds
-        self.timeout = self.options.wait + 1
-        self._template = prompts.load(self.options.template)
-        self._client = LlmClient(self.options, self.host)
-        self._cache = AnswerCache(size, seconds)
-        self._phrases: TTLCache[bytes, list[str]] = TTLCache(size, seconds)
-        self._calls: set[Call] = set()
+        options = self.options
+        size, seconds = options.cache_size, options.cache_seconds
+        self.timeout = options.wait + 1
+        self._caller = Caller(options, self.catalogue, self.host)
+        self._cache = CallCache(size, seconds)
+        model = prompts.digest((options.model, options.template, options.parameters)).hex()
+        self._weight = LearntWeight(self.host, model, size, seconds)
 
     def update(self, changes: Changes) -> None:
+        for event in changes.events:
+            self._weight.observe(event)
         for user_id in changes.erased_users:
             self._cache.forget(user_id)
+            self._weight.forget(user_id)
 
     async def recommend(self, query: Query) -> Ranking:
-        if not len(query.table.items):
-            return Ranking.empty()
         prior = (1 / (_RRF_K + query.table.ranks)).mean(axis=1)
-        answer = await self._answer(query, prior)
+        order = query.table.items[np.argsort(-prior, kind="stable")].tolist()
+        proposed = self._shortlist(order)
+        shortlist = proposed if len(order) >= query.count else self._topped_up(query, proposed)
+        weight, interleaves = self.options.weight, False
+        if weight is None:
+            self._weight.sync_if_due()
+            weight, interleaves = self._weight.value, self._weight.interleaves(query.user_id)
+        call = await self._answer(query, shortlist) if weight or interleaves else None
         if query.prefetch:
             return Ranking.empty()
         self.host.count("lists")
-        if answer.picks:
-            self.host.count("ranked_lists")
+        if not (call and (picks := _eligible(query, call.picks or ()))):
+            return query.table.credit(query.top(query.table.items, prior))
+        self.host.count("ranked_lists")
+        by_model = _model_order(proposed, call, picks)
+        if interleaves and len(order) >= query.count:
+            ranking = _fuse(query, prior, self._weight.draft(query, by_model, order), 1.0)
         else:
-            query.degrade(f"{self.name} {answer.failure}")
-        return self._fuse(query, prior, answer.picks)
+            ranking = _fuse(query, prior, by_model, weight)
+        ranking.source = _override_label(picks, self.name, ranking.source)
+        ranking.reason = _override_label(picks, call.reason, ranking.reason)
+        return ranking
 
-    async def _answer(self, query: Query, prior: Floats) -> LlmAnswer:
-        """Eligible picks: from this prompt's answer, else the user's last, else after a wait."""
-        best = query.table.items[np.argsort(-prior, kind="stable")].tolist()
-        shortlist = [item for item in best if _has_text(self.catalogue[item])]
-        call, failure = self._find_or_start_call(query, shortlist[: self.options.shortlist])
-        picks = _eligible(query, picks_of(call) if call else ())
-        picks = picks or _eligible(query, self._cache.latest(query.user_id))
-        if picks or call is None or query.prefetch:
-            return LlmAnswer(picks, failure)
-        wait = min(self.options.wait, query.deadline - time.monotonic() - _DEADLINE_MARGIN)
-        if wait > 0:
-            await asyncio.wait([call], timeout=wait)
-        if not call.done() or call.cancelled():
-            return LlmAnswer(failure="has not answered yet")
-        answer = call.result()
-        return LlmAnswer(_eligible(query, answer.picks), answer.failure or "has no eligible pick")
+    def _shortlist(self, items: list[int]) -> list[int]:
+        return [item for item in items if _has_text(self.catalogue[item])][: self.options.shortlist]
 
-    def _find_or_start_call(self, query: Query, shortlist: list[int]) -> tuple[Call | None, str]:
-        """Join or start the call for this request, or say why not."""
+    def _topped_up(self, query: Query, proposed: list[int]) -> list[int]:
+        """Before any event the sources may have nothing, and the newest items are then offered."""
+        size, pool = len(self.catalogue), query.candidates
+        pool = np.arange(max(size - _NEWEST, 0), size) if pool is None else pool
+        newest = query.top(pool, self.catalogue.publish_times[pool]).items.tolist()
+        return self._shortlist(list(dict.fromkeys(proposed + newest)))
+
+    async def _answer(self, query: Query, shortlist: list[int]) -> Call | None:
+        """The answer for the user as they are now, or else one from a few clicks ago."""
+        stated = self._stated(query)
+        found = list(self._earlier_calls(query, stated, shortlist))
+        call, failure = self._current_call(query, stated, shortlist, found)
+        if query.prefetch or (call and call.picks is not None):
+            return call
+        earlier = next((each.call for each in found if _has_picks(query, each.call)), None)
+        named = self.options.wait_placements
+        if call and self.options.wait and (query.placement in named if named else not earlier):
+            left = query.deadline - time.monotonic() - _DEADLINE_MARGIN
+            await self._caller.wait(call, min(self.options.wait, left))
+            if call.picks is not None:
+                return call
+            failure = call.failure or "has not answered yet"
+        # An answer that nobody meant to wait for is no failure, or no first list would count.
+        if failure and not earlier:
+            query.degrade(f"{self.name} {failure}")
+        return earlier
+
+    def _current_call(
+        self, query: Query, stated: dict[str, Any], shortlist: list[int], found: list[_Found]
+    ) -> tuple[Call | None, str]:
+        """Join or start it, and say why there is none, or why the last attempt failed."""
         if not shortlist:
             return None, "has no titles to rank"
-        user = self._describe_user(query)
-        user_key = _digest(user)
-        if (call := self._cache.find(user_key, shortlist)) is None:
-            if query.dry_run:
-                return None, "is not asked in a dry run"
-            busy = len(self._calls) >= _QUEUED_PER_SLOT * self.options.concurrency
-            if failure := self._client.unavailable or ("is too busy" if busy else ""):
-                self.host.count("skipped_calls")
-                return None, failure
-            call = asyncio.ensure_future(self.host.spawn(self._ask(query, user, shortlist)))
-            self._calls.add(call)
-            call.add_done_callback(self._calls.discard)
-            self._cache.put(user_key, shortlist, call)
-        if query.user_id and not query.dry_run:
-            self._cache.track_user(query.user_id, user_key, call)
-        return call, ""
+        for key, call, is_current in found:
+            if is_current and not call.failure:
+                self._cache.track("" if query.dry_run else query.user_id, key)
+                return call, ""
+        if query.dry_run:
+            return None, "is not asked in a dry run"
+        if failure := self._caller.unavailable:
+            self.host.count("skipped_calls")
+            return None, failure
+        latest = self._latest(query, len(query.history.items))
+        history = [text for text in self._caller.describe(latest) if text]
+        call = self._caller.start(query, stated | {"history": history}, shortlist)
+        self._cache.put(key := (prompts.digest(stated), latest), call)
+        self._cache.track(query.user_id, key)
+        return call, next((each.call.failure for each in found if each.is_current), "")
 
-    def _describe_user(self, query: Query) -> dict[str, Any]:
-        """All that the model ever learns about a user."""
-        latest = query.history.items[::-1][: self.options.history][::-1].tolist()
+    def _earlier_calls(
+        self, query: Query, stated: dict[str, Any], shortlist: list[int]
+    ) -> Iterator[_Found]:
+        """Those about the same statements and the start of the same history, latest first."""
+        size = len(query.history.items) if self.options.history else 0
+        for known in range(size, max(size - _MAX_UNSEEN, 0) - 1, -1):
+            is_personal = bool(known or stated["interests"] or stated["profile"])
+            # A call that an upsert started knew no context, which then matters little.
+            spared = [stated | {"context": {}}] if is_personal and stated["context"] else []
+            for key in [(prompts.digest(s), self._latest(query, known)) for s in (stated, *spared)]:
+                for call in self._cache.get(key):
+                    if known == size:
+                        is_current = 2 * len(call.offered.intersection(shortlist)) >= len(shortlist)
+                    else:
+                        is_current = is_personal and self._outlasts(call, query, known)
+                    is_used_up = bool(call.picks) and not _has_picks(query, call)
+                    yield _Found(key, call, is_current and not is_used_up)
+
+    def _outlasts(self, call: Call, query: Query, known: int) -> bool:
+        """Whether a call holds after the later events. A click on its own pick only confirms it."""
+        history = query.history
+        is_news = ~np.isin(history.items[known:], call.picks or ())
+        if history.weights[known:][is_news].sum() >= self.options.change:
+            return False
+        return bool(2 * query.allows(list(call.offered)).sum() >= len(call.offered))
+
+    def _stated(self, query: Query) -> dict[str, Any]:
+        """With the latest titles, all that the model ever learns about a user."""
+        interests = {quote(text.lower()) for text in query.interests[:_MAX_INTERESTS]}
         return {
             "profile": prompts.allowed(query.profile, self.options.profile_fields),
             "context": prompts.allowed(query.context, self.options.context_fields),
-            "interests": [quote(text) for text in query.interests[:_MAX_INTERESTS]],
-            "history": [text for text in self._describe(latest) if text],
+            "interests": sorted(interests),
         }
 
-    def _describe(self, items: Sequence[int]) -> list[str]:
-        return [prompts.describe(self.catalogue[item]) for item in items]
+    def _latest(self, query: Query, end: int) -> tuple[int, ...]:
+        return tuple(query.history.items[max(end - self.options.history, 0) : end].tolist())
 
-    async def _ask(self, query: Query, user: dict[str, Any], shortlist: list[int]) -> LlmAnswer:
-        try:
-            if self.options.search and user["interests"]:
-                found = await self._search(query, user["interests"], shortlist)
-                shortlist = list(dict.fromkeys(found + shortlist))[: self.options.shortlist]
-            # Models favour the top of a list. The seed makes equal requests equal prompts.
-            items = random.Random(_digest(user)).sample(sorted(shortlist), size := len(shortlist))
-            count = min(prompts.PICKS, size)
-            prompt = self._template.render(user, candidates=self._describe(items), count=count)
-            rows = await self._client.ask(
-                prompt,
-                prompts.ranking_schema(size),
-                lambda text: prompts.read_ranking(text, size) or None,
-            )
-        except NoAnswer as error:
-            return LlmAnswer(failure=str(error))
-        except Exception as error:
-            log.exception("%s could not ask its model", self.name)
-            self.host.count("failures")
-            return LlmAnswer(failure=f"raised {type(error).__name__}")
-        return LlmAnswer([items[row] for row in rows])
 
-    async def _search(self, query: Query, interests: list[str], examples: list[int]) -> list[int]:
-        """Up to half a shortlist, shared among the phrases that the model thinks of."""
-        if (phrases := self._phrases.get(key := _digest(interests))) is None:
-            prompt = prompts.search_prompt(interests, self._describe(examples[:5]))
-            try:
-                phrases = await self._client.ask(
-                    prompt,
-                    prompts.phrases_schema(),
-                    lambda text: prompts.read_phrases(text) or None,
-                )
-            except NoAnswer:
-                return []
-            self._phrases[key] = phrases
-        half, found = self.options.shortlist // 2, list[int]()
-        for phrase in phrases:
-            likeness = self.catalogue.likeness(np.zeros(0, np.int64), np.ones(1), [phrase])
-            matches = query.top(*likeness.nearest(query.limit)).items
-            found += matches[: max(half // len(phrases), 1)].tolist()
-        return found[:half]
+def _model_order(shortlist: list[int], call: Call, picks: list[int]) -> list[int]:
+    """An item that came into the shortlist after the call was not passed over, so it stays put."""
+    left = iter(picks)
+    placed = [next(left, None) if item in call.offered else item for item in shortlist]
+    return list(dict.fromkeys(item for item in (*placed, *left) if item is not None))
 
-    def _fuse(self, query: Query, prior: Floats, picks: Sequence[int]) -> Ranking:
-        table, weight = query.table, self.options.weight if picks else 0.0
-        # Even at a weight of 1, the sources order what the model left out.
-        scores = dict(zip(table.items.tolist(), max(1 - weight, 1e-6) * prior, strict=True))
-        for rank, item in enumerate(picks):
-            scores[item] = scores.get(item, 0.0) + weight / (_RRF_K + rank)
-        ranking = table.credit(query.top(list(scores), list(scores.values())))
-        ranking.source = _override_label(picks, self.name, ranking.source)
-        ranking.reason = _override_label(picks, _reason(query), ranking.reason)
-        return ranking
+
+def _fuse(query: Query, prior: Floats, order: Sequence[int], weight: float) -> Ranking:
+    # Even at a weight of 1, the sources order what the model left out.
+    scores = dict(zip(query.table.items.tolist(), max(1 - weight, 1e-6) * prior, strict=True))
+    for rank, item in enumerate(order):
+        scores[item] = scores.get(item, 0.0) + weight / (_RRF_K + rank)
+    return query.table.credit(query.top(list(scores), list(scores.values())))
 
 
 def _override_label(items: Sequence[int], text: str, rest: Label) -> Label:
     return lambda item: text if item in items else text_of(rest, item)
 
 
-def _reason(query: Query) -> str:
-    if len(query.history.items):
-        return "Picked from what you chose so far"
-    return "Picked for your interests" if query.interests else "Picked for you"
-
-
 def _has_text(item: Item) -> bool:
     return bool(item.title or item.text or item.categories)
 
 
-def _digest(value: object) -> bytes:
-    return hashlib.blake2b(repr(value).encode(), digest_size=16).digest()
+def _has_picks(query: Query, call: Call) -> bool:
+    return bool(call.picks and _eligible(query, call.picks))
 
 
 def _eligible(query: Query, items: Sequence[int]) -> list[int]:

@@ -11,6 +11,7 @@ class LocalHost:
         self.name = name
         self.spent: Counter[str] = Counter()
         self.counts: defaultdict[str, float] = defaultdict(float)
+        self.totals: defaultdict[str, float] = defaultdict(float)
         self.tasks: set[asyncio.Task[Any]] = set()
 
     async def spend(
@@ -20,6 +21,10 @@ class LocalHost:
             return False
         self.spent[budget] += amount
         return True
+
+    async def accumulate(self, total: str, amount: float) -> float:
+        self.totals[total] += amount
+        return self.totals[total]
 
     def count(self, metric: str, amount: float = 1) -> None:
         self.counts[metric] += amount

@@ -35,6 +35,9 @@ class Host(Protocol):
         A `shared` budget is not the plugin's own, but one for all that name it.
         """
 
+    async def accumulate(self, total: str, amount: float) -> float:
+        """Add to a lasting total of the plugin's, which all workers share, and return it."""
+
     def count(self, metric: str, amount: float = 1) -> None:
         """Add to a counter on the metrics page."""
 

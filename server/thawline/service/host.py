@@ -20,5 +20,8 @@ class ServerHost(LocalHost):
         name = f"*.{budget}" if shared else f"{self.name}.{budget}"
         return await asyncio.to_thread(self._store.spend, name, today, amount, limit)
 
+    async def accumulate(self, total: str, amount: float) -> float:
+        return await asyncio.to_thread(self._store.accumulate, f"{self.name}.{total}", amount)
+
     def count(self, metric: str, amount: float = 1) -> None:
         metrics.PLUGINS.labels(self.name, metric).inc(amount)

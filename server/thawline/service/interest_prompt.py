@@ -39,11 +39,11 @@ def prompt(interest: str, about: str, catalogue: Sequence[Item]) -> str:
             for name, texts in facts.items()
             if texts
         )
-        + f"\nThe user's wish: {quote(interest, MAX_LENGTH)}\n\n"
-        f'Answer with JSON only. Under "seek", list up to {_SEEK} keywords for items that suit '
+        + f'\nAnswer with JSON only. Under "seek", list up to {_SEEK} keywords for items that suit '
         f'the wish, the most telling first. Under "avoid", list up to {_AVOID} keywords for items '
         "that the user rules out, or none if they rule nothing out. A keyword is a genre, topic, "
-        "mood or kind of item, of one or two words, in the catalogue's language."
+        "mood or kind of item, of one or two words, in the catalogue's language.\n\n"
+        f"The user's wish: {quote(interest, MAX_LENGTH)}"  # last, since servers cache a prefix
     )
 
 

@@ -232,6 +232,13 @@ class Store:
         with self.database.writing() as session:
             return values.spend(session, name, str(day), amount, limit)
 
+    def accumulate(self, name: str, amount: float) -> float:
+        """Adds to a total that belongs to no day, and returns it."""
+        with self.database.writing() if amount else self.database.reading() as session:
+            if amount:
+                values.spend(session, name, "", amount, None)
+            return values.spent(session, name, "")
+
     def spent_since(self, day: str) -> list[tuple[str, float]]:
         """(name, amount) for each budget and each day from that one on."""
         with self.database.reading() as session:

@@ -17,7 +17,8 @@ MAX_READ = 5
 
 _CACHE_BYTES, _CACHE_SECONDS = 8 << 20, 300
 _ENOUGH = 10  # good matches of the user's own words, after which the model's are only weak ones
-_BEST = 0.75  # below an item whose title has the user's own words
+# A minor keyword alone is a weak match, and the best is below a title with the user's own words.
+_FITS, _STRENGTHS = (0, 1 / 3, 1), (GOOD_MATCH / 2, GOOD_MATCH, 0.75)
 
 
 class ReadingSearch:
@@ -71,7 +72,7 @@ class ReadingSearch:
     def _widened(self, own: Matches, reading: Reading) -> Matches:
         """The phrase that found least gains the items with the model's keywords."""
         sought, fit = self._sought(reading)
-        strengths = GOOD_MATCH + (_BEST - GOOD_MATCH) * fit
+        strengths = np.interp(fit, _FITS, _STRENGTHS)
         if _count_good(own) >= _ENOUGH:
             strengths /= 2
         items = np.union1d(own.items, sought)
