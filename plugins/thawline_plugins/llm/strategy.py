@@ -1,5 +1,6 @@
 import time
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +123,7 @@ class Llm(Strategy):
         latest = self._latest(query, len(query.history.items))
         history = [text for text in self._caller.describe(latest) if text]
         call = self._caller.start(query, stated | {"history": history}, shortlist)
-        self._cache.put(key := (prompts.digest(stated), latest), call)
+        self._cache.put(key := (_digest(stated), latest), call)
         self._cache.track(query.user_id, key)
         return call, next((each.call.failure for each in found if each.is_current), "")
 
@@ -131,11 +132,12 @@ class Llm(Strategy):
     ) -> Iterator[_Found]:
         """Those about the same statements and the start of the same history, latest first."""
         size = len(query.history.items) if self.options.history else 0
+        # A call that an upsert started knew no context, which matters little beside the rest.
+        digests = dict.fromkeys((_digest(stated), _digest(stated | {"context": {}})))
         for known in range(size, max(size - _MAX_UNSEEN, 0) - 1, -1):
             is_personal = bool(known or stated["interests"] or stated["profile"])
-            # A call that an upsert started knew no context, which then matters little.
-            spared = [stated | {"context": {}}] if is_personal and stated["context"] else []
-            for key in [(prompts.digest(s), self._latest(query, known)) for s in (stated, *spared)]:
+            for digest in islice(digests, None if is_personal else 1):
+                key = digest, self._latest(query, known)
                 for call in self._cache.get(key):
                     if known == size:
                         is_current = 2 * len(call.offered.intersection(shortlist)) >= len(shortlist)
@@ -154,11 +156,11 @@ class Llm(Strategy):
 
     def _stated(self, query: Query) -> dict[str, Any]:
         """With the latest titles, all that the model ever learns about a user."""
-        interests = {quote(text.lower()) for text in query.interests[:_MAX_INTERESTS]}
+        interests = {text.lower(): quote(text) for text in query.interests[:_MAX_INTERESTS]}
         return {
             "profile": prompts.allowed(query.profile, self.options.profile_fields),
             "context": prompts.allowed(query.context, self.options.context_fields),
-            "interests": sorted(interests),
+            "interests": sorted(interests.values(), key=str.lower),
         }
 
     def _latest(self, query: Query, end: int) -> tuple[int, ...]:
@@ -182,6 +184,10 @@ def _fuse(query: Query, prior: Floats, order: Sequence[int], weight: float) -> R
 
 def _override_label(items: Sequence[int], text: str, rest: Label) -> Label:
     return lambda item: text if item in items else text_of(rest, item)
+
+
+def _digest(stated: dict[str, Any]) -> bytes:
+    return prompts.digest(repr(stated).lower())
 
 
 def _has_text(item: Item) -> bool:
