@@ -29,13 +29,11 @@ async def index(service: Service, _: Request) -> dict[str, Any]:
 async def page(service: Service, request: Request) -> dict[str, Any]:
     is_current = await service.roll_up_experiments(_PATIENCE)
     report = await _report(service, request.path_params["name"])
-    axis, has_lifts = _lift_axis(report)
     return {
         "report": report,
         "is_current": is_current,
         "untrained": service.engine.assigner.untrained,
-        "axis": axis,
-        "has_lifts": has_lifts,
+        "axis": _lift_axis(report),
     }
 
 
@@ -46,12 +44,11 @@ async def _report(service: Service, name: str) -> Report:
     )
 
 
-def _lift_axis(report: Report) -> tuple[Axis, bool]:
-    """One for all relative changes, so that they can be compared by eye, and whether any is."""
-    estimates = [each for variant in report.variants for each in variant.metrics.values()]
-    estimates += [each for segment in report.segments for each in segment.primary.values()]
+def _lift_axis(report: Report) -> Axis:
+    """One for all relative changes, so that they can be compared by eye."""
+    estimates = *report.metric_estimates, *report.segment_estimates
     comparisons = [each.comparison for each in estimates if each.comparison]
     lifts = [each.lift_interval for each in comparisons if each.lift_interval]
     low = max(min([-0.05, *(each.low for each in lifts)]), -1)
     high = min(max([0.05, *(each.high for each in lifts)]), _MAX_LIFT)
-    return Axis.covering(min(low, -high / 4), max(high, -low / 4), steps=6), bool(lifts)
+    return Axis.covering(min(low, -high / 4), max(high, -low / 4), steps=6)

@@ -1,6 +1,6 @@
 """What each enrolled user has done since, as columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from thawline.config.experiments import EventMetric
 from thawline.domain.clock import DAY
 from thawline.domain.event_types import normalised, spellings, standard_type
 from thawline.experiments.registry import Record
-from thawline.experiments.returns import REVERSALS, amount, net_values
+from thawline.experiments.returns import REVERSALS, amount, changed_values
 from thawline.experiments.statistics import Column
 from thawline.pipeline.assignment import entry
 from thawline.store import Store
@@ -86,8 +86,11 @@ class _Builder:
         is_own = served == self._variants[rows]
         lists, slots = (self._sum(rows, each * is_own) for each in figures)
         measures = self._activity(slots, until)
+        credited = outcomes.credited.get
+        events = [(e.user_id, credited(e.position), e.time, amount(e)) for e in outcomes.events]
+        table = self._columns(events, 2)
         for name, metric in self._experiment.event_metrics.items():
-            measures[name] = self._event_metric(metric)
+            measures[name] = self._event_metric(metric, table)
         return Cohort(
             self._variants,
             self._enrolled.astype(np.float64),
@@ -118,26 +121,27 @@ class _Builder:
             "retention": Measure(retained, self._everyone * had_the_day, np.sign(before)),
         }
 
-    def _event_metric(self, metric: EventMetric) -> Measure:
-        events = _of_types(self._outcomes.events, metric.events)
-        gross = standing = {event.position: amount(event) for event in events}
+    def _event_metric(self, metric: EventMetric, table: _Table) -> Measure:
+        """`table` has the time and the value of each of the outcomes' events."""
+        events, (rows, credited, (times, values)) = self._outcomes.events, table
+        wanted = _is_of(events, metric.events) & (times < self._edges[-1])
+        net = values.copy()
         if not any(standard_type(kind) in REVERSALS for kind in metric.events):
-            standing = net_values(_of_types(self._outcomes.events, (*metric.events, *REVERSALS)))
-        is_value = metric.measure == "value"
-        rows, credited, (times, values) = self._event_columns(events, standing)
-        amounts = values if is_value else np.ones(len(rows))
+            related = np.flatnonzero(_is_of(events, (*metric.events, *REVERSALS))).tolist()
+            left = changed_values([events[at] for at in related])
+            net[related] = [left.get(events[at].position, values[at]) for at in related]
+        stands = wanted & ~np.isnan(net)
+        gross = wanted * (values if metric.measure == "value" else 1.0)
+        amounts = np.where(stands, net if metric.measure == "value" else 1.0, 0)
         if self._experiment.kind == "interleaving":
             return self._contest(rows, credited, amounts)
         counts = credited == self._variants[rows]
-        if not self._experiment.attributed_only:
-            periods = np.searchsorted(self._edges, times, "right") - 1
-            is_later = (credited == "") & (times >= self._enrolled[rows])
-            counts |= is_later & self._taking_part[rows, periods]
-        after = self._sum(rows, amounts * counts)
-        # Before returns, since a variant can have caused those.
-        rows, credited, (times, values) = self._event_columns(events, gross)
         is_earlier = (credited == "") & (times < self._enrolled[rows])
-        before = self._sum(rows, is_earlier * (values if is_value else 1.0))
+        if not self._experiment.attributed_only:
+            periods = np.searchsorted(self._edges[1:-1], times, "right")
+            counts |= (credited == "") & ~is_earlier & self._taking_part[rows, periods]
+        # The covariate ignores returns, since a variant can have caused those.
+        after, before = self._sum(rows, amounts * counts), self._sum(rows, gross * is_earlier)
         if metric.measure == "users":
             after, before = np.sign(after), np.sign(before)
         return Measure(after, self._everyone, before)
@@ -157,17 +161,6 @@ class _Builder:
         total: Column = (lengths * self._taking_part).sum(axis=1, dtype=np.float64)
         return total
 
-    def _event_columns(
-        self, events: Sequence[EnrolledEvent], values: Mapping[int, float]
-    ) -> _Table:
-        credited, stop = self._outcomes.credited, self._edges[-1]
-        found = [
-            (event.user_id, credited.get(event.position), event.time, values[event.position])
-            for event in events
-            if event.position in values and event.time < stop
-        ]
-        return self._columns(found, 2)
-
     def _columns(self, found: Sequence[tuple[Any, ...]], width: int) -> _Table:
         """From rows of a user id, a variant and `width` figures."""
         return (
@@ -180,6 +173,6 @@ class _Builder:
         return np.bincount(rows, amounts, len(self._rows)).astype(np.float64)
 
 
-def _of_types(events: Iterable[EnrolledEvent], types: Iterable[str]) -> list[EnrolledEvent]:
+def _is_of(events: Sequence[EnrolledEvent], types: Iterable[str]) -> NDArray[np.bool_]:
     wanted = set(spellings(*types))
-    return [event for event in events if normalised(event.type) in wanted]
+    return np.array([normalised(event.type) in wanted for event in events], np.bool_)

@@ -84,7 +84,7 @@ def _described(experiment: Experiment, name: str) -> Metric:
     own = experiment.metrics.get(name)
     if experiment.kind == "interleaving":
         what = _CONTESTED.get(name) or name.replace("_", " ")
-        wording = f"share of {what}", "on the items that only one variant picked", ".1%"
+        wording = f"share of {what}", "on items that one variant picked", ".1%"
     else:
         wording = _own_wording(name, own) if own else _BUILT_IN[name]
     return Metric(

@@ -140,3 +140,11 @@ class Report(BaseModel):
 
     def estimates(self, metric: str) -> list[Estimate]:
         return [variant.metrics[metric] for variant in self.variants]
+
+    @property
+    def metric_estimates(self) -> list[Estimate]:
+        return [each for variant in self.variants for each in variant.metrics.values()]
+
+    @property
+    def segment_estimates(self) -> list[Estimate]:
+        return [each for segment in self.segments for each in segment.primary.values()]

@@ -1,7 +1,8 @@
 """What is left of purchases after returns and cancellations."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from thawline.domain.event_types import SYNONYMS, standard_type
 from thawline.domain.records import PURCHASE, RETURN
@@ -26,7 +27,7 @@ def net_values(events: Iterable[EnrolledEvent]) -> dict[int, float]:
         kind, value, key = standard_type(event.type), amount(event), (event.user_id, event.item)
         # A type of the site's own, such as `booking`, can be refunded. A click or a like cannot.
         is_sale = kind == PURCHASE or kind not in SYNONYMS
-        if kind in REVERSALS or (kind == PURCHASE and value < 0):
+        if _is_reversal(event):
             ordered = [e for e in purchases[key] if event.order_id and e.order_id == event.order_id]
             _take_back(abs(value), ordered or purchases[key], standing)
         else:
@@ -36,8 +37,20 @@ def net_values(events: Iterable[EnrolledEvent]) -> dict[int, float]:
     return standing
 
 
+def changed_values(events: Sequence[EnrolledEvent]) -> dict[int, float]:
+    """`net_values` for only the users' items that have a reversal, with NaN for what is undone."""
+    reversed_ = {(event.user_id, event.item) for event in events if _is_reversal(event)}
+    affected = [event for event in events if (event.user_id, event.item) in reversed_]
+    return dict.fromkeys((event.position for event in affected), math.nan) | net_values(affected)
+
+
 def amount(event: EnrolledEvent) -> float:
     return event.value if event.value and abs(event.value) < _LARGEST_VALUE else 0.0
+
+
+def _is_reversal(event: EnrolledEvent) -> bool:
+    kind = standard_type(event.type)
+    return kind in REVERSALS or (kind == PURCHASE and (event.value or 0) < 0)
 
 
 def _take_back(owed: float, purchases: list[EnrolledEvent], standing: dict[int, float]) -> None:
