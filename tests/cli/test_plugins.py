@@ -6,8 +6,16 @@ import pytest
 from support.servers import thawline
 
 
-def test_a_new_plugin_passes_its_own_tests(tmp_path):
-    assert thawline(tmp_path, "plugins", "new", "my-picks").returncode == 0
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        pytest.param(["--kind", "trainable"], marks=pytest.mark.slow),
+        pytest.param(["--kind", "reranker"], marks=pytest.mark.slow),
+    ],
+)
+def test_a_new_plugin_passes_its_own_tests(tmp_path, flags):
+    assert thawline(tmp_path, "plugins", "new", "my-picks", *flags).returncode == 0
     command = [sys.executable, "-m", "pytest", "-q"]
     done = subprocess.run(command, cwd=tmp_path / "my-picks", capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

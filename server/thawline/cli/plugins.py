@@ -1,8 +1,10 @@
+import json
 import keyword
 import re
 from importlib import resources
 from pathlib import Path
 from string import Template
+from typing import Literal
 
 from cyclopts import App
 
@@ -34,14 +36,18 @@ def list_plugins() -> None:
 
 
 @plugins_app.command
-def new(name: str, /) -> None:
-    """Write an installable package with a working strategy and its tests.
+def new(name: str, /, *, kind: Literal["strategy", "trainable", "reranker"] = "strategy") -> None:
+    """Write an installable package with a working plugin and its tests.
 
     Parameters
     ----------
     name
         The plugin's name, such as my_picks. It names the new folder too.
+    kind
+        A strategy, one that learns from the log in the trainer, or a reranker.
     """
+    from thawline import plugin as api
+    from thawline.config import parse
     from thawline.pipeline import registry
 
     plugin = name.replace("-", "_")
@@ -50,14 +56,14 @@ def new(name: str, /) -> None:
     if plugin in registry.installed():
         raise InvalidInput(f"a plugin named {plugin} is installed already")
     title = plugin.title().replace("_", "")
-    if keyword.iskeyword(title) or title in ("Query", "Ranking", "Strategy", "Options"):
-        title += "Strategy"
+    if keyword.iskeyword(title) or title in api.__all__:
+        title += "Plugin"
     # The suffix keeps the package from hiding another, such as `random`.
     names = {"name": name, "plugin": plugin, "package": f"{plugin}_plugin", "Class": title}
     files = {
         "pyproject.toml": "pyproject.toml",
-        "strategy.py": f"{names['package']}/__init__.py",
-        "test.py": f"tests/test_{plugin}.py",
+        f"{kind}.py": f"{names['package']}/__init__.py",
+        f"test_{kind}.py": f"tests/test_{plugin}.py",
     }
     try:
         Path(name).mkdir()
@@ -71,5 +77,10 @@ def new(name: str, /) -> None:
     console.print(f"Wrote {name}/. Install and test it:\n")
     console.print(f"  pip install -e ./{name} pytest\n  pytest {name}\n")
     console.print("Then name it in thawline.toml, and measure it:\n")
-    console.print(f'  [strategies]\n  {plugin} = {{ plugin = "{name}" }}\n')
-    console.print(f"  thawline evaluate --strategy {plugin}")
+    entry = f'  {plugin} = {{ plugin = "{name}" }}\n'
+    if kind == "reranker":
+        rerank = json.dumps([*parse("").placements["default"].rerank, plugin])
+        console.print(f"  [rerankers]\n{entry}\n  [placements.default]\n  rerank = {rerank}\n")
+        console.print("  thawline evaluate --rerank")
+    else:
+        console.print(f"  [strategies]\n{entry}\n  thawline evaluate --strategy {plugin}")

@@ -1,6 +1,6 @@
 """The settings, and how a file of them is read."""
 
-from thawline.config.loading import DEFAULT_FILE, decode, default_text, load, parse
+from thawline.config.loading import DEFAULT_FILE, decode, default_text, load, parse, recipe_text
 from thawline.config.placements import Placement, Route
 from thawline.config.root import Config, PluginSpec
 from thawline.config.rules import Rule
@@ -16,4 +16,5 @@ __all__ = [
     "default_text",
     "load",
     "parse",
+    "recipe_text",
 ]

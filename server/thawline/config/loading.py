@@ -18,6 +18,10 @@ def default_text() -> str:
     return resources.files(__package__).joinpath("default.toml").read_text("utf-8")
 
 
+def recipe_text(trade: str) -> str:
+    return resources.files(__package__).joinpath("recipes", f"{trade}.toml").read_text("utf-8")
+
+
 def load(path: Path | None = None) -> Config:
     """Read `path`, or else ./thawline.toml if there is one."""
     if path is None and not DEFAULT_FILE.exists():

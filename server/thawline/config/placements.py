@@ -31,6 +31,12 @@ class Placement(Settings):
     """Leaves out items published longer ago than this."""
     repeats: bool = False
     """Allows items that the user has interacted with, unless they disliked them."""
+    exclude_recent: bool = False
+    """Leaves out the request's `recent_item_ids`, even with `repeats`."""
+    candidates_only: bool = False
+    """Only reorders `candidate_ids`: the user's history drops none, and none gives no list."""
+    top_up: bool = True
+    """Fills a list that the strategies leave short with any eligible items."""
     bare_items: bool | None = None
     """Allows items that are known only from events. Unset, only if the catalogue is partial."""
     one_per: tuple[str, ...] = ("title",)
@@ -58,6 +64,12 @@ class Placement(Settings):
     @property
     def strategies(self) -> tuple[str, ...]:
         return (*(route.use for route in self.routes), *self.fallback)
+
+    @property
+    def eligibility(self) -> tuple[object, ...]:
+        """Equal for placements that allow the same items."""
+        by_item = self.filter, self.max_age, self.bare_items, self.one_per, self.top_up
+        return *by_item, self.repeats, self.exclude_recent, self.candidates_only
 
     def route(self, interactions: int) -> Route:
         for route in self.routes:

@@ -11,7 +11,7 @@ from thawline.config import Config, Placement
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput, NotFound
 from thawline.pipeline import Answer, Request
-from thawline.pipeline.context import with_recent
+from thawline.pipeline.context import recent_items, with_recent
 from thawline.plugin.history import NO_HISTORY
 from thawline.service import Service
 
@@ -61,9 +61,8 @@ async def _dry_run(service: Service, request: Request) -> dict[str, Any]:
     user = await service.recommender.user(request.user_id, deadline) if request.user_id else None
     engine = service.engine
     answer = await service.recommender.recommend(request, deadline, record=False)
-    history = with_recent(
-        user.history if user else NO_HISTORY, request, engine.catalogue, clock.now()
-    )
+    session = recent_items(request, engine.catalogue)
+    history = with_recent(user.history if user else NO_HISTORY, session, clock.now())
     latest = zip(history.items[::-1].tolist(), history.times[::-1].tolist(), strict=True)
     catalogue, taste = service.engine.catalogue, engine.interests.taste(history)
     interests = [

@@ -70,8 +70,7 @@ class Step:
 
     def _shared(self, placement: Placement) -> list[RequestContext]:
         """Placements with the same eligibility share contexts, so each strategy is asked once."""
-        rules = placement.filter, placement.max_age, placement.repeats, placement.bare_items
-        if (key := (*rules, placement.one_per)) not in self._contexts:
+        if (key := placement.eligibility) not in self._contexts:
             self._contexts[key] = self._begin(placement)
         return self._contexts[key]
 

@@ -21,7 +21,7 @@ from thawline.pipeline.request import Answer, Request
 from thawline.pipeline.reranking import RerankerLog
 from thawline.pipeline.rules import Rules
 from thawline.pipeline.trace import Trace
-from thawline.plugin import Catalogue, History, Ints, Label, Query, Ranking
+from thawline.plugin import Catalogue, History, Ints, Label, Query, Ranking, read_only
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
@@ -53,8 +53,10 @@ class RequestContext:
         """A given `placement` stands in for the request's own, outside any experiment."""
         self.engine, self.now = engine, now
         self.deadline, self.request_id = deadline, request_id
+        self._recent = NO_ITEMS
         if request.recent_item_ids:
-            user = user._replace(history=with_recent(user.history, request, engine.catalogue, now))
+            self._recent = recent_items(request, engine.catalogue)
+            user = user._replace(history=with_recent(user.history, self._recent, now))
         self.anchor = None
         if request.similar_to or request.recent_item or request.top_category:
             self.anchor = rows.anchor(engine, request, user.history)
@@ -161,6 +163,8 @@ class RequestContext:
             diversity=request.diversity,
             prefetch=request.prefetch,
             dry_run=request.dry_run,
+            recent_items=self._recent,
+            listed_items=self.eligibility.listed,
             similar=bool(request.similar_to),
             memo={},
             degrade=lambda cause: degraded.append(str(cause)),
@@ -282,6 +286,8 @@ class RequestContext:
         if removed := self.reranked.removed:
             names = ", ".join(dict.fromkeys(removed.values()))
             self.degraded.append(f"{names} left {len(self.ranking)} of {self.count}")
+        elif not self.placement.top_up:
+            return
         elif not len(self.ranking) and not len(self.eligibility.any_besides(NO_ITEMS, 1)):
             self.degraded.append("no item is eligible")
 
@@ -296,9 +302,14 @@ class RequestContext:
             return [""] * len(items)
 
 
-def with_recent(history: History, request: Request, catalogue: Catalogue, now: int) -> History:
-    """Add the session's items that the log does not hold yet, each once, as clicks just made."""
-    items = catalogue.numbers(list(dict.fromkeys(reversed(request.recent_item_ids))))[::-1]
+def recent_items(request: Request, catalogue: Catalogue) -> Ints:
+    """Each once, in its last place."""
+    latest_first = catalogue.numbers(list(dict.fromkeys(reversed(request.recent_item_ids))))
+    return read_only(latest_first[::-1].copy())
+
+
+def with_recent(history: History, items: Ints, now: int) -> History:
+    """Add the session's items that the log does not hold yet, as clicks just made."""
     items = items[~np.isin(items, history.seen)]
     times, ones = now - SECOND * np.arange(len(items))[::-1], np.ones(len(items))
     return history.extended(np.column_stack((items, times, ones, ones * np.nan, ones)))

@@ -54,7 +54,11 @@ class Eligibility:
         self._refused = refused = catalogue.content.refused(interests) if interests else NO_ITEMS
         by_title = "title" in placement.one_per and not placement.repeats
         self._read = read = engine.editions.already_read(history) if by_title else NO_ITEMS
+        if placement.candidates_only:
+            blocked = self._refused = self._read = refused = read = read_only(NO_ITEMS)
         others = [shown, refused, read]
+        if placement.exclude_recent:
+            others.append(catalogue.numbers(request.recent_item_ids))
         if request.exclude_item_ids or removed:
             others += catalogue.numbers(request.exclude_item_ids), _numbers([*removed])
         self._taken = taken = NO_ITEMS if request.taken is None else request.taken
@@ -71,8 +75,10 @@ class Eligibility:
             blocked = np.concatenate((blocked, *others))
             blocked.sort()
             blocked = read_only(blocked)
-        if request.candidate_ids:
-            asked = np.unique(catalogue.numbers(request.candidate_ids))
+        self.listed = NO_ITEMS
+        if request.candidate_ids or placement.candidates_only:
+            self.listed = read_only(catalogue.numbers(request.candidate_ids))
+            asked = np.unique(self.listed)
             only = asked if only is None else np.intersect1d(asked, only)
         listed, restricted = NO_ITEMS, only is not None
         if only is not None:
@@ -147,6 +153,8 @@ class Eligibility:
 
     def any_besides(self, taken: Ints, limit: int) -> Ints:
         """The last resort: whichever eligible items were added last, distinct from `taken`."""
+        if not self._placement.top_up:
+            return NO_ITEMS
         found, whole = np.empty(limit, np.int64), self._pool is None
         pool = NO_ITEMS if self._pool is None else self._pool
         taken = np.concatenate((self._shown, taken))
@@ -185,6 +193,8 @@ class Eligibility:
         item_id = self._catalogue.ids[item]
         if item_id == self._request.similar_to:
             return "it is the item that was asked about"
+        if self._placement.exclude_recent and item_id in self._request.recent_item_ids:
+            return "it is among recent_item_ids"
         if item_id in self._request.exclude_item_ids:
             return "the request excludes it"
         if item in self._history.disliked:

@@ -9,7 +9,7 @@ from thawline.domain.errors import MissingExtra
 from thawline.domain.event_types import standard_type
 from thawline.domain.log import Item, Served
 from thawline.domain.model import State
-from thawline.domain.records import IMPRESSION, Attribute
+from thawline.domain.records import IMPRESSION, PURCHASE, WATCH, Attribute
 from thawline.plugin.arrays import (
     Flags,
     Floats,
@@ -50,7 +50,9 @@ __all__ = [
     "HOUR",
     "IMPRESSION",
     "MINUTE",
+    "PURCHASE",
     "SECOND",
+    "WATCH",
     "Attribute",
     "Catalogue",
     "Changes",

@@ -1,7 +1,7 @@
 """One request, as plugins see it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from thawline.domain.records import Attribute
-from thawline.plugin.arrays import Flags, Floats, Ints
+from thawline.plugin.arrays import NO_ITEMS, Flags, Floats, Ints
 from thawline.plugin.history import History
 from thawline.plugin.ranking import Label, Ranking
 from thawline.plugin.table import Table
@@ -63,6 +63,10 @@ class Query:
     _taste: Callable[[], Taste]
     placement: str = "default"
     """The name of the placement that is asked for."""
+    recent_items: Ints = field(default_factory=lambda: NO_ITEMS)
+    """The request's `recent_item_ids`, such as a basket. The history holds them too."""
+    listed_items: Ints = field(default_factory=lambda: NO_ITEMS)
+    """The request's `candidate_ids` in the caller's order. They may be ineligible or repeat."""
     _table: Table | None = None
     dry_run: bool = False
     """The request must leave no trace: call no paid service, and remember nothing of it."""
@@ -101,4 +105,4 @@ class Query:
         return query
 
 
-_fields_of = attrgetter(*(field.name for field in fields(Query)))
+_fields_of = attrgetter(*(each.name for each in fields(Query)))
