@@ -4,19 +4,18 @@ import asyncio
 import math
 import os
 import re
-import ssl
 import time
 from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from thawline.config.llm import LlmClientSettings
 
 if TYPE_CHECKING:
-    from httpx import URL, Response
+    from openai import AsyncOpenAI
 
-_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_OPENAI = "api.openai.com"
+_PLAIN = {"Accept", "Content-Type", "User-Agent"}
 _THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)  # some templates open it in the prompt
 _TOO_LARGE = re.compile(r"too large|context (length|window)|range|less than|at most|exceed", re.I)
 _ABOUT_SCHEMA = re.compile(r"response.format|schema|grammar|structured", re.I)
@@ -92,10 +91,7 @@ class Endpoint:
             raise NoAnswer("gave a malformed answer", self._detail(response)) from None
 
     def _body(self, prompt: str, schema: dict[str, Any], dialect: _Dialect) -> dict[str, Any]:
-        body: dict[str, Any] = {
-            "model": self._settings.model,
-            "messages": [{"role": "user", "content": prompt}],
-        }
+        body: dict[str, Any] = {"messages": [{"role": "user", "content": prompt}]}
         if "max_completion_tokens" not in self._settings.parameters:
             body[dialect.limit_name] = dialect.limit
         if dialect.temperature:
@@ -105,50 +101,71 @@ class Endpoint:
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         return body | self._settings.parameters
 
-    async def _post(self, body: dict[str, Any]) -> "Response":
-        certificates = await asyncio.to_thread(_certificates)
-        import httpx
+    async def _post(self, body: dict[str, Any]) -> Any:
+        """The HTTP response itself, since the SDK's models do not fit every server's answer."""
+        # Importing the SDK and loading certificates would block the event loop.
+        async with await asyncio.to_thread(self._connect) as client:
+            from openai import APIConnectionError, APIStatusError
 
-        url = httpx.URL(str(self._settings.base_url))
-        path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        url, headers = url.copy_with(path=path), self._headers(url)
-        try:
-            async with httpx.AsyncClient(verify=certificates, timeout=None) as http:
-                return await http.post(url, json=body, headers=headers)
-        except httpx.HTTPError as error:
-            raise NotBilled("could not be reached", self._redacted(repr(error))) from None
+            try:
+                answer = await client.chat.completions.with_raw_response.create(
+                    model=self._settings.model,
+                    messages=[],
+                    extra_body=body,
+                    extra_headers=self._headers(client),
+                )
+            except APIStatusError as error:
+                return error.response
+            except APIConnectionError as error:
+                detail = self._redacted(repr(error.__cause__))
+                raise NotBilled("could not be reached", detail) from None
+            return answer.http_response
 
-    def _headers(self, url: "URL") -> dict[str, str]:
-        if not (variable := self._key_variable):
-            return {}
-        if not (key := os.environ.get(variable, "").strip()):
+    def _connect(self) -> "AsyncOpenAI":
+        from openai import AsyncOpenAI, DefaultAsyncHttpxClient
+
+        url, variable = self._settings.base_url, self._key_variable
+        if variable and not self._key:
             raise NotBilled("has no API key in its environment variable", variable)
-        headers = {"Authorization": f"Bearer {key}"}
-        if "api-version" in url.params:  # Azure's dated API
-            headers["api-key"] = key
-        if url.host == "api.openai.com":
-            headers |= {h: os.environ[v] for h, v in _OPENAI_HEADERS.items() if v in os.environ}
+        client = AsyncOpenAI(
+            # The SDK would append its path to a query.
+            base_url=str(url).partition("?")[0].rstrip("/").removesuffix("/chat/completions"),
+            default_query=dict(url.query_params()),
+            api_key=self._key or "none",
+            max_retries=0,
+            timeout=None,
+            http_client=DefaultAsyncHttpxClient(follow_redirects=False),
+        )
+        client.chat.completions.with_raw_response  # noqa: B018 (imported on first use)
+        return client
+
+    def _headers(self, client: "AsyncOpenAI") -> dict[str, Any]:
+        from openai import Omit
+
+        url = self._settings.base_url
+        if url.host == _OPENAI:
+            return {}
+        # The SDK adds headers from OPENAI_* variables, which are meant for OpenAI alone.
+        headers: dict[str, Any] = dict.fromkeys(client.default_headers.keys() - _PLAIN, Omit())
+        headers["Authorization"] = f"Bearer {self._key}" if self._key else Omit()
+        if self._key and "api-version" in dict(url.query_params()):  # Azure's dated API
+            headers["api-key"] = self._key
         return headers
 
     @property
+    def _key(self) -> str:
+        return os.environ.get(self._key_variable, "").strip()
+
+    @property
     def _key_variable(self) -> str:
-        default = "OPENAI_API_KEY" if self._settings.base_url.host == "api.openai.com" else ""
+        default = "OPENAI_API_KEY" if self._settings.base_url.host == _OPENAI else ""
         return self._settings.api_key_env or default
 
-    def _detail(self, response: "Response") -> str:
+    def _detail(self, response: Any) -> str:
         return " ".join(self._redacted(response.text).split())[:_MAX_DETAIL]
 
     def _redacted(self, text: str) -> str:
-        key = os.environ.get(self._key_variable, "").strip()
-        return text.replace(key, "(the key)") if key else text
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Loading these, and httpx itself, takes too long for the event loop."""
-    import httpx
-
-    return httpx.create_ssl_context()
+        return text.replace(self._key, "(the key)") if self._key else text
 
 
 def _reply(completion: Any) -> Reply:
@@ -164,7 +181,7 @@ def _reply(completion: Any) -> Reply:
     )
 
 
-def _retry_after(response: "Response") -> float:
+def _retry_after(response: Any) -> float:
     """The header holds seconds or a date."""
     header = response.headers.get("Retry-After", "0")
     try:
