@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -137,7 +138,9 @@ class Exposure(NamedTuple):
     """For each slot of an interleaved list, the index of the variant that put it there, or "-"."""
 
 
+@lru_cache(maxsize=1024)
 def participations_of(
     experiment: str, variant: str, listed: tuple[Participation, ...]
 ) -> tuple[Participation, ...]:
+    """From a list's fields. The experiment of an old list that enrols nobody is left empty."""
     return listed or ((Participation(experiment, variant, bool(experiment)),) if variant else ())

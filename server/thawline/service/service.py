@@ -89,6 +89,8 @@ class Service:
         self._prefetcher.close()
         for task in self._tasks:
             task.cancel()
+        if self._rolling_up:
+            self._rolling_up.cancel()
         with suppress(ThawlineError):
             await self.flush()
             await self._count_served()
