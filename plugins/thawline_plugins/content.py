@@ -20,8 +20,11 @@ from thawline.plugin import (
     contains,
     first_choices,
 )
+from thawline_plugins.shared.appeal import MOST_VOTES, AppealPrior, PriorVotes
 
 _DEEP = 1_000
+_APPEALING = 200
+_LEAST_POWER = 0.1
 
 
 class ContentOptions(Options):
@@ -41,6 +44,9 @@ class _Search(NamedTuple):
     matches: list[Matches]
     ranked: list[Matches]
     """The same, with popularity in their strengths."""
+    prior: PriorVotes | None
+    power: float
+    """Of the prior's votes, by which likeness is multiplied. It fades as the log grows."""
 
 
 class Content(Strategy):
@@ -48,27 +54,32 @@ class Content(Strategy):
 
     options: ContentOptions
     inline = True
-    state_version = 1
+    state_version = 2
 
     def setup(self) -> None:
         self._decay = self.options.decay ** np.arange(self.options.history - 1.0, -1, -1)
         self._users = np.zeros(0)
         """By item: how many users chose it."""
+        self._choices = 0.0
+        self._prior = AppealPrior(self.catalogue)
 
     def fit(self, data: TrainingData) -> State:
         liked = data.events.liked
-        return {"users": np.bincount(liked.items[first_choices(liked)])}
+        users = np.bincount(liked.items[first_choices(liked)])
+        return {"users": users, "appeal": self._prior.fit(liked)}
 
     def load(self, state: State) -> None:
         self._users = np.array(state["users"], np.float64)
+        self._choices, self._prior.slope = float(self._users.sum()), state["appeal"]
 
     def snapshot(self) -> State:
-        return {"users": self._users.copy()}
+        return {"users": self._users.copy(), "appeal": self._prior.slope}
 
     def update(self, changes: Changes) -> None:
         for event in changes.events:
             if event.weight > 0 and not contains(event.history.items, event.item):
                 self._counts()[event.item] += 1
+                self._choices += 1
 
     def recommend(self, query: Query) -> Ranking:
         search = self._search(query)
@@ -92,6 +103,8 @@ class Content(Strategy):
         if query.similar:
             alike = [search.likeness.resembled(item) is not None for item in items.tolist()]
             return np.where(alike, scores, np.nan)
+        if prior := search.prior:
+            scores = scores * (prior.of(items, prior.mean) / MOST_VOTES) ** search.power
         if search.ranked:
             weight = self.options.interest_weight
             stated = np.max([each.of(items) for each in search.ranked], axis=0)
@@ -100,10 +113,12 @@ class Content(Strategy):
 
     def _nearest(self, query: Query, search: _Search, count: int) -> tuple[Ranking, int]:
         items, scores = search.likeness.nearest(count)
-        if not (search.ranked or query.similar):
+        if not (search.ranked or query.similar or search.prior):
             return query.top(items, scores), len(items)
-        stated = [query.top(each.items, each.strengths).items for each in search.ranked]
-        return self._top(query, np.unique(np.concatenate([items, *stated]))[::-1]), len(items)
+        more = [query.top(each.items, each.strengths).items for each in search.ranked]
+        if search.prior:
+            more.append(search.prior.leaders[:_APPEALING])
+        return self._top(query, np.unique(np.concatenate([items, *more]))[::-1]), len(items)
 
     def _top(self, query: Query, items: Ints) -> Ranking:
         scores = self.score(query, items)
@@ -119,10 +134,19 @@ class Content(Strategy):
                 return None
             weights = np.sqrt(history.weights[len(history.items) - len(items) :])
             weights *= self._decay[len(self._decay) - len(items) :]
-            ranked = [self._by_popularity(each) for each in matches] if matches else matches
-            search = _Search(items, self.catalogue.likeness(items, weights), matches, ranked)
+            prior = self._prior.votes(query)
+            ranked = [self._by_popularity(each, prior) for each in matches] if matches else matches
+            power = self._power() if len(items) and not query.similar else 0.0
+            likeness = self.catalogue.likeness(items, weights)
+            search = _Search(items, likeness, matches, ranked, prior if power else None, power)
             query.memo[self.name] = search
         return search
+
+    def _power(self) -> float:
+        """Half once the items have been chosen once each, on average."""
+        appeal = self._prior.appeal
+        power = 1 / (1 + self._choices / len(appeal.ranked)) if appeal else 0.0
+        return power if power >= _LEAST_POWER else 0.0
 
     def _matches(self, query: Query) -> list[Matches]:
         texts = list(query.interests)
@@ -133,9 +157,12 @@ class Content(Strategy):
             return []
         return [each for each in self.catalogue.search(texts, query.candidates) if len(each.items)]
 
-    def _by_popularity(self, matches: Matches) -> Matches:
+    def _by_popularity(self, matches: Matches, prior: PriorVotes | None) -> Matches:
         """Each phrase's best match scores 1, so that a broad interest cannot drown a narrow one."""
-        popularity = np.log1p(self._counts()[matches.items])
+        users = self._counts()[matches.items]
+        if prior:
+            users += prior.of(matches.items, prior.mean)
+        popularity = np.log1p(users)
         good = matches.strengths >= GOOD_MATCH
         popularity *= np.where(good, 1, 0.02) / (popularity.max(initial=0, where=good) or 10)
         scores = matches.strengths * (1 + popularity) / 2

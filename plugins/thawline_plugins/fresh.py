@@ -21,6 +21,7 @@ from thawline.plugin import (
     TrainingData,
     first_choices,
 )
+from thawline_plugins.shared.appeal import AppealPrior
 from thawline_plugins.shared.arrivals import arrival_reason
 
 _FRESH_FOR = DAY
@@ -52,9 +53,11 @@ class Fresh(Reranker):
     options: FreshOptions
     inline = True
     counts_served = True
+    state_version = 1
 
     def setup(self) -> None:
         self._fresh_share = 0.0
+        self._prior = AppealPrior(self.catalogue)
         self._views = Counters.empty(1, [_VIEWS_HALF_LIFE])
         self._arrivals: set[int] | None = None
         """Items that are fresh or scheduled. Only a request tells the time, so it finds them."""
@@ -63,16 +66,18 @@ class Fresh(Reranker):
 
     def fit(self, data: TrainingData) -> State:
         self._fresh_share = _fresh_share(data.events.liked, self.catalogue.publish_times)
+        self._prior.fit(data.events.liked)
         for served in data.served:
             self._count(served)
         return self.snapshot()
 
     def load(self, state: State) -> None:
-        self._fresh_share = state["fresh_share"]
+        self._fresh_share, self._prior.slope = state["fresh_share"], state["appeal"]
         self._views.load(state)
 
     def snapshot(self) -> State:
-        return {"fresh_share": self._fresh_share, **self._views.snapshot()}
+        learnt = {"fresh_share": self._fresh_share, "appeal": self._prior.slope}
+        return {**learnt, **self._views.snapshot()}
 
     def update(self, changes: Changes) -> None:
         for served in changes.served:
@@ -95,7 +100,8 @@ class Fresh(Reranker):
         if not items:
             return ranking
         size = min(len(items), max(round(self.options.share * query.count), 1))
-        picks = np.array(items)[query.rng.permutation(len(items))[:size]]
+        chances = self._prior.lift(np.array(items))
+        picks = query.rng.choice(items, size, replace=False, p=chances / chances.sum())
         # The first slot stays the strategy's. The others vary, since the last is seldom seen.
         slots = 1 + query.rng.permutation(max(query.count - 1, size))[:size]
         scores = np.full(size, ranking.scores[0])

@@ -175,3 +175,27 @@ def test_looks_past_a_seen_head_and_a_full_pool():
             box.event("latecomer", item)
         assert set(top(box, 10, "latecomer")) <= set(items[:300])
         assert len(top(box, 10, exclude_item_ids=items[-900:])) == 10
+
+
+@pytest.mark.parametrize("options", ["", "segments = []"])
+def test_training_finds_the_fields_that_predict_newcomers_choices(options):
+    rng = np.random.default_rng(0)
+    with sandbox(options) as box:
+        for user in range(150):
+            country, plan = rng.choice(["de", "fr"]), rng.choice(["free", "paid"])
+            box.profile(f"u{user}", plan=str(plan), email=f"{user}@example.com")
+            device = str(rng.choice(["phone", "desk"]))
+            for group in rng.permutation([country, plan]):
+                item = f"{group}-{rng.integers(3)}"
+                context = {"country": str(country), "device": device, "page": item}
+                box.event(f"u{user}", item, context=context)
+        box.fit()
+        if options:
+            assert box.parts["popular"].state["fields"] == []
+            return
+        assert set(box.parts["popular"].state["fields"]) == {"country", "plan"}
+        box.snapshot()
+        box.restart()
+        box.profile("new", plan="paid")
+        liked = top(box, 6, "new", context={"country": "fr"})
+        assert {item.partition("-")[0] for item in liked} == {"fr", "paid"}

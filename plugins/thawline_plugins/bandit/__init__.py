@@ -23,6 +23,7 @@ from thawline.plugin import (
 )
 from thawline_plugins.bandit.arms import CLICKS, CREDITED, IMPRESSIONS, Arms
 from thawline_plugins.bandit.choice import contenders, hints, merits, put_best_first
+from thawline_plugins.shared.appeal import AppealPrior
 
 _WILDCARDS = 8
 _EXEMPLARS = 3
@@ -58,11 +59,12 @@ class Bandit(Strategy):
     inline = True
     needs_sources = True
     counts_served = True
-    state_version = 1
+    state_version = 2
 
     def setup(self) -> None:
         self._half_life = float(self.options.half_life_hours * HOUR)
         self._arms = Arms(self._half_life)
+        self._prior = AppealPrior(self.catalogue)
 
     def fit(self, data: TrainingData) -> State:
         times = data.events.times
@@ -82,13 +84,15 @@ class Bandit(Strategy):
             )
         for served in data.served:
             self._arms.add_served(served)
+        self._prior.fit(data.events.liked)
         return self.snapshot()
 
     def load(self, state: State) -> None:
         self._arms.load(state)
+        self._prior.slope = state["appeal"]
 
     def snapshot(self) -> State:
-        return self._arms.snapshot()
+        return {**self._arms.snapshot(), "appeal": self._prior.slope}
 
     def update(self, changes: Changes) -> None:
         found: dict[int, list[tuple[str, int, int]]] = {CLICKS: [], CREDITED: [], IMPRESSIONS: []}
@@ -131,6 +135,9 @@ class Bandit(Strategy):
         likeness = catalogue.likeness(leaders, np.ones(len(leaders))).of(items)
         published = catalogue.publish_times[items]
         expected = hints(published, likeness, table.ranks, query.count, self._half_life)
+        if self._prior.appeal:
+            lift = self._prior.lift(items)
+            expected *= lift / lift.mean()  # the contenders are already better than most
         return items, *self._arms.posteriors(items, expected)
 
     def _explore(

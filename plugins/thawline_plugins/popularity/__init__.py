@@ -1,5 +1,6 @@
 """What is trending, among everyone and among users like this one."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from thawline.plugin import (
     State,
     Strategy,
     TrainingData,
+    first_choices,
     is_first_choice,
     user_tag,
     user_tags,
@@ -26,6 +28,8 @@ from thawline_plugins.popularity import boards as kernels
 from thawline_plugins.popularity.boards import EVERYONE, POOL, Leaderboards, Votes
 from thawline_plugins.popularity.groups import BUILT_IN, NEWCOMER_STEPS, Groups
 from thawline_plugins.popularity.mixture import Past, count_and_weigh
+from thawline_plugins.popularity.segments import telling_fields
+from thawline_plugins.shared.appeal import AppealPrior, PriorVotes
 
 _HALF_LIVES = [HOUR / 8 * 4**step for step in range(10)]
 _HALF_LIFE_PRIOR = [0.3, 0.5, 1, 2, 2, 2, 1, 0.5, 0.3, 0.3, 0.3]
@@ -50,14 +54,16 @@ class PopularityOptions(Options):
         description="How fast events fade. Unset, counts learn it from the log and rates take a "
         "week.",
     )
-    segments: tuple[str, ...] = Field(
-        (),
+    segments: tuple[str, ...] | None = Field(
+        None,
         max_length=8,
-        description="Context or profile fields, such as `country`, whose values get own lists.",
+        description="Context or profile fields, such as `country`, whose values get own lists. "
+        "Unset, training picks those that predict newcomers' choices.",
     )
     newcomers: bool = Field(
         True, description="Show newcomers what others chose in their first ten interactions."
     )
+    appeal: bool = Field(True, description="Start from the appeal in a language model's notes.")
     reason: str = Field("Popular now", description="The reason given for every item.")
 
 
@@ -67,6 +73,7 @@ class _Mixture(NamedTuple):
     boards: Ints
     weights: Floats
     factors: Floats
+    prior: PriorVotes | None
     leaders: dict[int, tuple[Ints, Floats]]
 
 
@@ -75,14 +82,19 @@ class Popularity(Strategy):
 
     options: PopularityOptions
     inline = True
-    state_version = 1
+    state_version = 2
 
     def setup(self) -> None:
-        options, self._by_rate = self.options, self.options.by == "rate"
+        self._by_rate = self.options.by == "rate"
+        self._appeal = AppealPrior(self.catalogue, self.options.appeal)
+        self._start_boards(self.options.segments or ())
+
+    def _start_boards(self, fields: Sequence[str]) -> None:
+        options = self.options
         stated = (options.half_life_hours or 0) * HOUR or self._by_rate * _RATE_HALF_LIFE
         # The count that never fades orders whatever the others have forgotten.
         half_lives = [*([stated] if stated else _HALF_LIVES), np.inf]
-        self._groups = Groups(options.segments, options.newcomers and not self._by_rate)
+        self._groups = Groups(fields, options.newcomers and not self._by_rate)
         self._boards = Leaderboards.empty(self._groups.boards, half_lives)
         self._shown = (
             Leaderboards.empty(self._groups.boards, half_lives, 1.0) if self._by_rate else None
@@ -96,11 +108,16 @@ class Popularity(Strategy):
         events = data.events
         liked = events.liked.take(slice(-_MAX_EVENTS, None))
         past = Past(liked)
+        if self.options.segments is None:
+            firsts = first_choices(liked)
+            is_newcomer = past.steps[firsts] < NEWCOMER_STEPS
+            self._start_boards(telling_fields(liked.take(firsts), is_newcomer, data.profiles))
         boards = self._groups.of_events(liked, past.steps, data.profiles)
         votes = Votes(
             user_tags(liked), liked.items.copy(), liked.times.copy(), past.amounts(), boards
         )
         weights = count_and_weigh(self._boards, votes, past, self._weights)
+        self._appeal.fit(liked)
         if self.options.half_life_hours or self._by_rate:
             weights = weights[..., :1] * [1, 1e-12]
         self._weigh(weights)
@@ -113,9 +130,11 @@ class Popularity(Strategy):
         return self.snapshot()
 
     def load(self, state: State) -> None:
+        self._start_boards(state["fields"])
         self._groups.restore(state["segments"])
         self._weigh(np.array(state["weights"]))
         self._boards.load(state)
+        self._appeal.slope = state["appeal"]
         if self._shown:
             self._shown.load(state, "shown_")
 
@@ -124,6 +143,8 @@ class Popularity(Strategy):
         return {
             **self._boards.snapshot(),
             **views,
+            "appeal": self._appeal.slope,
+            "fields": list(self._groups.fields),
             "segments": list(self._groups.segments),
             "weights": self._weights,
         }
@@ -148,28 +169,40 @@ class Popularity(Strategy):
         if not self._by_rate:
             wanted = query.limit + min(query.history.count // 32 * 32 + 16, _MAX_SPARE)
             if wanted not in mixture.leaders:
-                mixture.leaders[wanted] = kernels.leaders(
-                    self._boards, mixture.boards, mixture.factors, wanted
-                )
+                mixture.leaders[wanted] = self._leaders(query, mixture, wanted)
             ranking = query.top(*mixture.leaders[wanted], self.options.reason)
             if len(ranking) == query.limit:
                 return ranking
-        ranking = self._top(query, self._boards.pooled(mixture.boards, POOL))
+        pooled = self._boards.pooled(mixture.boards, POOL)
+        ranking = self._top(query, _joined(mixture.prior, pooled, POOL))
         if len(ranking) < query.count and self._boards.sizes[EVERYONE, kernels.SIZE] == POOL:
-            return self._top(query, self._boards.counters.items(EVERYONE))
+            return self._top(
+                query, _joined(mixture.prior, self._boards.counters.items(EVERYONE), POOL)
+            )
         return ranking
 
     def score(self, query: Query, items: Ints) -> Floats:
-        boards, weights, factors, _ = self._mixture(query)
+        boards, weights, factors, prior, _ = self._mixture(query)
         shares = kernels.mixed(self._boards.counters, boards, factors, items)
         if self._shown is None:
-            return shares
+            return _posterior(shares, self._boards.counted, prior, items) if prior else shares
         # A share of clicks over a share of views, both padded so that a few clicks prove little.
         view_factors = self._shown.factors(boards, weights)
         views = np.nan_to_num(kernels.mixed(self._shown.counters, boards, view_factors, items))
         padding = _PRIOR_CLICKS * (factors @ self._boards.counters.unit).sum()
-        lift: Floats = (np.nan_to_num(shares) + padding) / (views + padding)
-        return np.where((shares > 0) | (views > 0), lift, np.nan)
+        known, expected = (shares > 0) | (views > 0), np.ones(1)
+        if prior:
+            known |= prior.of(items) > 0
+            expected = np.sqrt(self._appeal.lift(items))
+        lift: Floats = (np.nan_to_num(shares) + padding * expected) / (views + padding)
+        return np.where(known, lift, np.nan)
+
+    def _leaders(self, query: Query, mixture: _Mixture, wanted: int) -> tuple[Ints, Floats]:
+        items, scores = kernels.leaders(self._boards, mixture.boards, mixture.factors, wanted)
+        if not mixture.prior:
+            return items, scores
+        items = _joined(mixture.prior, items, wanted)
+        return items, self.score(query, items)
 
     def _top(self, query: Query, items: Ints) -> Ranking:
         items = items[query.allows(items)]
@@ -183,13 +216,14 @@ class Popularity(Strategy):
     def _mixture(self, query: Query) -> _Mixture:
         steps = len(query.history.items)
         key = self._groups.of(steps, query.profile, query.context), steps >= NEWCOMER_STEPS
-        if key not in self._mixtures:
+        mixture, prior = self._mixtures.get(key), self._appeal.votes(query)
+        if not mixture or mixture.prior is not prior:
             if len(self._mixtures) >= _MAX_CACHED:
                 self._mixtures.clear()
             boards, weights = np.array(key[0]), self._weights[int(key[1])]
             factors = self._boards.factors(boards, weights, self._padding)
-            self._mixtures[key] = _Mixture(boards, weights, factors, {})
-        return self._mixtures[key]
+            mixture = self._mixtures[key] = _Mixture(boards, weights, factors, prior, {})
+        return mixture
 
     def _vote(self, event: Signal, amount: float) -> _Vote:
         self._groups.admit(event.profile, event.context)
@@ -203,6 +237,16 @@ class Popularity(Strategy):
         self._padding = _UNTRAINED_PADDING if untrained else 0.0
         self._pool_weights = weights.sum(axis=(0, 1))[None]
         self._mixtures: dict[tuple[tuple[int, ...], bool], _Mixture] = {}
+
+
+def _posterior(shares: Floats, counted: float, prior: PriorVotes, items: Ints) -> Floats:
+    """The shares of `counted` votes, with the prior's added. NaN for an item with neither."""
+    votes = prior.of(items)
+    return np.fmax(counted * shares + np.fmax(votes, 0), votes) / (counted + prior.total)
+
+
+def _joined(prior: PriorVotes | None, items: Ints, count: int) -> Ints:
+    return np.union1d(items, prior.leaders[:count]) if prior else items
 
 
 def _increment(event: Signal) -> float:

@@ -65,6 +65,11 @@ class Leaderboards(NamedTuple):
         pools, sizes = np.zeros((count, POOL), np.int64), np.zeros((count, 2), np.int64)
         return cls(counters, pending, most_pending, np.ones(count), pools, sizes, marks)
 
+    @property
+    def counted(self) -> float:
+        """Everyone's votes of all time."""
+        return self.counters.totals.item(EVERYONE, -1)
+
     def record(self, votes: Votes) -> None:
         _count(self.counters, self.pending, self.most_pending, self.peaks, *votes)
 

@@ -1,6 +1,5 @@
 """Which boards a user counts on and reads from."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -53,19 +52,35 @@ class Groups:
         """`of` for each event, after admitting the commonest segments."""
         columns = [np.array(self._by_step)[np.minimum(steps, NEWCOMER_STEPS)]]
         for field in self.fields:
-            stated = [_segment(field, context) for context in events.context_values]
-            own = [_segment(field, profiles.get(user_id, {})) for user_id in events.user_ids]
-            names = np.array(stated + own, object)
-            told = names[events.contexts] != ""
-            names = names[np.where(told, events.contexts, len(stated) + events.users)].tolist()
-            for name, _ in Counter(names).most_common(MAX_SEGMENTS // len(self.fields)):
-                self._admit(name)
-            columns.append(np.array([self.segments.get(name, NO_BOARD) for name in names], int))
+            names, segments = segments_of(field, events, profiles)
+            sizes = np.bincount(segments)
+            commonest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+            for segment in commonest[: MAX_SEGMENTS // len(self.fields)].tolist():
+                self._admit(names[segment])
+            boards = np.array([self.segments.get(name, NO_BOARD) for name in names], np.int64)
+            columns.append(boards[segments])
         return np.column_stack(columns)
 
     def _admit(self, name: str) -> None:
         if name and len(self.segments) < MAX_SEGMENTS:
             self.segments.setdefault(name, _FIRST_SEGMENT + len(self.segments))
+
+
+def segments_of(
+    field: str, events: Events, profiles: Mapping[str, Fields]
+) -> tuple[list[str], Ints]:
+    """The names of a field's segments, and each event's as an index into them. "" is none."""
+    contexts, by_context = np.unique(events.contexts, return_inverse=True)
+    users, by_user = np.unique(events.users, return_inverse=True)
+    stated = [_segment(field, events.context_values[each]) for each in contexts.tolist()]
+    own = [_segment(field, profiles.get(events.user_ids[each], {})) for each in users.tolist()]
+    numbers = {"": 0}
+    of_context, of_user = (
+        np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+        for names in (stated, own)
+    )
+    told = of_context[by_context]
+    return list(numbers), np.where(told > 0, told, of_user[by_user])
 
 
 def _segment(field: str, values: Fields) -> str:

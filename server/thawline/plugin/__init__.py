@@ -9,6 +9,7 @@ from thawline.domain.errors import MissingExtra
 from thawline.domain.event_types import standard_type
 from thawline.domain.log import Item, Served
 from thawline.domain.model import State
+from thawline.domain.notes import MAX_APPEAL, Notes
 from thawline.domain.records import IMPRESSION, PURCHASE, WATCH, Attribute
 from thawline.plugin.arrays import (
     Flags,
@@ -20,7 +21,7 @@ from thawline.plugin.arrays import (
     read_only,
 )
 from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
-from thawline.plugin.catalogue import GOOD_MATCH, Catalogue, Likeness, Matches
+from thawline.plugin.catalogue import GOOD_MATCH, Appeal, Catalogue, Likeness, Matches
 from thawline.plugin.changes import Changes, Signal
 from thawline.plugin.counters import Counters
 from thawline.plugin.history import History, PastEvents
@@ -49,10 +50,12 @@ __all__ = [
     "GOOD_MATCH",
     "HOUR",
     "IMPRESSION",
+    "MAX_APPEAL",
     "MINUTE",
     "PURCHASE",
     "SECOND",
     "WATCH",
+    "Appeal",
     "Attribute",
     "Catalogue",
     "Changes",
@@ -72,6 +75,7 @@ __all__ = [
     "Matches",
     "MissingExtra",
     "NoAnswer",
+    "Notes",
     "Options",
     "PastEvents",
     "Plugin",

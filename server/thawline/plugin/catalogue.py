@@ -29,6 +29,29 @@ class Matches(NamedTuple):
         return np.where(self.items[rows] == items, self.strengths[rows], 0)
 
 
+class Appeal(NamedTuple):
+    """How widely a language model expects items to appeal. It is replaced when notes change."""
+
+    scores: Floats
+    """By item, from 0 to 9; NaN without notes or if hidden. The last stands for later items."""
+    ranked: Ints
+    """The items with a score, best first."""
+    dated: Ints
+    """Those of them that have a `publish_time`."""
+    publish_times: Ints
+    """Of `dated`."""
+
+    @property
+    def median(self) -> float:
+        return self.scores.item(self.ranked.item(len(self.ranked) // 2))
+
+    def of(self, items: Ints) -> Floats:
+        """An item without a score gets the median."""
+        scores = self.scores.take(items, mode="clip")
+        scores[np.isnan(scores)] = self.median
+        return scores
+
+
 class Likeness(Protocol):
     """How much items resemble some examples. 1 is the same content, and 0 nothing in common."""
 
@@ -58,6 +81,10 @@ class Catalogue(Protocol):
     @property
     def publish_times(self) -> Ints:
         """By item: its publish time, else its first event or when it was added."""
+
+    @property
+    def appeal(self) -> Appeal | None:
+        """From the items' `notes`; None while no item has any."""
 
     def vectors(self, items: Ints) -> Vectors:
         """Content vectors of unit length; all zeros for an item that has no content."""

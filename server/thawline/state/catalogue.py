@@ -8,8 +8,9 @@ import numpy as np
 from thawline.config.content import ContentSettings
 from thawline.domain import dating
 from thawline.domain.log import Item
-from thawline.plugin import Floats, Ints, Likeness, Matches, State, Vectors
+from thawline.plugin import Appeal, Floats, Ints, Likeness, Matches, State, Vectors
 from thawline.plugin.arrays import NO_ITEMS, read_only
+from thawline.state.appeal import AppealIndex
 from thawline.state.content import ContentIndex
 from thawline.state.content.growing import with_room
 from thawline.state.filters import Filters
@@ -37,6 +38,7 @@ class Catalogue:
         self._evidence = np.zeros(2, np.int64)
         self.is_complete = False
         """Nearly all events are on items that the catalogue describes."""
+        self._appeal = AppealIndex()
         self._store(items)
         self.filters = Filters(self.items)
         self.content = ContentIndex(settings, self.items, content)
@@ -57,6 +59,10 @@ class Catalogue:
     @property
     def publish_times(self) -> Ints:
         return self._publish_times
+
+    @property
+    def appeal(self) -> Appeal | None:
+        return self._appeal.get()
 
     def vectors(self, items: Ints) -> Vectors:
         return self.content.vectors(items)
@@ -124,6 +130,7 @@ class Catalogue:
         self.windows = self._windows[: len(self.items)]
         self._publish_times = read_only(self.windows[:, FROM])
         self._count_coverage(numbers, 1)
+        self._appeal.update(items)
 
     def _count_coverage(self, numbers: Ints, sign: int) -> None:
         """Add these items to the counts of described and bare ones, or take them out of it."""

@@ -22,6 +22,7 @@ from thawline.plugin import GOOD_MATCH, Flags, Floats, Ints, Likeness, Matches, 
 from thawline.state.content import neural
 from thawline.state.content.backlog import Backlog
 from thawline.state.content.growing import with_room
+from thawline.state.content.keywords import KeywordIndex
 from thawline.state.content.likeness import EmbeddingLikeness, TextLikeness
 from thawline.state.content.matching import WordLikeness
 from thawline.state.content.readings import ReadingSearch
@@ -38,7 +39,7 @@ _EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
 
 
 class ContentIndex:
-    state_version: ClassVar[int] = 1
+    state_version: ClassVar[int] = 2
     """As `Plugin.state_version`."""
 
     def __init__(self, settings: ContentSettings, items: list[Item], state: State | None) -> None:
@@ -51,7 +52,8 @@ class ContentIndex:
         state = state or self.fit(settings, [])
         self._terms, self._table = TermIndex(state), VectorTable(state)
         self._analyzer = Analyzer(settings.language)
-        self._search = PhraseSearch(self._terms, self._analyzer, items)
+        self._keywords = KeywordIndex(state, self._analyzer)
+        self._search = PhraseSearch(self._terms, self._keywords.terms, self._analyzer, items)
         self.readings = ReadingSearch(self._search)
         self.refused = self.readings.refused
         self._stamps: Ints = np.array(state["stamps"])
@@ -75,7 +77,8 @@ class ContentIndex:
         """
         deadline, (encoder, width) = time.monotonic() + seconds, _encoder(settings)
         stamps = np.array([_stamp(item) for item in items], np.int64)
-        bags = Bags.of(map(Analyzer(settings.language).of_item, items))
+        analyzer = Analyzer(settings.language)
+        bags = Bags.of(map(analyzer.of_item, items))
         if encoder is None:
             vectors = _without_encoder(items, bags, width)
         else:
@@ -87,6 +90,7 @@ class ContentIndex:
                     stamps[number] |= _UNENCODED
         position = max((item.position for item in items), default=0)
         parts = {**TermIndex.build(bags), **VectorTable.build(vectors)}
+        parts |= KeywordIndex.build(items, analyzer)
         return {"position": position, "stamps": stamps, **parts}
 
     @contextmanager
@@ -115,6 +119,7 @@ class ContentIndex:
         for first in range(0, len(items), _CHUNK):
             self._put(items[first : first + _CHUNK])
         self._stamps[list(stamps)] = list(stamps.values())
+        self._search.version += self._keywords.put([self._items[number] for number in stamps])
         return [item.number for item in items]
 
     def vectors(self, items: Ints) -> Vectors:

@@ -20,20 +20,25 @@ from thawline.state.content.words import (
     IN_CATEGORY,
     TITLE,
     Analyzer,
+    Entries,
     is_unspaced,
 )
 
 _STRENGTHS = np.array([0, 0.6, 0.8, 1, 1])  # by the worst field that holds one of the words
 _WEAK = 0.3
+_CATEGORY_SIZE = 5  # items with a keyword, from which on it is like a category
 _CHARACTERS = 4_000  # read of a request's interests
 _POSTINGS = 800_000  # after which no further phrase is searched for
 _CACHE_BYTES = 16 << 20
 _Value = TypeVar("_Value")
+_Fields = np.ndarray[Any, np.dtype[np.uint8]]
 
 
 class PhraseSearch:
-    def __init__(self, terms: TermIndex, analyzer: Analyzer, items: list[Item]) -> None:
-        self._terms, self._analyzer, self._items = terms, analyzer, items
+    def __init__(
+        self, terms: TermIndex, keywords: TermIndex, analyzer: Analyzer, items: list[Item]
+    ) -> None:
+        self._terms, self._keywords, self._analyzer, self._items = terms, keywords, analyzer, items
         self._cache: LRUCache[Any, tuple[Any, int]] = LRUCache(_CACHE_BYTES, lambda pair: pair[1])
         self._lock = threading.Lock()
         self.version = 0
@@ -79,9 +84,12 @@ class PhraseSearch:
         """Each phrase, with the postings that it takes; a pass over the items counts for some."""
         each = max(len(self._items) // 30, 1_500)
         return [
-            (p, sum(each + self._terms.find(t)[1] for word in p.words for t in self._spell(word)))
+            (p, sum(each + self._frequency(term) for word in p.words for term in self._spell(word)))
             for p in parse(text, self._analyzer, self._is_name)
         ]
+
+    def _frequency(self, term: str) -> int:
+        return self._terms.find(term)[1] + self._keywords.find(term)[1]
 
     def _spell(self, word: str) -> list[str]:
         if is_unspaced(word):
@@ -117,7 +125,7 @@ class PhraseSearch:
         kept = (share > 0.5) | ((best == CATEGORY) & ~is_title)
         return items[kept], np.where(good, _STRENGTHS[worst], _WEAK * share)[kept]
 
-    def _fields(self, words: Sequence[str]) -> np.ndarray[Any, np.dtype[np.uint8]]:
+    def _fields(self, words: Sequence[str]) -> _Fields:
         """Words × items: the field that holds the word, or 0.
 
         In a script without spaces, each character has a row, and is held only as part of a pair.
@@ -126,14 +134,26 @@ class PhraseSearch:
         for word in words:
             for at, term in enumerate(self._spell(word)):
                 rows = slice(first + at, first + min(at + 2, _width(word)))
-                terms.append((rows, self._terms.postings(term)))
+                terms += [(rows, *found) for found in self._holders(term)]
             first += _width(word)
         fields = np.zeros((first, len(self._items)), np.uint8)
-        for rows, postings in terms:
-            items, held = postings[:, 0], (postings[:, 1] & FIELD_BITS).astype(np.uint8)
+        for rows, items, held in terms:
             for by_item in fields[rows]:
                 by_item[items] = np.maximum(by_item[items], held)
         return fields
+
+    def _holders(self, term: str) -> list[tuple[Entries, _Fields]]:
+        """The items that hold a term and the field that does: by their own words, and by keywords.
+
+        A common keyword stands in for a category that the catalogue lacks. Others are like tags.
+        """
+        own, noted = (
+            (postings[:, 0], (postings[:, 1] & FIELD_BITS).astype(np.uint8))
+            for postings in (self._terms.postings(term), self._keywords.postings(term))
+        )
+        if (own[1] == CATEGORY).any() or (noted[1] == CATEGORY).sum() < _CATEGORY_SIZE:
+            noted[1][:] = TITLE
+        return [own, noted]
 
 
 def _width(word: str) -> int:

@@ -40,12 +40,18 @@ _SCI_FI = re.compile(r"science[- ]fiction|sci[- ]fi\b")
 _SYNONYMS = {
     **dict.fromkeys(("kid", "kids", "kid's", "child", "childrens"), "children"),
     **dict.fromkeys(("cartoon", "cartoons", "animated"), "animation"),
+    "cozy": "cosy",
     "funny": "comedy",
     "scary": "horror",
     "romantic": "romance",
     "tech": "technology",
 }
-_UNSTEMMED = {"animal": "animal", "animals": "animal", "anime": "anime"}  # are not "animation"
+# Their stems would be those of "animation" and "music".
+_UNSTEMMED = {
+    **dict.fromkeys(("animal", "animals"), "animal"),
+    **dict.fromkeys(("musical", "musicals"), "musical"),
+    "anime": "anime",
+}
 
 Bag = dict[str, tuple[float, int]]
 """By term, its squared weight and its field."""
@@ -105,6 +111,11 @@ class Analyzer:
         self._add(bag, [label[:_LABEL_LENGTH] for label in labels(item)], TITLE, 0.7)
         self._add(bag, [item.text[:TEXT_LENGTH]], TEXT, 0.8)
         return dict(islice(bag.items(), MAX_TERMS))
+
+    def of_keywords(self, keywords: Sequence[str]) -> Bag:
+        bag: Bag = {}
+        self._add(bag, keywords, CATEGORY, 1.0)
+        return bag
 
     def of_text(self, text: str) -> Bag:
         bag: Bag = {}
