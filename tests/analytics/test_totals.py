@@ -13,7 +13,7 @@ from thawline.domain import clock
 from thawline.domain.clock import DAY, HOUR, MINUTE
 from thawline.domain.writes import DeleteUser
 from thawline.store.traffic import totals
-from thawline.store.traffic.totals import Outcomes
+from thawline.store.traffic.totals import Funnel
 
 CONFIG = configs.parse("")
 NOW = clock.now() // DAY * DAY - 12 * HOUR
@@ -48,12 +48,12 @@ class Site:
 
     def totals(self, width=DAY):
         """Lists by maturity, and outcomes by source."""
-        routes, sources = totals.read(self.store.exposures.database, width, 0)
+        routes, sources = totals.read(self.store.exposures.database, width, 0, NOW + 99 * DAY)
         lists, outcomes = {}, {}
         for *_, maturity, count, _ in routes:
             lists[maturity] = lists.get(maturity, 0) + count
         for row in sources:
-            outcomes[row[3]] = outcomes.get(row[3], Outcomes()).plus(Outcomes(*row[4:]))
+            outcomes[row[3]] = outcomes.get(row[3], Funnel()).plus(Funnel(*row[4:]))
         return lists, {source: each for source, each in outcomes.items() if any(each)}
 
     def close(self):

@@ -1,11 +1,13 @@
 """The console of a real server, in headless Chromium."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from support.browsers import chromium
+from support.pages import PATHS
 from support.servers import NO_TRAINING, eventually, server_process, stock
 from thawline.client import Event, Item
 
@@ -23,6 +25,7 @@ fallback = []
 variants = [{{ name = "control" }}, {{ name = "newest", use = {{ cold = "newest" }} }}]
 """
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;"'
+READABILITY = Path(__file__).with_name("readability.js").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +50,13 @@ def server(browser, tmp_path_factory):
         )
         client.upsert_items([Item(item_id=MARKUP, title=MARKUP, categories=[MARKUP])])
         client.record_events([Event(user_id=MARKUP, item_id=MARKUP)])
-        client.train()
-        eventually(lambda: client.status().model_version)
+        title = f"A long title, with a {'very' * 20} long word"
+        tones = [f"genre {number}" for number in range(20)]  # enough for a chip of each colour
+        long = Item(item_id="long", title=title, categories=tones, attributes={"price": 999})
+        client.upsert_items([long])
+        for version in "12":
+            client.train()
+            eventually(lambda version=version: client.status().model_version == version)
         clicks = []
         for number in range(160):
             response = client.recommend(user_id := f"visitor {number}")
@@ -72,11 +80,12 @@ def page(browser, server):
 
 
 def test_the_overview_counts_what_was_served(page):
+    eventually(lambda: page.goto("/") and page.locator("#lists").all_inner_texts() == ["200"])
     response = page.goto("/")
     assert response.headers["content-security-policy"].startswith("default-src 'none'")
-    expect(page.locator("#lists")).to_have_text("200")
     expect(page.locator("#cold")).to_have_text("80%")
     assert page.locator(".plot rect.cold").first.bounding_box()["height"] > 0
+    expect(page.locator("#click-through-plot circle").first).to_be_visible()
     page.get_by_text("Last week").click()
     expect(page.locator("#lists")).to_have_text("200")
 
@@ -93,6 +102,10 @@ def test_clicks_in_the_playground_flip_the_route_and_record_nothing(page, server
         expect(page.locator("#history .past").first).to_contain_text(title)
     expect(page.locator("#route")).to_have_text("mature")
     expect(page.locator("#interests .interest").first).to_be_visible()
+    page.get_by_label("Filter").fill('category = "food"')
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#feed .chip")).to_have_text(["food"] * 10)
+    expect(page.locator("#interactions")).to_have_text("3")
     page.get_by_label("Item id").fill("no such item")
     page.get_by_role("button", name="Ask").click()
     expect(page.locator("#why-not .notice")).to_contain_text("catalogue")
@@ -113,6 +126,10 @@ def test_markup_in_titles_ids_and_errors_stays_text(page):
     expect(page.locator("#interests bdi")).to_have_text(MARKUP)
     expect(page.get_by_label("User")).to_have_value(MARKUP)
     assert page.locator("main img").count() == 0
+    page.locator("#history a").click()
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert page.locator("main img").count() == 0
+    page.go_back()
     page.get_by_label("Filter").fill(MARKUP)
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_role("alert")).to_contain_text("filter")
@@ -135,8 +152,24 @@ def test_a_model_is_plotted_by_history_length(page):
     assert page.locator("#evaluation .curve circle").count() >= 2
 
 
-def test_no_page_is_wider_than_a_phone(page):
-    page.set_viewport_size({"width": 400, "height": 800})
-    for path in "/", "/playground?user=u1", "/experiments/fresh", "/models":
+@pytest.mark.parametrize(("width", "scheme"), [(390, "light"), (390, "dark"), (1280, "light")])
+def test_all_text_has_contrast_and_none_is_cut_off(page, width, scheme):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(color_scheme=scheme)
+    for path in (
+        *PATHS,
+        "/?by=source&span=week",
+        "/playground?user=u1&click=long&why_not=item&filter=price+%3D+999",
+        "/playground?placement=nope",
+        "/items?q=long",
+        "/item?id=long",
+        "/experiments/fresh",
+    ):
         page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 400, path
+        assert page.evaluate(READABILITY) == [], path
+
+
+def test_the_check_of_readability_can_fail(page):
+    page.goto("/models")
+    page.locator("h1").evaluate("title => title.style = 'opacity: 0.4; width: 5000px'")
+    assert len(page.evaluate(READABILITY)) == 2

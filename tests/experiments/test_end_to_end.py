@@ -143,7 +143,7 @@ def test_the_callers_assignment_counts_and_the_page_needs_no_write_lock(sqlite_u
             )
         assert client.experiment_results("order").summary.startswith("backwards wins")
         client.recommend("latecomer", context={"flag": "forwards"})
-        monkeypatch.setattr(pages, "_PATIENCE", 0.01)
+        monkeypatch.setattr(pages, "PATIENCE", 0.01)
         store = client.service.store
         with store.database.writing(), store.exposures.database.writing():
             page = console(client, "/experiments/order")

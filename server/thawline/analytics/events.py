@@ -54,8 +54,8 @@ def credit_events(config: Config, store: Store, positions: range, limit: int, no
 def _from_lists(config: Config, store: Store, batch: Sequence[EnrolledEvent]) -> Iterator[Credit]:
     for event, served in attribution.sources(store, batch, DEFAULT_WINDOW) if batch else ():
         if attribution.is_in_time(event, served, DEFAULT_WINDOW):
-            slot = served.items.index(event.item)
-            source = codec.source_at(served.sources, len(served.items), slot, served.strategy)
+            indices, names = codec.split_sources(served.sources, len(served.items), served.strategy)
+            source = codec.source_names(names)[indices[served.items.index(event.item)]]
             click = attribution.click(event, served, config.events)
             where = served.placement, served.route, source
             yield Credit(event.position, served.time, *where, event.item, _hash(click))

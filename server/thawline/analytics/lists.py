@@ -14,18 +14,23 @@ from thawline.store.traffic.totals import Increments
 
 def count_lists(config: Config, lists: Sequence[tuple[Any, ...]]) -> Increments:
     increments, thresholds = Increments(), _thresholds(config)
-    by_day: defaultdict[int, list[bytes]] = defaultdict(list)
-    for _, time, placement, route, strategy, interactions, degraded, items, sources in lists:
-        minute = time - time % MINUTE
-        maturity = _maturity(interactions, thresholds.get(placement))
+    # Packed values are only gathered here, since unpacking them list by list is slow.
+    by_names: defaultdict[tuple[int, str, str, bytes], bytearray] = defaultdict(bytearray)
+    by_day: defaultdict[int, bytearray] = defaultdict(bytearray)
+    for _, time, placement, route, strategy, interactions, degraded, items, slots, sources in lists:
+        minute, maturity = time - time % MINUTE, _maturity(interactions, thresholds.get(placement))
         sums = increments.routes[minute, placement, route, strategy, maturity]
         sums[0] += 1
         sums[1] += degraded
-        for source, slots in codec.count_sources(sources, items, strategy):
-            increments.sources[minute, placement, route, source][0] += slots
-        by_day[time - time % DAY].append(items)
-    for day, packed in by_day.items():
-        shown, counts = np.unique(codec.unpack(b"".join(packed)), return_counts=True)
+        indices, names = codec.split_sources(sources, slots, strategy)
+        by_names[minute, placement, route, names] += indices
+        by_day[time - time % DAY] += items
+    for (minute, placement, route, names), gathered in by_names.items():
+        named = codec.source_names(names)
+        for index in set(gathered):
+            increments.sources[minute, placement, route, named[index]][0] += gathered.count(index)
+    for day, gathered in by_day.items():
+        shown, counts = np.unique(codec.unpack(bytes(gathered)), return_counts=True)
         for item, count in zip(shown.tolist(), counts.tolist(), strict=True):
             increments.items[day, item][0] += count
     return increments

@@ -5,7 +5,7 @@ from functools import partial
 from thawline.analytics.events import credit_events
 from thawline.analytics.lists import count_lists
 from thawline.config import Config
-from thawline.domain.clock import SECOND
+from thawline.domain.clock import MINUTE, SECOND
 from thawline.store import Store
 from thawline.store.traffic import credits, lists
 
@@ -15,6 +15,7 @@ SETTLE_TIME = 10 * SECOND
 _LISTS_A_STEP = 10_000
 _EVENTS_A_STEP = 5_000
 _EVENTS_AHEAD = 2_000
+_LATE, _LATE_LISTS = MINUTE, 100_000
 
 
 def roll_up(config: Config, store: Store, now: int) -> bool:
@@ -23,20 +24,20 @@ def roll_up(config: Config, store: Store, now: int) -> bool:
     return _credit_settled_events(config, store, now) or more_lists
 
 
-def catch_up(config: Config, store: Store, now: int) -> int:
+def catch_up(config: Config, store: Store, now: int) -> bool:
     """Counts the last moments ahead of `roll_up`, as far as that is cheap.
 
-    Returns the number of lists that had to be left to it.
+    Returns whether the totals are now at most seconds behind.
     """
     database, head = store.exposures.database, store.head()
     last = store.exposures.last_id()
-    while 0 < (waiting := last - lists.last_counted(database)) <= _LISTS_A_STEP:
-        if not _count_lists(config, store):
-            waiting = 0
-            break
-    after = max(credits.read_progress(database).done, head - _EVENTS_AHEAD)
+    while 0 < last - lists.last_counted(database) <= _LISTS_A_STEP and _count_lists(config, store):
+        pass
+    progress = credits.read_progress(database)
+    after = max(progress.done, head - _EVENTS_AHEAD)
     credit_events(config, store, range(after, head), _EVENTS_AHEAD, now)
-    return max(waiting, 0)
+    events_are_late = after > progress.done and 0 < progress.time < now - _LATE
+    return not events_are_late and last - lists.last_counted(database) <= _LATE_LISTS
 
 
 def _count_lists(config: Config, store: Store) -> bool:

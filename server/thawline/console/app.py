@@ -1,21 +1,25 @@
 """The routes, and how a page's figures become HTML."""
 
 import asyncio
+import re
 import zlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from thawline.console import experiments, models, overview, playground
+from thawline.console import experiments, items, models, overview, playground
+from thawline.console.axis import Axis
+from thawline.console.notices import notices
 from thawline.domain import clock
-from thawline.domain.errors import InvalidInput, NotFound, ThawlineError
+from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, Unavailable
 from thawline.service import Service
 
 Page = Callable[[Service, Request], Awaitable[dict[str, Any]]]
@@ -23,6 +27,8 @@ Page = Callable[[Service, Request], Awaitable[dict[str, Any]]]
 _PAGES: list[tuple[str, Page, str]] = [
     ("/", overview.page, "overview"),
     ("/playground", playground.page, "playground"),
+    ("/items", items.index, "items"),
+    ("/item", items.page, "item"),
     ("/experiments", experiments.index, "experiments"),
     ("/experiments/{name}", experiments.page, "experiment"),
     ("/models", models.page, "models"),
@@ -36,6 +42,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
+_CODE = re.compile("`([^`]+)`")
 _FOLDER = Path(__file__).parent
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
@@ -47,18 +54,27 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["as"] = lambda value, spec: "–" if value is None else format(value, spec)
 _TEMPLATES.filters["tone"] = lambda name: f"series-{zlib.crc32(name.encode()) % 7}"
 _TEMPLATES.filters["utc"] = lambda time, spec="%Y-%m-%d %H:%M": f"{clock.to_datetime(time):{spec}}"
+_TEMPLATES.filters["with_code"] = lambda text: Markup(_CODE.sub(r"<code>\1</code>", escape(text)))
+_TEMPLATES.globals["axis_covering"] = Axis.covering
 
 
 def create_app(service: Service) -> Starlette:
     def route(path: str, page: Page, template: str) -> Route:
         async def respond(request: Request) -> Response:
             try:
+                if service.reloader.tailer.cut_off and page is not playground.page:
+                    raise Unavailable("this page needs the database; the playground works without")
                 name, context = template, await page(service, request)
             except ThawlineError as error:
                 name, context = "error", {"error": error}
             failure = context.setdefault("error", None)
             status = _STATUS.get(type(failure), 503) if failure else 200
-            context |= {"path": path, "model": service.engine.model}
+            context |= {
+                "path": path,
+                "model": service.engine.model,
+                "is_empty": not len(service.engine.catalogue),
+                "notices": await notices(service),
+            }
             html = await asyncio.to_thread(_render, name, context)
             return HTMLResponse(html, status, _HEADERS)
 

@@ -7,18 +7,17 @@ from starlette.requests import Request
 
 from thawline import experiments
 from thawline.console.axis import Axis
+from thawline.console.periods import PATIENCE
 from thawline.domain import clock
 from thawline.experiments import Report
 from thawline.service import Service
 
 _MAX_LIFT = 3.0
-_PATIENCE = 2.0
-"""Seconds that a page waits for the latest lists and events to be counted."""
 
 
 async def index(service: Service, _: Request) -> dict[str, Any]:
     names = await asyncio.to_thread(experiments.names, service.config, service.store)
-    is_current = not names or await service.roll_up_experiments(_PATIENCE)
+    is_current = not names or await service.roll_up_experiments(PATIENCE)
     return {
         "reports": [await _report(service, name) for name in names],
         "is_current": is_current,
@@ -27,7 +26,7 @@ async def index(service: Service, _: Request) -> dict[str, Any]:
 
 
 async def page(service: Service, request: Request) -> dict[str, Any]:
-    is_current = await service.roll_up_experiments(_PATIENCE)
+    is_current = await service.roll_up_experiments(PATIENCE)
     report = await _report(service, request.path_params["name"])
     return {
         "report": report,

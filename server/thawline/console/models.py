@@ -22,7 +22,12 @@ async def page(service: Service, request: Request) -> dict[str, Any]:
     if number not in versions:
         raise NotFound(f"there is no model version {quoted(number)}")
     shown = versions[number][0]
-    return {"versions": versions, "shown": shown, **_by_length(shown.report["strategies"])}
+    return {
+        "versions": versions,
+        "shown": shown,
+        **_changes(shown.report.get("comparison", {}).get("strategies", {})),
+        **_by_length(shown.report["strategies"]),
+    }
 
 
 def _versions(models: ModelStore, serving: str) -> dict[str, tuple[Version, str, str]]:
@@ -37,6 +42,17 @@ def _versions(models: ModelStore, serving: str) -> dict[str, tuple[Version, str,
             status = "kept" if version.live else "refused"
         versions[str(version.number)] = version, status, problem or version.report["reason"]
     return versions
+
+
+def _changes(strategies: dict[str, Any]) -> dict[str, Any]:
+    """Each paired difference as a share of the older version's score, unless that is 0."""
+    changes = {
+        name: {key: end / each["baseline"] for key, end in each["difference"].items()}
+        for name, each in strategies.items()
+        if each["baseline"]
+    }
+    ends = [-0.05, 0.05, *(end for each in changes.values() for end in each.values())]
+    return {"changes": changes, "change_axis": Axis.covering(min(ends), max(ends), steps=3)}
 
 
 def _by_length(strategies: dict[str, Any]) -> dict[str, Any]:

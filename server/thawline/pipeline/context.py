@@ -56,7 +56,11 @@ class RequestContext:
         self._recent = NO_ITEMS
         if request.recent_item_ids:
             self._recent = recent_items(request, engine.catalogue)
-            user = user._replace(history=with_recent(user.history, self._recent, now))
+            if request.recent_are_new:
+                clicked = engine.catalogue.numbers(request.recent_item_ids)
+            else:  # only those that the log does not hold yet
+                clicked = self._recent[~np.isin(self._recent, user.history.seen)]
+            user = user._replace(history=with_clicks(user.history, clicked, now))
         self.anchor = None
         if request.similar_to or request.recent_item or request.top_category:
             self.anchor = rows.anchor(engine, request, user.history)
@@ -158,7 +162,7 @@ class RequestContext:
             now=self.now,
             clock=engine.state.clock or self.now,
             deadline=self.deadline,
-            rng=engine.rng,
+            rng=engine.rng if request.seed is None else np.random.default_rng(request.seed),
             candidates=self.eligibility.candidates,
             diversity=request.diversity,
             prefetch=request.prefetch,
@@ -308,8 +312,7 @@ def recent_items(request: Request, catalogue: Catalogue) -> Ints:
     return read_only(latest_first[::-1].copy())
 
 
-def with_recent(history: History, items: Ints, now: int) -> History:
-    """Add the session's items that the log does not hold yet, as clicks just made."""
-    items = items[~np.isin(items, history.seen)]
+def with_clicks(history: History, items: Ints, now: int) -> History:
+    """Add the session's items, as clicks just made."""
     times, ones = now - SECOND * np.arange(len(items))[::-1], np.ones(len(items))
     return history.extended(np.column_stack((items, times, ones, ones * np.nan, ones)))

@@ -46,7 +46,7 @@ class Interleaving:
 
     def merge(self) -> None:
         """Leave the interleaved ranking in `context`."""
-        context, rival, rng = self.context, self.rival, self.context.engine.rng
+        context, rival, rng = self.context, self.rival, self.context.query.rng
         rankings = context.ranking, rival.ranking
         # Two sets of pins could claim one slot, so a coin picks a set. Pins belong to no team.
         chosen = context if rng.random() < 0.5 else rival

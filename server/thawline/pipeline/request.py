@@ -50,6 +50,10 @@ class Request:
     prefetch: bool = False
     taken: Ints | None = None
     """The items of the earlier lists in a `distinct` batch."""
+    recent_are_new: bool = False
+    """Each of `recent_item_ids` is a further click, even on an item that the user has seen."""
+    seed: int | None = None
+    """Fixes the random draws, so that asking again gives the same list."""
 
     @property
     def cost(self) -> float:

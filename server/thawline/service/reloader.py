@@ -33,6 +33,10 @@ class EngineReloader:
         found = self._config_problem, self._loader.problem, self._loader.outage
         return [problem for problem in found if problem]
 
+    @property
+    def can_read_models(self) -> bool:
+        return not (self.tailer.cut_off or self._loader.outage)
+
     async def start(self, config: Config, catch_up: float) -> None:
         await asyncio.to_thread(self._loader.check, config)
         # Only a server's config is binding; a command may be trying a draft.

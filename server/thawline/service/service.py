@@ -2,14 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from itertools import islice
 from typing import Self
 
-from thawline import experiments
+from thawline import analytics, experiments
 from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
@@ -28,6 +28,9 @@ from thawline.service.writer import Writer
 from thawline.store import ModelStore, Store, user_events
 
 _INDEXED_A_ROUND = 500  # after which the engine may have been swapped
+
+_RollUp = Callable[[Config, Store, int], bool | None]
+"""Returns False if it had to leave work to the supervisor."""
 
 
 class Service:
@@ -68,7 +71,7 @@ class Service:
         )
         self._start = config, catch_up
         self._tasks: list[asyncio.Task[None]] = []
-        self._rolling_up: asyncio.Task[bool] | None = None
+        self._rolling_up: dict[_RollUp, asyncio.Task[bool]] = {}
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as on_failure:
@@ -124,17 +127,22 @@ class Service:
         await self._exposures.share(self.engine)
 
     async def roll_up_experiments(self, patience: float) -> bool:
-        """Whether that was done in time. It needs the write lock, and so only one call waits."""
-        if not self._rolling_up or self._rolling_up.done():
-            self._rolling_up = asyncio.create_task(self._roll_up())
-        done, _ = await asyncio.wait([self._rolling_up], timeout=patience)
+        return await self._roll_up_within(patience, experiments.roll_up)
+
+    async def roll_up_traffic(self, patience: float) -> bool:
+        return await self._roll_up_within(patience, analytics.catch_up)
+
+    async def _roll_up_within(self, patience: float, job: _RollUp) -> bool:
+        """Whether that was done in time. It needs a write lock, and so only one call waits."""
+        if job not in self._rolling_up or self._rolling_up[job].done():
+            self._rolling_up[job] = asyncio.create_task(self._roll_up(job))
+        done, _ = await asyncio.wait([self._rolling_up[job]], timeout=patience)
         return any(task.result() for task in done)
 
-    async def _roll_up(self) -> bool:
+    async def _roll_up(self, job: _RollUp) -> bool:
         with suppress(ThawlineError):
             await self.flush()
-            await asyncio.to_thread(experiments.roll_up, self.config, self.store, clock.now())
-            return True
+            return await asyncio.to_thread(job, self.config, self.store, clock.now()) is not False
         return False
 
     async def _tail(self) -> None:

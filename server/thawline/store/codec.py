@@ -25,24 +25,16 @@ def item_count(column: ColumnElement[Any]) -> ColumnElement[int]:
 
 def pack_sources(sources: Sequence[str]) -> bytes | None:
     """A byte for each slot, which is an index into the names that follow."""
-    names = list(dict.fromkeys(sources))
+    names = sorted(set(sources))
     if not 0 < len(names) <= 256:
         return None
     return bytes(map(names.index, sources)) + "\0".join(names).encode(errors="replace")
 
 
-def source_at(packed: bytes | None, slots: int, slot: int, strategy: str) -> str:
-    """A list without sources is put down to its strategy."""
-    return _names(packed[slots:])[packed[slot]] if packed else strategy
+def split_sources(packed: bytes | None, slots: int, strategy: str) -> tuple[bytes, bytes]:
+    """The indices and the packed names. A list without sources is put down to its strategy."""
+    return (packed[:slots], packed[slots:]) if packed else (bytes(slots), strategy.encode())
 
 
-def count_sources(packed: bytes | None, items: bytes, strategy: str) -> list[tuple[str, int]]:
-    slots = len(items) // _STORED.itemsize
-    if not packed:
-        return [(strategy, slots)] if slots else []
-    names = _names(packed[slots:])
-    return [(name, packed.count(code, 0, slots)) for code, name in enumerate(names[:256])]
-
-
-def _names(packed: bytes) -> list[str]:
+def source_names(packed: bytes) -> list[str]:
     return [name[:_NAME_LENGTH] for name in packed.decode().split("\0")]

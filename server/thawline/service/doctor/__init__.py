@@ -2,7 +2,7 @@
 
 import asyncio
 
-from thawline.service.doctor import advice, data, serving
+from thawline.service.doctor import advice, data, model, serving
 from thawline.service.doctor.findings import Finding, Level
 from thawline.service.service import Service
 
@@ -16,7 +16,7 @@ async def examine(service: Service) -> dict[str, list[Finding]]:
     stats = data.DataStats.of(log, engine.catalogue.items, config.events)
     subjects = {
         "Data": [*data.check(stats, log, config.events)],
-        "Model": [*serving.check_model(service, stats)],
+        "Model": [*model.check_model(service, stats)],
         "Requests": [*await serving.try_requests(service, stats), *serving.check_served(store)],
         "Experiments": [*serving.check_experiments(engine)],
         "Strategies that suit this data": [*advice.suggest(stats, service.models.current())],

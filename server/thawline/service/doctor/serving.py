@@ -1,4 +1,4 @@
-"""The state of the model, and what requests get."""
+"""What requests get."""
 
 import re
 from collections import Counter
@@ -16,41 +16,6 @@ from thawline.store import Store
 
 _DRY_RUN_USERS = 30
 _MIN_LISTS = 50
-
-
-def check_model(service: Service, stats: DataStats) -> Iterator[Finding]:
-    models, engine, training = service.models, service.engine, service.config.training
-    versions, current = models.versions(), models.current()
-    yield from map(problem, service.problems)
-    if versions and (newest := versions[-1]) != current:
-        if models.pinned():
-            yield warning(f"Version {models.pinned()} is pinned, so newer ones do not serve.")
-        else:
-            reason = models.problem(newest) or newest.report["reason"]
-            yield warning(f"The newest model, version {newest.number}, does not serve: {reason}.")
-    if current is None:
-        few = stats.interactions < training.min_events
-        waits = f" The server waits for {training.min_events} events before it trains by itself."
-        yield problem(
-            "There is no trained model, so only strategies that learn live can personalise. "
-            f"Run `thawline train`.{waits if few and training.auto else ''}"
-        )
-        return
-    report = current.report
-    yield note(f"Version {current.number} learnt from {report['events']:,} events.")
-    failed = {name: fit["error"] for name, fit in report["fits"].items() if fit["error"]}
-    for name, error in failed.items():
-        yield problem(f"{name} could not train: {error}")
-    unfitted = [
-        n for n, each in engine.plugins.items() if each.plugin.defines("fit") and not each.fitted
-    ]
-    if lacking := [name for name in unfitted if name not in failed]:
-        yield problem(
-            f"The model was not trained with the current settings of {', '.join(lacking)}. "
-            "Run `thawline train`."
-        )
-    if stats.interactions > 2 * report["events"] and not training.auto:
-        yield warning("The log has more than doubled since then. Run `thawline train`.")
 
 
 async def try_requests(service: Service, stats: DataStats) -> list[Finding]:

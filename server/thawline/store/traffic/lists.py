@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from sqlalchemy import bindparam, select
 
-from thawline.store import values
+from thawline.store import codec, values
 from thawline.store.database import Database, Row
 from thawline.store.schema import exposures
 from thawline.store.traffic.totals import Increments
@@ -12,9 +12,9 @@ from thawline.store.traffic.totals import Increments
 COUNTED = "traffic.lists"
 """The setting that holds the id of the last list that was counted."""
 
-_COLUMNS = "time", "placement", "route", "strategy", "interactions", "degraded", "items", "sources"
+_COLUMNS = "id", "time", "placement", "route", "strategy", "interactions", "degraded", "items"
 _NEXT = (
-    select(exposures.c.id, *exposures.c[_COLUMNS])
+    select(*exposures.c[_COLUMNS], codec.item_count(exposures.c["items"]), exposures.c.sources)
     .where(exposures.c.id > bindparam("after"))
     .order_by(exposures.c.id)
     .limit(bindparam("limit"))
@@ -29,7 +29,7 @@ def last_counted(database: Database) -> int:
 def count_next(
     database: Database, limit: int, count: Callable[[Sequence[Row]], Increments]
 ) -> bool:
-    """Gives `count` rows of an id and then `_COLUMNS`. Returns whether more may be waiting."""
+    """Gives `count` rows of `_COLUMNS`, slots and sources. Returns whether more may be waiting."""
     after = last_counted(database)
     with database.reading() as session:
         lists = session.rows(_NEXT, after=after, limit=limit)

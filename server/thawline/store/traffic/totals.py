@@ -1,10 +1,10 @@
 """Sums by period, which outlive the lists that they count. They name no user."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import ClauseElement, Table, bindparam, func, select
 from sqlalchemy.dialects import postgresql, sqlite
@@ -23,6 +23,7 @@ _LIFETIMES = {
     item_traffic: {DAY: ITEM_DAYS * DAY},
 }
 
+_ANY = select(route_traffic).limit(1)
 _I = item_traffic.c
 _ITEM_SUMS = _I["shown", "clicks", "conversions", "value"]
 _OF_ITEMS = select(_I.item, _I.time, *_ITEM_SUMS).where(
@@ -37,15 +38,19 @@ _MOST_CLICKED = (
 )
 
 
-class Outcomes(NamedTuple):
+class Funnel(NamedTuple):
     shown: float = 0
     """Items, over all lists."""
     clicks: float = 0
     conversions: float = 0
     value: float = 0
 
-    def plus(self, other: "Outcomes") -> "Outcomes":
-        return Outcomes(*map(add, self, other))
+    @classmethod
+    def sum(cls, parts: Iterable[Sequence[float]]) -> "Funnel":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    def plus(self, other: Sequence[float]) -> "Funnel":
+        return Funnel(*map(add, self, other))
 
     @property
     def click_through(self) -> float | None:
@@ -63,9 +68,9 @@ class Increments:
         self.routes: dict[Row, list[float]] = defaultdict(lambda: [0.0] * 2)
         """Lists and degraded lists, by (time, placement, route, strategy, maturity)."""
         self.sources: dict[Row, list[float]] = defaultdict(lambda: [0.0] * 4)
-        """`Outcomes`, by (time, placement, route, source)."""
+        """`Funnel`, by (time, placement, route, source)."""
         self.items: dict[Row, list[float]] = defaultdict(lambda: [0.0] * 4)
-        """`Outcomes`, by (time, item)."""
+        """`Funnel`, by (time, item)."""
 
     def save(self, session: Session) -> None:
         _add(session, route_traffic, self.routes)
@@ -93,27 +98,32 @@ def _upsert(table: Table, dialect: str) -> ClauseElement:
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
 
 
-def read(database: Database, width: int, since: int) -> tuple[list[Row], list[Row]]:
+def read(database: Database, width: int, since: int, until: int) -> tuple[list[Row], list[Row]]:
     """The totals by route and by source: rows of an `Increments` key and then its sums."""
     with database.snapshot() as session:
         return (
-            session.rows(_since(route_traffic), width=width, since=since),
-            session.rows(_since(source_traffic), width=width, since=since),
+            session.rows(_between(route_traffic), width=width, since=since, until=until),
+            session.rows(_between(source_traffic), width=width, since=since, until=until),
         )
 
 
 @cache
-def _since(table: Table) -> Any:
-    query = select(*list(table.c)[1:])
-    return query.where(table.c.width == bindparam("width"), table.c.time >= bindparam("since"))
+def _between(table: Table) -> ClauseElement:
+    query = select(*list(table.c)[1:]).where(table.c.width == bindparam("width"))
+    return query.where(table.c.time >= bindparam("since"), table.c.time < bindparam("until"))
 
 
-def of_items(database: Database, items: list[int], days: range) -> dict[int, dict[int, Outcomes]]:
+def has_any(database: Database) -> bool:
+    with database.reading() as session:
+        return bool(session.rows(_ANY))
+
+
+def of_items(database: Database, items: list[int], days: range) -> dict[int, dict[int, Funnel]]:
     """By item, and then by the start of each of these days."""
-    found = {item: dict.fromkeys(days, Outcomes()) for item in items}
+    found = {item: dict.fromkeys(days, Funnel()) for item in items}
     with database.reading() as session:
         for item, day, *sums in session.rows(_OF_ITEMS, width=DAY, days=days, ids=items):
-            found[item][day] = Outcomes(*sums)
+            found[item][day] = Funnel(*sums)
     return found
 
 
