@@ -90,10 +90,8 @@ class Service:
 
     async def __aexit__(self, *_: object) -> None:
         self._prefetcher.close()
-        for task in self._tasks:
+        for task in (*self._tasks, *self._rolling_up.values()):
             task.cancel()
-        if self._rolling_up:
-            self._rolling_up.cancel()
         with suppress(ThawlineError):
             await self.flush()
             await self._count_served()

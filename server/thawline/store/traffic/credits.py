@@ -79,7 +79,7 @@ def update(
         stored = {row[0]: Credit(*row) for row in session.rows(_BY_POSITION, ids=positions)}
         wanted = sorted(revise(stored))
         clicks = {credit.click for credit in wanted if credit.click is not None}
-        firsts = dict(session.rows(_BY_CLICK, ids=clicks))
+        firsts: dict[int | None, int] = dict(session.rows(_BY_CLICK, ids=clicks))
         increments, changed = Increments(), []
         for credit in wanted:
             if firsts.setdefault(credit.click, credit.position) != credit.position:
