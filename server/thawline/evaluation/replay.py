@@ -14,7 +14,8 @@ from thawline.domain.model import Part
 from thawline.evaluation.log import Log, UsersAsOf
 from thawline.evaluation.splits import Split
 from thawline.pipeline import Engine, Request, RequestContext, registry
-from thawline.pipeline.recommend import compose, queries_for, rank
+from thawline.pipeline.recommend import compose
+from thawline.pipeline.retrieval import queries_for, rank
 from thawline.plugin import Events, Example, Flags, Ints, Query, Ranking, Strategy
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.state import User

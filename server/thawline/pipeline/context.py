@@ -1,33 +1,31 @@
 """One request on its way through the pipeline."""
 
 import copy
-import logging
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from thawline.config import Placement
 from thawline.domain.clock import SECOND
 from thawline.domain.tracing import REQUEST_ID
-from thawline.pipeline import filtering, item_fields, paging, rows
+from thawline.pipeline import filtering, paging, rows
 from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
-from thawline.pipeline.request import Answer, Request
-from thawline.pipeline.reranking import RerankerLog
+from thawline.pipeline.request import Request
+from thawline.pipeline.reranker_log import RerankerLog
 from thawline.pipeline.rules import Rules
 from thawline.pipeline.trace import Trace
-from thawline.plugin import Catalogue, History, Ints, Label, Query, Ranking, read_only
+from thawline.plugin import Catalogue, History, Ints, Query, Ranking, read_only
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
 from thawline.state.filters import Filter, Values
-
-log = logging.getLogger(__name__)
 
 SHORTLIST = 40
 """How many more items than it will show a request has ranked."""
@@ -77,9 +75,9 @@ class RequestContext:
         self.count = request.count
 
         self._history = user.history
-        self._feed = self._shown = (
-            paging.decode(request.page_token) if request.page_token else NO_ITEMS
-        )
+        self.feed = paging.decode(request.page_token) if request.page_token else NO_ITEMS
+        """The items of its earlier pages."""
+        self._shown = self.feed
         if self.anchor and request.similar_to:
             self._history = NO_HISTORY.add((self.anchor.number, now, 1.0, math.nan, True))
             self._shown = np.append(self._shown, self.anchor.number)
@@ -97,7 +95,7 @@ class RequestContext:
         return [self.filter, *of_rules] if self.filter else of_rules
 
     def _bind_rules(self) -> Rules:
-        return Rules(self.engine, self.placement, self.request, self._values(), len(self._feed))
+        return Rules(self.engine, self.placement, self.request, self._values(), len(self.feed))
 
     def _values(self) -> Values:
         user = self.user
@@ -241,69 +239,9 @@ class RequestContext:
         self._deeper, self.wanted = self._deeper[1:], self.limit
         return len(self.eligibility.any_besides(self.ranking.items, 1)) > 0
 
-    def answer(self) -> Answer:
-        page, catalogue, assignment = self.ranking, self.engine.catalogue, self.assignment
-        items, ids = page.items.tolist(), catalogue.ids
-        if len(items) < self.count:
-            self._explain_shortfall()
-        fields = self._read_fields(items) if self.request.fields else ()
-        feed = np.concatenate((self._feed, page.items)) if len(self._feed) else page.items
-        answer = Answer(
-            request_id="" if self.request.dry_run else self.request_id,
-            items=page.items,
-            item_ids=[ids[item] for item in items],
-            scores=page.scores.tolist(),
-            sources=self._texts(page.source, items),
-            reasons=self._texts(page.reason, items),
-            route=self.route.name,
-            strategy=self.route.use,
-            interactions=self.user.history.count,
-            degraded=list(dict.fromkeys(self.degraded)) if self.degraded else [],
-            next_page_token=paging.encode(feed) if self.has_more else "",
-            trace=self.trace,
-            fields=fields,
-        )
-        if self.request.recent_item or self.request.top_category:
-            answer.about = self.anchor
-            if not self.anchor:  # there is no row to show, so it is not logged either
-                answer.request_id = ""
-                answer.degraded = ["the user has no such item or category"]
-        if assignment:
-            answer.experiment, answer.variant = assignment.experiment, assignment.variant
-            answer.enrols, answer.participations = assignment.enrols, assignment.participations
-            if self.rival:
-                answer.teams = "".join(self.teams.get(item, "-") for item in items)
-        if self.trace:
-            for item_id in self.request.why_not:
-                rejection = self.eligibility.rejection(catalogue.number(item_id), page.items)
-                self.trace.why_not[item_id] = rejection or self.trace.fate(item_id)
-        return answer
 
-    def _read_fields(self, items: list[int]) -> list[dict[str, Any]]:
-        catalogue, names = self.engine.catalogue, self.request.fields
-        self.degraded += item_fields.misspellings(names, catalogue.filters.fields)
-        return item_fields.read(map(catalogue.__getitem__, items), names)
-
-    def _explain_shortfall(self) -> None:
-        if self.filter:
-            self.degraded += filtering.shortfall_causes(self.engine, self.placement, self.filter)
-        if removed := self.reranked.removed:
-            names = ", ".join(dict.fromkeys(removed.values()))
-            self.degraded.append(f"{names} left {len(self.ranking)} of {self.count}")
-        elif not self.placement.top_up:
-            return
-        elif not len(self.ranking) and not len(self.eligibility.any_besides(NO_ITEMS, 1)):
-            self.degraded.append("no item is eligible")
-
-    def _texts(self, label: Label, items: list[int]) -> list[str]:
-        if isinstance(label, str):
-            return [label] * len(items)
-        try:
-            return list(map(str, map(label, items)))
-        except Exception as error:
-            log.debug("a plugin's reason or source failed", exc_info=True)
-            self.degraded.append(f"a plugin's reason or source raised {type(error).__name__}")
-            return [""] * len(items)
+Group = Sequence[RequestContext]
+"""Requests with the same engine, placement and route."""
 
 
 def recent_items(request: Request, catalogue: Catalogue) -> Ints:

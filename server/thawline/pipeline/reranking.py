@@ -1,46 +1,62 @@
-"""What the rerankers have done to one request's list, over all its passes."""
+"""Passing lists through a placement's rerankers, and checking what they return."""
 
 import math
 
 import numpy as np
 
+from thawline.pipeline.context import Group, RequestContext
+from thawline.pipeline.plugin_runner import PluginRunner, unwrap
 from thawline.plugin import Floats, Ints, Ranking
 from thawline.plugin.arrays import compiled_in_place
 from thawline.plugin.repeats import contains
 
-_NOTHING = Ranking.empty()
+
+async def rerank(group: Group) -> None:
+    plugins, names = group[0].engine.plugins, group[0].placement.rerank
+    for name in names:
+        await apply_reranker(group, plugins[name])
+    # A required reranker also judges what those after it have added.
+    for at, name in enumerate(names[:-1]):
+        if plugins[name].required:
+            later = names[at + 1 :]
+            grown = [each for each in group if not each.reranked.added_by.isdisjoint(later)]
+            await apply_reranker(grown, plugins[name])
+    for context in group:
+        if context.reranked.added_by and len(context.query.history.disliked):
+            _drop_disliked_pins(context)
 
 
-class RerankerLog:
-    __slots__ = "_left_short", "added_by", "approved", "removed"
+def _drop_disliked_pins(context: RequestContext) -> None:
+    """A reranker may have added what the user is against. It stays only if nothing else can."""
+    ranking = context.ranking
+    refused = context.engine.dislikes.refused(context.query.history, ranking, context.count)
+    kept = ranking.without(ranking.pinned.keys() & refused)
+    if context.count <= len(kept) < len(ranking):
+        context.advance("dislikes", kept)
 
-    def __init__(self) -> None:
-        self.removed: dict[int, str] = {}
-        """The items that must stay out, each with the reranker that removed it."""
-        self.added_by: set[str] = set()
-        self.approved = _NOTHING
-        """The list as the pass before left it."""
-        self._left_short: tuple[str, ...] = ()
 
-    def accept(self, name: str, before: Ranking, after: Ranking, count: int) -> Ranking:
-        """Note what a reranker removed and added. Returns its list, less what must stay out."""
-        after = after.without(self.removed) if self.removed else after
-        given, kept = set(before.items.tolist()), set(after.items.tolist())
-        self.removed |= dict.fromkeys(given - kept, name)
-        if kept - given:
-            self.added_by.add(name)
-        if given - kept and len(kept) < count:
-            self._left_short += (name,)
-        return after
-
-    def start_over(self, approved: Ranking) -> bool:
-        """Prepare for a pass with further items. False if no reranker is why the list is short."""
-        if not self._left_short:
-            return False
-        # What was merely cut off the end of a full list gets another chance.
-        self.removed = {item: by for item, by in self.removed.items() if by in self._left_short}
-        self.approved = approved
-        return True
+async def apply_reranker(group: Group, reranker: PluginRunner) -> None:
+    group = [each for each in group if len(each.ranking.items) and reranker.applies(each.query)]
+    if not group:
+        return
+    if not reranker.ready:
+        for context in group:
+            context.degraded.append(f"{reranker.name} is not trained")
+            context.skip(reranker)
+        return
+    name, given = reranker.name, [context.ranking for context in group]
+    copies = [Ranking(r.items.copy(), r.scores.copy(), r.reason, r.source) for r in given]
+    results = await reranker.call("rerank", [context.query for context in group], copies)
+    for context, before, result in zip(group, given, results, strict=True):
+        try:
+            if (after := reordered(before, unwrap(result))) is None:
+                checked = context.eligibility.clean(result, 2 * context.limit)
+                after = context.reranked.accept(name, before, checked, context.count)
+        except Exception as error:
+            context.failed(reranker, error)
+            context.skip(reranker)
+        else:
+            context.advance(name, carry_over(before, after, name))
 
 
 def reordered(before: Ranking, answer: Ranking) -> Ranking | None:

@@ -11,7 +11,7 @@ from thawline.domain import clock
 from thawline.domain.errors import ThawlineError
 from thawline.domain.records import UserPatch
 from thawline.pipeline import Engine, Request, RequestContext
-from thawline.pipeline.recommend import rank
+from thawline.pipeline.retrieval import rank
 from thawline.service.interest_reader import InterestReader
 from thawline.service.reloader import EngineReloader
 from thawline.state import User

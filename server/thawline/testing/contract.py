@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from thawline.pipeline import Request, RequestContext
-from thawline.pipeline.recommend import CATALOGUE, queries_for, rank
+from thawline.pipeline.retrieval import CATALOGUE, queries_for, rank
 from thawline.plugin import Ranking
 from thawline.plugin.ranking import text_of
 from thawline.testing.sandbox import Sandbox
