@@ -36,6 +36,9 @@ class ContentOptions(Options):
     profile_fields: tuple[str, ...] = Field(
         (), description="Profile fields whose text counts as a stated interest."
     )
+    weak_matches: bool = Field(
+        False, description="In `SimilarItems`, go on to items that have only a little in common."
+    )
 
 
 class _Search(NamedTuple):
@@ -100,7 +103,7 @@ class Content(Strategy):
         if search is None:
             return np.full(len(items), np.nan)
         scores = search.likeness.of(items)
-        if query.similar:
+        if query.similar and not self.options.weak_matches:
             alike = [search.likeness.resembled(item) is not None for item in items.tolist()]
             return np.where(alike, scores, np.nan)
         if prior := search.prior:

@@ -87,7 +87,7 @@ class Basket(Strategy):
                 scores[(items == seeds[:, None]).any(axis=0)] = 0
                 self._favour_alike(items, scores, seeds)
                 # A basket says more about this order than the customer's habits do.
-                _add_repeats(scores, due.shares * _fit(scores, due) ** 0.6, 0.3 * due.repeat_share)
+                _add_repeats(scores, due.shares * _fit(scores, due), 0.15 * due.repeat_share)
             else:
                 repeats = due.shares * _fit(scores, due) ** 0.2
                 scores[: len(repeats)] = 0
