@@ -39,6 +39,7 @@ class OrderIndex:
     def __init__(self, capacity: int = CAPACITY) -> None:
         self._capacity = capacity
         self._clear(0)
+        self.lines()  # compiles its kernel, which a snapshot must not wait for
 
     def add(self, lines: Cells, items: int) -> None:
         """Lines are rows of a key for the order, the item and the `user_tag`, oldest first."""
@@ -53,8 +54,8 @@ class OrderIndex:
 
     def lines(self) -> Cells:
         """What `add` takes to make this index again."""
-        lines = self._arrays.lines[1 : self._end]
-        return np.ascontiguousarray(lines[self._arrays.lines[lines[:, _ORDER], _SIZE] > 0, :_ORDER])
+        kept = np.empty((self._end, _ORDER), np.int32)
+        return kept[: _copy_remembered(self._arrays.lines, kept)]
 
     def forget(self, user_tags: list[int]) -> None:
         lines = self._arrays.lines[: self._end]
@@ -106,6 +107,16 @@ def _add(index: _Arrays, end: int, new: Cells) -> int:
         by_item[item, _COUNT] += 1
         end += 1
     return end
+
+
+@compiled_in_place
+def _copy_remembered(lines: Cells, kept: Cells) -> int:
+    size = 0
+    for line in range(1, len(kept)):
+        for column in range(_ORDER):
+            kept[size, column] = lines[line, column]
+        size += lines[lines[line, _ORDER], _SIZE] > 0
+    return size
 
 
 @compiled
