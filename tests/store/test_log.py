@@ -105,14 +105,14 @@ def test_reading_in_stretches_misses_nothing_and_items_run_ahead(store):
         (3, {"k": "v"}),
         (7, {}),
     ]
-    assert stretches[1].changed_users == ["ann"]
+    assert [user.user_id for user in stretches[1].profiles] == ["ann"]
     assert stretches[2].served == store.served() == [counts._replace(position=5)]
     assert store.read(7, 7, 10) == Entries(7, 7)
     store.prune(clock.now())
-    assert store.read(0, 7, 10).changed_users and store.served()
+    assert store.read(0, 7, 10).profiles and store.served()
     store.prune(clock.now() + 31 * clock.DAY)
     pruned = store.read(0, 7, 10)
-    assert (pruned.changed_users, pruned.served, pruned.events) == ([], [], events)
+    assert (pruned.profiles, pruned.served, pruned.events) == ((), [], events)
 
 
 def test_an_upsert_changes_only_what_it_sends(store):

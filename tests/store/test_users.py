@@ -37,8 +37,10 @@ def test_a_merge_joins_histories_and_profiles_and_late_writes_follow(store):
     entries = store.read(before.position, before.position, 100)
     assert (set(entries.changed_users), entries.events[0].user_id) == ({"ann", "anon"}, "ann")
     write(store, UpsertUsers([UserPatch("anon", {"lang": None})]))
-    assert set(store.read(entries.head, entries.head, 100).changed_users) == {"ann", "anon"}
-    assert store.profiles() == {"ann": StoredUser("ann", "ann", {"city": "B"}, ("x",))}
+    entries = store.read(entries.head, entries.head, 100)
+    upserted = StoredUser("ann", "ann", {"city": "B"}, ("x",))
+    assert (entries.changed_users, entries.profiles) == ([], [upserted])
+    assert store.profiles() == {"ann": upserted}
 
 
 def test_chains_are_flattened_and_cycles_and_thefts_refused(store):
@@ -75,7 +77,7 @@ def test_restored_units_reach_workers_and_revive_nobody(store):
     for _ in range(2):
         store.set_units({"ann": "first device", "visitor": "x", "gone": "y"})
     assert store.profiles() == {"ann": StoredUser("ann", "first device")}
-    assert store.read(head, head, 9).changed_users == ["ann", "visitor"]
+    assert store.read(head, head, 9).profiles == [StoredUser("ann", "first device")]
 
 
 def test_an_erased_user_stays_out_until_they_really_return(store):

@@ -74,6 +74,17 @@ class Served(NamedTuple):
     position: int = 0
 
 
+class StoredUser(NamedTuple):
+    user_id: str
+    """After aliases."""
+    unit: str
+    """What experiments hash. A merge may hand it on, so that the user keeps their variants."""
+    profile: Mapping[str, Attribute] = EMPTY
+    interests: tuple[str, ...] = ()
+    events: Sequence[tuple[int, int, str, float | None]] = ()
+    """(item, time, type, value) by time and then position, without impressions."""
+
+
 @dataclass(frozen=True, slots=True)
 class Entries:
     """A stretch of the log, in position order."""
@@ -86,19 +97,10 @@ class Entries:
     events: Sequence[LoggedEvent] = ()
     served: Sequence[Served] = ()
     changed_users: Sequence[str] = ()
-    """Ids, aliases included, whose profile changed or that were merged or erased."""
+    """Ids, aliases included, that were merged or erased, or that lost an event."""
     erased_users: Sequence[str] = ()
-
-
-class StoredUser(NamedTuple):
-    user_id: str
-    """After aliases."""
-    unit: str
-    """What experiments hash. A merge may hand it on, so that the user keeps their variants."""
-    profile: Mapping[str, Attribute] = EMPTY
-    interests: tuple[str, ...] = ()
-    events: Sequence[tuple[int, int, str, float | None]] = ()
-    """(item, time, type, value) by time and then position, without impressions."""
+    profiles: Sequence[StoredUser] = ()
+    """Users whose profile changed, as they stand at `head`, without events."""
 
 
 class Participation(NamedTuple):

@@ -178,7 +178,9 @@ class LogTailer:
                 await self._wait_for_commit()
             if self._changed is not None:
                 self._changed.update(users, (user.user_id for user in users.values()))
-                self._changed.update(entries.changed_users)
+                self._changed.update(
+                    entries.changed_users, (each.user_id for each in entries.profiles)
+                )
             self.engine.apply(replace(entries, items=()) if entries.items else entries, users)
 
     async def _wait_for_commit(self) -> None:

@@ -57,6 +57,8 @@ class ServingState:
             self._newest = max(self._newest, (time, user.user_id))
         for user_id, user in touched.items():
             self.users.put(user_id, user)
+        for stored in entries.profiles:
+            self.users.update_profile(stored)
         for user_id in entries.changed_users:
             self.users.forget(user_id)
         self.position = entries.position

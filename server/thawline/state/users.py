@@ -1,9 +1,12 @@
 """The users that a worker has in memory."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import count
 from typing import NamedTuple
 
+import numpy as np
 from cachetools import LRUCache
 
 from thawline.config.events import EventSettings
@@ -28,8 +31,18 @@ class User(NamedTuple):
 
     @classmethod
     def of(cls, stored: StoredUser, settings: EventSettings) -> "User":
-        steps = [step(settings, *event) for event in stored.events]
-        history = History.of(steps) if steps else NO_HISTORY
+        if not stored.events:
+            return cls.of_profile(stored, NO_HISTORY)
+        items, times, kinds, values = zip(*stored.events, strict=True)
+        # A history repeats few types and values, so each pair is weighed once.
+        codes: dict[tuple[str, float | None], int] = defaultdict(count().__next__)
+        coded = list(map(codes.__getitem__, zip(kinds, values, strict=True)))
+        steps = np.array([step(settings, 0, 0, *pair) for pair in codes]).take(coded, axis=0)
+        steps[:, 0], steps[:, 1] = items, times
+        return cls.of_profile(stored, NO_HISTORY.extended(steps))
+
+    @classmethod
+    def of_profile(cls, stored: StoredUser, history: History) -> "User":
         return cls(stored.user_id, stored.unit, stored.profile, stored.interests, history)
 
 
@@ -57,6 +70,11 @@ class UserCache:
             self._entries[user.user_id] = user
         except ValueError:  # larger than the whole cache
             self.forget(user.user_id)
+
+    def update_profile(self, stored: StoredUser) -> None:
+        """The history stays, since a long one is slow to read again."""
+        if isinstance(user := self._entries.get(stored.user_id), User):
+            self.put(user.user_id, User.of_profile(stored, user.history))
 
     def forget(self, user_id: str) -> None:
         self._entries.pop(user_id, None)

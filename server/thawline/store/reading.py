@@ -24,7 +24,7 @@ def _in_range(table: Table, columns: int) -> Select[Any]:
 HEAD = select(log.c.head)
 _EVENTS = _in_range(events, 8).add_columns(events.c.order_id)
 _SERVED = _in_range(served, 5)
-_NOTICES = _in_range(notices, 3)
+_NOTICES = _in_range(notices, 3).add_columns(notices.c.profile_only)
 _ITEMS = _in_range(items, len(items.columns))
 _HISTORY = select(events.c.item, events.c.time, events.c.type, events.c.value).where(
     events.c.position <= bindparam("through"), type_is_not(IMPRESSION)
@@ -48,14 +48,16 @@ def entries(session: Session, after: int, items_after: int, limit: int) -> Entri
     if after + len(logged) == head and items_after >= after:  # nothing else took a position
         return Entries(head, head, events=logged)
     changed = session.rows(_NOTICES, after=after, through=through)
+    upserted = {user_id for _, user_id, _, profile_only in changed if profile_only}
     return Entries(
         position=through,
         head=head,
         items=[rows.to_item(row) for row in session.rows(_ITEMS, after=items_after, through=head)],
         events=logged,
         served=[rows.to_served(row) for row in session.rows(_SERVED, after=after, through=through)],
-        changed_users=[user_id for _, user_id, _ in changed],
-        erased_users=[user_id for _, user_id, erased in changed if erased],
+        changed_users=[user_id for _, user_id, _, profile_only in changed if not profile_only],
+        erased_users=[user_id for _, user_id, erased, _ in changed if erased],
+        profiles=list(identity.profiles(session, upserted).values()) if upserted else (),
     )
 
 

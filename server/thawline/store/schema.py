@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
@@ -105,7 +106,7 @@ aliases = Table(
     Index("aliases_by_user", "user_id"),
 )
 
-# Tells workers to drop a cached user.
+# Tells workers to drop a cached user, or only to read their profile again.
 notices = Table(
     "notices",
     metadata,
@@ -113,6 +114,7 @@ notices = Table(
     _required("user_id", Id),
     _required("erased", Boolean),
     _required("time", BigInteger),
+    Column("profile_only", Boolean, nullable=False, server_default=false()),
 )
 
 served = Table(

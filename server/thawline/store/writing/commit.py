@@ -53,8 +53,10 @@ class Commit:
     def erasure_times(self, user_ids: Collection[str]) -> dict[str, int]:
         return self.erased_users.times(user_ids) if self.erasure_position else {}
 
-    def notify(self, user_ids: Collection[str], erased: bool = False) -> None:
-        new = [(self.next_position(), user_id, erased, self.now) for user_id in user_ids]
+    def notify(
+        self, user_ids: Collection[str], erased: bool = False, profile_only: bool = False
+    ) -> None:
+        new = [(self.next_position(), each, erased, self.now, profile_only) for each in user_ids]
         self.session.insert(notices, new)
 
     def entries(self, limit: int) -> Entries | None:

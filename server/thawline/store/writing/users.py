@@ -63,7 +63,7 @@ def upsert(commit: Commit, patches: Sequence[UserPatch]) -> WriteCounts:
             known[user_id] = changed[user_id] = user
             counts.accepted += 1
     session.replace(users, [rows.from_user(user) for user in changed.values()])
-    commit.notify(identity.with_aliases(session, changed))
+    commit.notify(changed, profile_only=True)
     return counts
 
 
@@ -76,7 +76,7 @@ def set_units(commit: Commit, units: Mapping[str, str]) -> None:
         if user.unit != units[user_id] and user_id not in skipped
     }
     session.replace(users, [rows.from_user(user) for user in changed.values()])
-    commit.notify(identity.with_aliases(session, changed))
+    commit.notify(changed, profile_only=True)
 
 
 def merge(commit: Commit, anonymous_id: str, user_id: str, most_events: int | None) -> WriteCounts:
