@@ -102,6 +102,7 @@ def test_interleaving_beside_a_holdout_is_judged_and_exported(database_url, tmp_
         order, kept = (
             MessageToDict(client.experiment_results(name).report) for name in ("order", "kept")
         )
+        assert "Kept out of other experiments" in console(client, "/experiments/kept")
         assert "Share of clicks" in console(client, "/experiments/order")
         assert "interleaved" in console(client, "/playground?user=u0")
         for file_format in "parquet", "csv":

@@ -78,10 +78,9 @@ class _Judge:
             but = "".join(f" But {name} is ahead on {gain}." for name, gain in gains.items())
             return Decision("winner", f"{control} wins: {changes}.{but}", control)
         if not contenders:
-            summary = f"Guardrail breached:{breaches} Keep {control}"
-            return Decision(
-                "guardrail breached", summary + f", though {changes}" * bool(changes) + "."
-            )
+            aside = f" Against it, {changes}." if changes else ""
+            summary = f"Guardrail breached:{breaches} Keep {control}.{aside}"
+            return Decision("guardrail breached", summary)
         if len(measured) < len(names):
             standing = self._shortage()
         elif not ahead and all(self._is_within_margin(measured[name]) for name in contenders):
