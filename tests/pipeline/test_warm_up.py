@@ -5,9 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from numba.core.dispatcher import Dispatcher
 
-from thawline.config import Rule
+from thawline.config import Rule, recipe_text
 from thawline.pipeline.warm_up import warm_up
 from thawline.testing import Sandbox
 from thawline.testing.contract import populate
@@ -32,11 +33,13 @@ def signatures():
     return {f"{each.__module__}.{each.__name__}{s}" for each in kernels for s in each.signatures}
 
 
-def compiled_late():
-    with Sandbox() as sandbox:
+def compiled_late(trade):
+    with Sandbox(trade and recipe_text(trade)) as sandbox:
         warm_up(sandbox.engine, sandbox.now)
         before = signatures()
         populate(sandbox)
+        for number in range(9):
+            sandbox.event(f"user-{number // 3}", f"tech-{number % 3}", "purchase", order_id="1")
         for number in range(6):
             sandbox.event("user-9", f"food-{number}", "dislike")
         for embedding in b"", np.ones(8, "<f4").tobytes():
@@ -46,13 +49,19 @@ def compiled_late():
                 for fields in REQUESTS:
                     token = sandbox.recommend(user_id, **fields).next_page_token
                     sandbox.recommend(user_id, page_token=token, **fields)
+                for name in sandbox.config.placements:
+                    for fields in {}, {"recent_item_ids": ["tech-1"]}, {"candidate_ids": ["new"]}:
+                        sandbox.recommend(user_id, placement=name, **fields)
         return sorted(signatures() - before)
 
 
-def test_a_server_that_starts_empty_compiles_nothing_later():
-    run = subprocess.run([sys.executable, __file__], capture_output=True, text=True, check=True)
+@pytest.mark.parametrize("trade", ["", pytest.param("shop", marks=pytest.mark.slow)])
+def test_a_server_that_starts_empty_compiles_nothing_later(trade):
+    run = subprocess.run(
+        [sys.executable, __file__, trade], capture_output=True, text=True, check=True
+    )
     assert run.stdout.strip() == "[]"
 
 
 if __name__ == "__main__":
-    print(compiled_late())
+    print(compiled_late(sys.argv[1]))

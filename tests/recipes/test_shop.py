@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from support.recipes import light
+from support.servers import ids, worker
+from thawline.client import Event
 from thawline.domain.log import Entries
 from thawline.plugin import DAY, SECOND
 from thawline.plugin.history import WINDOW
@@ -163,3 +165,17 @@ def test_a_full_index_keeps_its_newest_lines(batch):
     for first in range(0, len(lines), batch):
         index.add(lines[first : first + batch], 50)
     assert index.lines().tolist() == lines[-60:].tolist()
+
+
+def test_a_server_learns_baskets_from_order_ids(sqlite_url):
+    lines = [("torch", "1"), ("pasta", "2"), ("batteries", "1"), ("sauce", "2")]
+    with worker(sqlite_url, light("shop")) as client:
+        client.record_events(
+            Event(user_id=user, item_id=item, type="purchase", order_id=f"{user}-{number}")
+            for user in ("ann", "bob")
+            for item, number in lines
+        )
+        for given, partner in ("torch", "batteries"), ("pasta", "sauce"):
+            items = client.recommend(placement="basket", recent_item_ids=[given]).items
+            assert [item.item_id for item in items if item.source == "orders"] == [partner]
+        assert ids(client.recommend("ann", placement="search")) == []

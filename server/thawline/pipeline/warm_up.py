@@ -10,7 +10,7 @@ import numpy as np
 
 from thawline.config import Config, Placement, Route
 from thawline.domain.log import Entries, Item, LoggedEvent, Served
-from thawline.domain.records import CLICK, IMPRESSION, RATING
+from thawline.domain.records import CLICK, IMPRESSION, PURCHASE, RATING
 from thawline.pipeline import fatigue
 from thawline.pipeline.context import RequestContext
 from thawline.pipeline.engine import Engine
@@ -91,7 +91,7 @@ def _made_up_log(now: int) -> Entries:
         )
         for number in range(_ITEMS)
     ]
-    kinds = (CLICK, None), (CLICK, None), (RATING, 1.0), (IMPRESSION, None)
+    kinds = (CLICK, None), (PURCHASE, None), (RATING, 1.0), (IMPRESSION, None)
     events = [
         LoggedEvent(2 + n, str(n // 20), n % 23, kinds[n % 4][0], now, kinds[n % 4][1], "list")
         for n in range(200)
