@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from pydantic import ConfigDict, Field, PrivateAttr
+from pydantic import ConfigDict, Field, PrivateAttr, field_validator
 
 from thawline.config.base import Duration, Settings
 from thawline.domain.clock import DAY
@@ -23,6 +23,9 @@ class StorageSettings(Settings):
     beside a SQLite file, else .thawline/models."""
     timeout: float = Field(default=10.0, gt=0, le=3600)
     """Seconds to wait for a connection, a lock, a statement or a listing of models."""
+    event_retention: Duration | None = None
+    """[Drop events](storage.md#dropping-old-events) that are older than this, such as "365d". By
+    default all are kept."""
     exposure_retention: Duration = 14 * DAY
     """How long served lists are kept."""
     max_exposures: int = Field(default=2_000_000, gt=0)
@@ -32,6 +35,13 @@ class StorageSettings(Settings):
     often. Writes wait meanwhile."""
 
     _fixed: bool = PrivateAttr(default=False)
+
+    @field_validator("event_retention")
+    @classmethod
+    def _at_least_a_day(cls, period: int | None) -> int | None:
+        if period is not None and period < DAY:
+            raise ValueError('it must be at least "1d" ("m" is minutes)')
+        return period
 
     @property
     def database_url(self) -> str:
@@ -49,8 +59,12 @@ class StorageSettings(Settings):
         return self.model_copy(update={"models": models}).at(url)
 
     def only(self, folder: Path) -> Self:
-        """These settings with the database and the models in `folder`, whatever they name."""
-        return self.model_copy(update={"models": None}).at(f"{_SQLITE}{folder / 'thawline.db'}")
+        """These settings with the database and the models in `folder`, whatever they name.
+
+        It is for trials, so it takes events of any age.
+        """
+        plain = self.model_copy(update={"models": None, "event_retention": None})
+        return plain.at(f"{_SQLITE}{folder / 'thawline.db'}")
 
     def at(self, url: str) -> Self:
         """These settings for another database, whatever the environment says."""

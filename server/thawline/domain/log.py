@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from thawline.domain.notes import Excerpt, Notes
 from thawline.domain.records import EMPTY, Attribute
 
+EVERYONE = ""
+"""Among `Entries.changed_users`, once old events have been dropped. No user has this id."""
+
 
 class Item(NamedTuple):
     """An item as it stands now."""

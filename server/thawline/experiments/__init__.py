@@ -1,5 +1,6 @@
 """Experiments: their record, the totals that outlive exposures, and reports."""
 
+from thawline.experiments.closing import close_expiring
 from thawline.experiments.registry import check_edit, names, register
 from thawline.experiments.reporting import read_report, report
 from thawline.experiments.results import Estimate, Report, VariantResult
@@ -10,6 +11,7 @@ __all__ = [
     "Report",
     "VariantResult",
     "check_edit",
+    "close_expiring",
     "names",
     "read_report",
     "register",

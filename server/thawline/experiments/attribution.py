@@ -18,7 +18,7 @@ _SETTLE_TIME = 30 * SECOND
 
 _PROGRESS = "experiments.events"
 _PAGE = 250_000
-_LATE_EVENTS = 7 * DAY  # how long after an experiment's end its events may still arrive
+LATE_EVENTS = 7 * DAY  # how long after an experiment's end its events may still arrive
 
 
 def credit_events(
@@ -27,9 +27,7 @@ def credit_events(
     """Safe to repeat: an event has at most one credit in an experiment."""
     settled, seen, seen_at = store.get_setting(_PROGRESS, (0, 0, 0))
     head = store.head()
-    live = {
-        name: record for name, record in records.items() if record.stop > seen_at - _LATE_EVENTS
-    }
+    live = {name: record for name, record in records.items() if record.stop > seen_at - LATE_EVENTS}
     for after in range(settled, head if live else 0, _PAGE):
         batch = credits.events_of(store, live.keys(), after, after + _PAGE)
         if batch and (new := list(_credits(store, live, weights, batch))):

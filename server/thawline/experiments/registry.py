@@ -26,6 +26,8 @@ class History(BaseModel):
     """Each time from which another fraction of users took part."""
     closed_because: str = ""
     """Once set, the results are final."""
+    final_report: str = ""
+    """JSON. Once set, it stands in for the events, which may be dropped."""
 
 
 class Record(NamedTuple):
@@ -75,6 +77,19 @@ def register(config: Config, store: Store, now: int | None = None) -> None:
             for name, (experiment, stop, history, *_) in records.items()
             if records[name] != recorded.get(name)
         ]
+
+    definitions.update(store, changes)
+
+
+def close(store: Store, name: str, final_report: str, now: int) -> None:
+    """Unless it has been taken up again meanwhile."""
+
+    def changes(stored: list[Definition]) -> list[Definition]:
+        history = _records(stored)[name].history
+        history.closed_because = history.closed_because or "it ended then"
+        history.final_report = final_report
+        ended = (each for each in stored if each.name == name and each.stop <= now)
+        return [each._replace(history=history.model_dump_json()) for each in ended]
 
     definitions.update(store, changes)
 

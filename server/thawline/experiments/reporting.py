@@ -1,5 +1,6 @@
 """One experiment's results, as of now."""
 
+import json
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -24,6 +25,8 @@ from thawline.pipeline.assignment import INTERLEAVED
 from thawline.store import Store
 from thawline.store.experiments.definitions import NEVER
 
+_FINAL = "These results are final, since their events have passed storage.event_retention."
+
 
 class Analysis(NamedTuple):
     metrics: dict[str, Metric]
@@ -47,6 +50,9 @@ def read_report(
         known = ", ".join(records) or "there are none"
         raise NotFound(f"no experiment is named {quoted(name)} ({known})")
     record = records[name]
+    note = _note(record, is_served=name in config.unshipped_experiments, now=now)
+    if final := record.history.final_report:
+        return Report.model_validate(json.loads(final) | {"note": f"{note} {_FINAL}".strip()})
     experiment, stop = record.experiment, record.stop
     cohort = read_cohort(store, name, record, now)
     metrics, variants, split, decision = analyse(experiment, cohort, ended=stop <= now)
@@ -58,7 +64,7 @@ def read_report(
         placement=experiment.placement,
         kind=experiment.kind,
         state=_state(record, now),
-        note=_note(record, is_served=name in config.unshipped_experiments, now=now),
+        note=note,
         traffic=experiment.traffic / 100,
         start=experiment.start,
         end=None if stop == NEVER else clock.to_datetime(stop),

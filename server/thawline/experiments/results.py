@@ -121,7 +121,7 @@ class Report(BaseModel):
     kind: Kind
     state: Literal["scheduled", "running", "paused", "ended"]
     note: str
-    """Why its results were closed, if an edit or an upgrade did that."""
+    """Why its results were closed, if an edit, an upgrade or event retention did that."""
     traffic: float
     start: datetime | None
     end: datetime | None

@@ -13,6 +13,7 @@ from thawline.domain.errors import ThawlineError
 from thawline.domain.shared_state import SharedBytes, SharedWorkerState
 from thawline.runtime import trainer
 from thawline.runtime.processes import SPAWN
+from thawline.runtime.retention import drop_old_events
 from thawline.store import ModelStore, Store
 from thawline.training import schedule
 
@@ -32,7 +33,7 @@ class Maintenance(threading.Thread):
         self._trainer: BaseProcess | None = None
         self._stopping, self._starting = threading.Event(), threading.Lock()
         self._checked = self._pruned = time.monotonic()
-        self._next_roll_up = 0.0
+        self._next_roll_up = self._next_drop = 0.0
         storage = configs.decode(config.read()).storage
         self._store = Store.open(storage)
         self._models = ModelStore(storage, self._store)
@@ -63,6 +64,8 @@ class Maintenance(threading.Thread):
             self._train(requested)
         if time.monotonic() >= self._next_roll_up:
             self._roll_up(configs.decode(self._config.read()))
+        if time.monotonic() >= self._next_drop:
+            self._drop_old_events(configs.decode(self._config.read()))
         if time.monotonic() - self._pruned >= _PRUNE_EVERY:
             self._pruned = time.monotonic()
             self._prune(configs.decode(self._config.read()))
@@ -91,6 +94,12 @@ class Maintenance(threading.Thread):
         with self._store.lease("upkeep") as held:
             if held and analytics.roll_up(config, self._store, clock.now()):
                 self._next_roll_up = 0.0
+
+    def _drop_old_events(self, config: Config) -> None:
+        self._next_drop = time.monotonic() + _PRUNE_EVERY
+        with self._store.lease("upkeep") as held:
+            if held and drop_old_events(config, self._store, clock.now(), _TICK / 2):
+                self._next_drop = 0.0
 
     def _prune(self, config: Config) -> None:
         with self._store.lease("upkeep") as held:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from thawline.domain.batcher import Batcher
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import ThawlineError, Unavailable
-from thawline.domain.log import Entries, Item
+from thawline.domain.log import EVERYONE, Entries, Item
 from thawline.domain.time_slice import TimeSlice
 from thawline.pipeline import Engine
 from thawline.state import User
@@ -133,7 +133,7 @@ class LogTailer:
             self._changed = None
         for user_id, user in users.items():
             # The cache may be neither ahead of what was learnt, nor behind it.
-            if state.position >= position and changed.isdisjoint((user_id, user.user_id)):
+            if state.position >= position and changed.isdisjoint((user_id, user.user_id, EVERYONE)):
                 state.users.put(user_id, user)
         return [users[user_id] for user_id in user_ids]
 

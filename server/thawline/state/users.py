@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from thawline.config.events import EventSettings
 from thawline.domain.event_types import action
-from thawline.domain.log import StoredUser
+from thawline.domain.log import EVERYONE, StoredUser
 from thawline.domain.records import EMPTY, Attribute
 from thawline.plugin.history import NO_HISTORY, History, Step
 
@@ -77,6 +77,8 @@ class UserCache:
             self.put(user.user_id, User.of_profile(stored, user.history))
 
     def forget(self, user_id: str) -> None:
+        if user_id == EVERYONE:  # `clear` would evict them one by one
+            self._entries = LRUCache(self._entries.maxsize, _bytes)
         self._entries.pop(user_id, None)
 
 

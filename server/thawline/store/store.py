@@ -63,6 +63,7 @@ class Store:
         self.exposures = Exposures(database, exposure_db, settings)
         self.readings = Readings(database)
         self._rewrite_gap = settings.rewrite_interval
+        self._event_retention = settings.event_retention
         self._checkpointed = {database: 0, exposure_db: 0}
         self._truncated = 0
         self._take_identity()
@@ -97,7 +98,7 @@ class Store:
     def commit(self, writes: Sequence[Write]) -> tuple[list[WriteResult], Commit]:
         """`write`, which also gives the finished commit."""
         with self.database.writing() as session:
-            commit = Commit(session, clock.now())
+            commit = Commit(session, clock.now(), self._event_retention)
             outcomes = writing.apply(commit, writes)
             # Exposures commit separately. Erased first too, so that a crash cannot leave them.
             if erasures := [move for move in commit.moves if move[1] is None]:

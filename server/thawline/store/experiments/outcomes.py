@@ -22,7 +22,7 @@ from thawline.store.schema import (
 from thawline.store.store import Store
 
 RETENTION_DAY = 7
-_LOOKBACK = 28 * DAY  # how much of what a user did before enrolling CUPED goes by
+LOOKBACK = 28 * DAY  # how much of what a user did before enrolling CUPED goes by
 _RETURN_PERIOD = 90 * DAY  # for which a return still counts after an experiment's end
 
 _ENROLLED = enrolments.c.experiment == bindparam("name"), enrolments.c.time < bindparam("stop")
@@ -42,7 +42,7 @@ def _of_events(*columns: Any) -> Select[Any]:
         select(*columns)
         .join_from(enrolments, events, events.c.user_id == enrolments.c.user_id)
         .outerjoin(credits, and_(same_event, credits.c.experiment == bindparam("name")))
-        .where(*_ENROLLED, events.c.time >= enrolments.c.time - _LOOKBACK)
+        .where(*_ENROLLED, events.c.time >= enrolments.c.time - LOOKBACK)
         .where(events.c.time < bindparam("until"))
     )
 
@@ -81,6 +81,7 @@ _TOTALS = (
     .outerjoin_from(list_totals, aliases, aliases.c.alias == list_totals.c.user_id)
     .where(list_totals.c.experiment == bindparam("name"))
 )
+_FIRST_ENROLMENT = select(func.min(enrolments.c.time)).where(_ENROLLED[0])
 _SPEEDS = select(*list_speeds.c["variant", "bucket", "lists", "degraded"]).where(
     list_speeds.c.experiment == bindparam("name")
 )
@@ -100,6 +101,12 @@ class Outcomes(NamedTuple):
     """User id, variant, lists, slots."""
     speeds: list[Row]
     """Variant, latency bucket, lists, degraded lists."""
+
+
+def first_event_time(store: Store, name: str) -> int:
+    """How far back the events go that an experiment's results are made of."""
+    with store.database.snapshot(no_timeout=True) as session:
+        return int(session.value(_FIRST_ENROLMENT, name=name) or 0) - LOOKBACK
 
 
 def read_outcomes(

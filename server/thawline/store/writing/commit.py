@@ -24,9 +24,10 @@ class WriteCounts:
 
 
 class Commit:
-    def __init__(self, session: Session, now: int) -> None:
+    def __init__(self, session: Session, now: int, event_retention: int | None = None) -> None:
         self.session = session
         self.now = now
+        self.event_retention = event_retention
         (row,) = session.rows(_LOG)
         self.database_id: str = row[0]
         self.head: int = row[1]

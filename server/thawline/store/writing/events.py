@@ -40,10 +40,14 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]
     stored = set(session.column(_STORED, ids=[event.event_id for event in sent]))
     user_ids = {event.user_id for event in sent}
     owners = identity.owners(session, user_ids)
-    erased = _erased(commit, batches, owners, commit.erasure_times(user_ids.union(owners.values())))
+    erasures = commit.erasure_times(user_ids.union(owners.values()))
+    refused = _erased(commit, batches, owners, erasures)
     if commit.erasure_position:  # an erased event that is sent again may carry a later time
         gone = commit.erased_events.times({event.event_id for event in sent} - stored)
-        erased = dict.fromkeys(gone, "the event was deleted, or its user was erased") | erased
+        refused = dict.fromkeys(gone, "the event was deleted, or its user was erased") | refused
+    if period := commit.event_retention:  # or a second import would bring dropped events back
+        old = [event.event_id for event in sent if event.time < commit.now - period]
+        refused |= dict.fromkeys(old, "the event is older than storage.event_retention")
     new: list[Event] = []
     results = []
     for batch in batches:
@@ -51,8 +55,8 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]
         for index, event in enumerate(batch.events):
             if event.event_id in stored:
                 counts.duplicates += 1
-            elif event.event_id in erased:
-                counts.rejected.append((index, erased[event.event_id]))
+            elif event.event_id in refused:
+                counts.rejected.append((index, refused[event.event_id]))
             else:
                 stored.add(event.event_id)
                 new.append(event)
