@@ -94,6 +94,20 @@ async def test_it_notices_requests_for_users_that_events_never_name(site):
     )
 
 
+async def test_a_list_that_is_meant_to_be_empty_or_shared_is_no_fault(site):
+    placements = """
+        [placements]
+        search = { routes = [{ name = "all", use = "popular" }], candidates_only = true }
+        again = { routes = [{ name = "all", use = "own" }], top_up = false }
+        chart = { routes = [{ name = "all", use = "newest" }], repeats = true }
+        [strategies.own]
+        plugin = "buy_again"
+    """
+    found = await diagnose(site(ITEMS, walks(), placements))
+    assert "default: " in found
+    assert not [name for name in ("search", "again", "chart") if f"{name}: " in found]
+
+
 async def test_a_healthy_site_gets_notes_only_until_its_config_outruns_its_model(site):
     found = await diagnose(site(ITEMS, walks() + walks(user="v{}"), trained=True))
     assert "problem" not in found and "warning" not in found, found

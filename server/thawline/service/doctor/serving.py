@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from thawline.config import Placement
+from thawline.config import Config, Placement
 from thawline.domain.errors import quoted
 from thawline.pipeline import Answer, Engine, Request
 from thawline.service.doctor.data import DataStats
@@ -25,15 +25,15 @@ async def try_requests(service: Service, stats: DataStats) -> list[Finding]:
     user_ids = [stats.user_ids[user] for user in ranked[picks]] or [""]
     findings: list[Finding] = []
     for name, placement in service.config.placements.items():
-        if name != "similar" and stats.items:
+        if name != "similar" and not placement.candidates_only and stats.items:
             requests = (Request(user_id, placement=name) for user_id in user_ids)
             answers = [
                 await service.recommender.recommend(request, record=False) for request in requests
             ]
             findings += _check_routes(name, placement, stats)
             if any(answer.item_ids for answer in answers):
-                findings += _check_answers(name, answers)
-            else:
+                findings += _check_answers(name, answers, _is_chart(service.config, name))
+            elif placement.top_up:
                 findings.append(await _why_empty(service, name, user_ids[0], stats))
     return findings
 
@@ -73,7 +73,13 @@ def _check_routes(name: str, placement: Placement, stats: DataStats) -> Iterator
         )
 
 
-def _check_answers(name: str, answers: list[Answer]) -> Iterator[Finding]:
+def _is_chart(config: Config, name: str) -> bool:
+    """A list beside the feed that is meant to be the same for everyone."""
+    plugins = {config.strategies[route.use].plugin for route in config.placements[name].routes}
+    return name != "default" and plugins <= {"popularity", "newest"}
+
+
+def _check_answers(name: str, answers: list[Answer], is_chart: bool) -> Iterator[Finding]:
     causes = Counter(
         cause
         for answer in answers
@@ -82,7 +88,7 @@ def _check_answers(name: str, answers: list[Answer]) -> Iterator[Finding]:
     for cause, count in causes.most_common(3):
         text = f"{name}: in {count} of {len(answers)} trial requests, {cause}."
         yield warning(text) if count > len(answers) / 5 else note(text)
-    if len(answers) >= 10:
+    if len(answers) >= 10 and not is_chart:
         shown = Counter(item_id for answer in answers for item_id in answer.item_ids)
         size = max(len(answer.item_ids) for answer in answers)
         common = sum(count for _, count in shown.most_common(size)) / shown.total()
