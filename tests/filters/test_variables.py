@@ -4,6 +4,7 @@ import pytest
 
 from thawline.domain.clock import DAY
 from thawline.domain.log import Item
+from thawline.plugin.history import WINDOW
 from thawline.state.filters import Filters, Values, selections
 from thawline.testing import Sandbox
 
@@ -110,6 +111,16 @@ def test_a_standing_filter_goes_by_each_request_and_names_a_missing_value(shop):
         "the placement's filter needs $context.country, which has no value",
         "no item is eligible",
     ]
+
+
+def test_events_and_dislikes_outlast_the_window(shop):
+    for item_id, kind in ("phone", "watch"), ("wine", "like"), ("gift", "dislike"):
+        shop.event("cy", item_id, kind)
+    for _ in range(3 * WINDOW):
+        shop.event("cy", "cable", "view")
+    unwatched = "item_id NOT IN $events.watch AND item_id NOT IN $events.like"
+    assert set(shop.recommend("cy", filter=unwatched).item_ids) == {"cable", "laptop"}
+    assert shop.recommend("cy", filter="brand IN $events.like").item_ids == ["wine"]
 
 
 def test_candidates_and_events_narrow_each_other(shop):

@@ -1,4 +1,6 @@
 import math
+from collections import defaultdict
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from thawline.domain.event_types import SYNONYMS, spellings
 from thawline.evaluation.log import UsersAsOf
 from thawline.plugin.history import WINDOW, History
 from thawline.state import User
+from thawline.state.users import step
 from thawline.testing import Sandbox
 from thawline.training.reading import read_log
 
@@ -123,22 +126,43 @@ def test_extending_a_history_is_adding_each_step():
     draws = rng.integers([0, 0, -1, -5], [400, 50, 3, 6], (2 * WINDOW, 4)).tolist()
     steps = [(item, time, float(weight), math.nan, action) for item, time, weight, action in draws]
     added = start = History.of(steps[:20])
-    for step in steps[20:]:
-        added = added.add(step)
+    for each in steps[20:]:
+        added = added.add(each)
     extended = start.extended(steps[20:])
     assert extended.count == added.count
     for name in "items", "times", "weights", "seen", "disliked":
         assert getattr(extended, name).tolist() == getattr(added, name).tolist()
     assert len(added.events("purchase").items) > 50
-    np.testing.assert_equal(extended.events(), added.events())
+    np.testing.assert_equal(extended.events("purchase"), added.events("purchase"))
 
 
-def test_a_history_knows_types_and_remembers_purchases_beyond_its_window():
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_history_knows_all_that_stands_in_bounded_memory(seed):
+    rng, kinds = np.random.default_rng(seed), ["view", "like", "unlike", "dislike", "undislike"]
+    items, codes = rng.zipf(1.3, 20 * WINDOW) % 300, rng.integers(len(kinds), size=20 * WINDOW)
+    events = [(int(items[at]), at, kinds[codes[at]]) for at in range(len(items))]
+    opinions = defaultdict(list)
+    for item, _, kind in events:
+        if kind in ("like", "dislike"):
+            opinions[item].append(kind)
+        elif kind != "view":
+            opinions[item] = [each for each in opinions[item] if f"un{each}" != kind]
+    likes = {item for item, held in opinions.items() if "like" in held}
+    dislikes = sorted(item for item, held in opinions.items() if held[-1:] == ["dislike"])
+
+    steps = [step(DEFAULTS, *events[at], None) for at in rng.permutation(len(events))]
+    for history in History.of(steps), reduce(History.add, steps, History.of()):
+        assert set(history.events("like").items.tolist()) == likes
+        assert history.ever_disliked.tolist() == dislikes != history.disliked.tolist()
+        assert history.size < 150_000
+
+
+def test_a_history_knows_types_and_remembers_events_beyond_its_window():
     with Sandbox() as sandbox:
         for item_id, kind, value in [
             ("kept", "Order Completed", 2),
             ("cancelled", "purchase", 1),
-            ("forgotten", "like", None),
+            ("old", "like", None),
             *[("browsed", "view_item", None)] * WINDOW,
             ("cancelled", "cancel_order", None),
             ("webinar", "signed_up", None),
@@ -153,6 +177,6 @@ def test_a_history_knows_types_and_remembers_purchases_beyond_its_window():
 
     assert history.types[-3:].tolist() == ["view", "signed_up", "watch"]
     assert len(history.types) == len(history.items) and not history.ratings
-    assert (found("purchase"), found("like")) == (["kept"], [])
+    assert (found("purchase"), found("like")) == (["kept"], ["old"])
     assert found("Signed Up", "skip") == ["webinar", "film"]
     assert history.events("buy", "watch").values.tolist() == [2, 40]

@@ -63,6 +63,10 @@ UNDOES = {
     "unrate": RATING,
 }
 
+REVERSALS = RETURN, "cancel_order"
+ORDERING = PURCHASE, *REVERSALS
+"""The types whose value is money: what a line of an order cost, or what was paid back."""
+
 NOT_INTERACTIONS = (IMPRESSION, RETURN, *UNDOES)
 
 _NO_SEPARATORS = str.maketrans("", "", SEPARATORS)

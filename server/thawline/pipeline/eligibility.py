@@ -50,7 +50,7 @@ class Eligibility:
         self._catalogue = catalogue = engine.catalogue
         self._placement, self._request, self._filter = placement, request, filter
         self._history, self._removed = history, removed
-        blocked = history.disliked if placement.repeats else history.seen
+        blocked = history.ever_disliked if placement.repeats else history.seen
         self._refused = refused = catalogue.content.refused(interests) if interests else NO_ITEMS
         by_title = "title" in placement.one_per and not placement.repeats
         self._read = read = engine.editions.already_read(history) if by_title else NO_ITEMS
@@ -197,7 +197,7 @@ class Eligibility:
             return "it is among recent_item_ids"
         if item_id in self._request.exclude_item_ids:
             return "the request excludes it"
-        if item in self._history.disliked:
+        if item in self._history.ever_disliked:
             return "the user is against it"
         if item in self._refused:
             return "a stated interest rules it out"

@@ -32,6 +32,6 @@ def anchor(engine: Engine, request: Request, history: History) -> Item | None:
 def _latest_liked(history: History, event_type: str) -> list[int]:
     if not event_type:
         return list(dict.fromkeys(reversed(history.items.tolist())))
-    events, disliked = history.events(event_type), set(history.disliked.tolist())
+    events, disliked = history.events(event_type), set(history.ever_disliked.tolist())
     liked = dict.fromkeys(reversed(events.items[events.weights > 0].tolist()))
     return [item for item in liked if item not in disliked]

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thawline.domain.event_types import action, type_of
-from thawline.domain.records import PURCHASE, RATING, RETURN
+from thawline.domain.event_types import ORDERING, action, type_of
+from thawline.domain.records import RATING
 from thawline.plugin.arrays import NO_ITEMS, Flags, Floats, Ints, compiled, read_only
 
 WINDOW = 512
 """How many of a user's latest events a history holds."""
 
 OLDER_PURCHASES = 4_096
-"""How many purchases, cancellations and returns it keeps from before that window."""
+"""How many purchases, cancellations and returns from before that window are kept one by one."""
 
 STRONG = 2.0
 """From this weight on, an event states an opinion, and so overrules an earlier dislike."""
@@ -25,7 +25,7 @@ _COLUMNS = 5
 _ITEM, _TIME, _WEIGHT, _VALUE, _ACTION = range(_COLUMNS)
 _NO_ROWS = np.empty((0, _COLUMNS))
 _RATING = action(RATING)
-_ORDERING = action(PURCHASE), -action(PURCHASE), action(RETURN)
+_ORDERING = [action(name) for name in ORDERING]
 _LOOSE_SEEN = 64
 
 Step = tuple[int, int, float, float, int]
@@ -45,6 +45,24 @@ class PastEvents(NamedTuple):
     """NaN where an event has none."""
 
 
+class _Older(NamedTuple):
+    """The events that have left the window. A repeated one need only be kept once."""
+
+    compacted: Floats = _NO_ROWS
+    pending: Floats = _NO_ROWS
+    """Apart from the rest, so that an append never copies a huge table."""
+
+    def plus(self, rows: Floats) -> "_Older":
+        pending = np.concatenate((self.pending, rows))
+        if len(pending) <= WINDOW:
+            return _Older(self.compacted, pending)
+        rows = _by_time(np.concatenate((self.compacted, pending)))
+        order = np.lexsort((rows[:, _ACTION], rows[:, _ITEM]))
+        is_latest = np.diff(rows[order][:, [_ITEM, _ACTION]], axis=0, append=np.inf).any(axis=1)
+        ordering = np.flatnonzero(_is_among(rows[:, _ACTION], _ORDERING))[-OLDER_PURCHASES:]
+        return _Older(rows[np.union1d(order[is_latest], ordering)])
+
+
 class History:
     """An immutable view of one user's events, oldest first.
 
@@ -56,11 +74,11 @@ class History:
     """The user's interactions, except those of weight 0. Routes go by it."""
 
     def __init__(
-        self, rows: Floats, older: Floats, count: int, seen: Ints, loose: tuple[int, ...] = ()
+        self, rows: Floats, older: _Older, count: int, seen: Ints, loose: tuple[int, ...] = ()
     ) -> None:
         # One float table makes an append one copy; times in microseconds fit a float exactly.
         self._rows = rows
-        # A few days of browsing fill the window, and must not make a shop forget what was bought.
+        # A few days of browsing fill the window, and what was bought or watched must outlast it.
         self._older = older
         self.count = count
         # Newly seen items wait in a tuple, so that an append never copies a huge seen set.
@@ -80,9 +98,7 @@ class History:
         rows, older = np.concatenate((self._rows, table)), self._older
         order = rows[:, _TIME].argsort(kind="stable")
         if len(rows) > WINDOW:
-            dropped = rows[order[:-WINDOW]]
-            older = np.concatenate((older, dropped[_is_among(dropped[:, _ACTION], _ORDERING)]))
-            older = older[older[:, _TIME].argsort(kind="stable")[-OLDER_PURCHASES:]]
+            older = older.plus(rows[order[:-WINDOW]])
         return History(rows[order[-WINDOW:]], older, count, read_only(seen))
 
     def add(self, step: Step) -> "History":
@@ -90,11 +106,7 @@ class History:
         item, time, weight, value, code = step
         rows, older = _inserted(self._rows, item, time, weight, value, int(code)), self._older
         if len(rows) > WINDOW:
-            if rows.item(0, _ACTION) in _ORDERING:
-                first, when, strength, amount, kind = rows[0].tolist()
-                older = _inserted(older, int(first), int(when), strength, amount, int(kind))
-                older = older[-OLDER_PURCHASES:]
-            rows = rows[1:]
+            rows, older = rows[1:], older.plus(rows[:1])
         if code <= 0:
             return History(rows, older, self.count, self._seen, self._loose)
         count = self.count + 1 if weight else self.count
@@ -145,18 +157,29 @@ class History:
     def events(self, *types: str) -> PastEvents:
         """The events of these types, or of all, that were not undone, whatever their weight.
 
-        A type covers its synonyms. Purchases and returns reach back beyond the window.
+        A type covers its synonyms. They reach back to the user's first event, but before the window
+        only the latest of a type on an item is sure to be there, and `OLDER_PURCHASES` purchases.
         """
-        rows = self._standing
+        codes = [action(name) for name in types]
+        rows = self._all_rows([*codes, *(-code for code in codes)])  # with their undoings
+        items, weights = rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy()
+        wanted = ~undone(items, weights, rows[:, _ACTION].copy())
         if types:
-            rows = rows[_is_among(rows[:, _ACTION], [action(name) for name in types])]
-        items, times, weights, values, _ = rows.T.copy()
+            wanted &= _is_among(rows[:, _ACTION], codes)
+        items, times, weights, values, _ = rows[wanted].T.copy()
         return PastEvents(items.astype(np.int64), times.astype(np.int64), weights, values)
 
     @property
     def disliked(self) -> Ints:
         """Items that the user's latest opinion is against, sorted."""
         return self._signs[3]
+
+    @cached_property
+    def ever_disliked(self) -> Ints:
+        """`disliked`, with the opinions from before the window that still stand."""
+        if not any((table[:, _WEIGHT] < 0).any() for table in self._older if len(table)):
+            return self.disliked
+        return read_only(_split(self._all_rows())[3])
 
     @cached_property
     def refusals(self) -> tuple[Ints, Ints, Floats]:
@@ -176,20 +199,18 @@ class History:
     @property
     def size(self) -> int:
         """Roughly the bytes that this takes once it has been read."""
-        return 1_200 + 2 * self._rows.nbytes + self._older.nbytes + self._seen.nbytes
+        older = self._older.compacted.nbytes + self._older.pending.nbytes
+        return 1_200 + 2 * self._rows.nbytes + older + self._seen.nbytes
 
     @cached_property
     def _discounted(self) -> dict[tuple[int, float], "History"]:
         """Kept, since plugins remember what they made of a history by its identity."""
         return {}
 
-    @property
-    def _standing(self) -> Floats:
-        rows = np.concatenate((self._older, self._rows))
-        actions = rows[:, _ACTION].copy()
-        gone = undone(rows[:, _ITEM].astype(np.int64), rows[:, _WEIGHT].copy(), actions)
-        standing: Floats = rows[~gone] if gone.any() else rows
-        return standing
+    def _all_rows(self, actions: Sequence[int] = ()) -> Floats:
+        """In time order, and only those with these actions if any are given."""
+        rows = np.concatenate((*self._older, self._rows))
+        return _by_time(rows[_is_among(rows[:, _ACTION], actions)] if actions else rows)
 
     @cached_property
     def _signs(self) -> tuple[Ints, Ints, Floats, Ints, Flags, Flags]:
@@ -198,13 +219,17 @@ class History:
         return *signs, read_only(disliked), against, liked
 
 
-NO_HISTORY = History(_NO_ROWS, _NO_ROWS, 0, read_only(NO_ITEMS))
+NO_HISTORY = History(_NO_ROWS, _Older(), 0, read_only(NO_ITEMS))
 
 
 def _is_among(actions: Floats, codes: Sequence[int]) -> Flags:
     """Several times quicker than `np.isin` at these sizes."""
     found: Flags = (actions == np.array(codes)[:, None]).any(axis=0)
     return found
+
+
+def _by_time(rows: Floats) -> Floats:
+    return rows[rows[:, _TIME].argsort(kind="stable")]
 
 
 @compiled
