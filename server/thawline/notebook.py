@@ -32,7 +32,7 @@ from thawline.training.reading import read_log
 
 __all__ = ["Prospect", "Recommendation", "Report", "Score", "ThawlineError", "Workspace"]
 
-Id = str | int
+Id = str | int | float
 _P = ParamSpec("_P")
 _Options = TypeVar("_Options")
 
@@ -160,7 +160,7 @@ class Workspace:
         self, users: Id | Iterable[Id] = "", count: int = 10, **fields: Unpack[RequestFields]
     ) -> list[Recommendation]:
         """A list for one user, for each of several, or for an anonymous session."""
-        user_ids = _ids(users) if isinstance(users, Iterable) else [str(users)]
+        user_ids = _ids(users if isinstance(users, Iterable) else [users])
         return list(bulk.lists(self._loaded(), _request(count, fields), user_ids))
 
     def recommend_all(
@@ -173,12 +173,12 @@ class Workspace:
         self, item: Id, count: int = 10, **fields: Unpack[RequestFields]
     ) -> list[Recommendation]:
         """Items that go with one item."""
-        request = _request(count, {"placement": "similar", **fields, "similar_to": str(item)})
+        request = _request(count, {"placement": "similar", **fields, "similar_to": _id(item)})
         return list(bulk.lists(self._loaded(), request, [""]))
 
     def audience(self, item: Id, count: int = 100, placement: str = "default") -> list[Prospect]:
         """The users most likely to choose an item, best first."""
-        return bulk.audience(self._loaded(), str(item), count, placement)
+        return bulk.audience(self._loaded(), _id(item), count, placement)
 
     def _changing(self) -> Store:
         self._unload()
@@ -194,8 +194,13 @@ class Workspace:
         self._embedded = None
 
 
+def _id(given: Id) -> str:
+    """pandas makes 7.0 of 7 in a row that has floats, and in a column that has gaps."""
+    return str(given) if isinstance(given, str) else str(given).removesuffix(".0")
+
+
 def _ids(ids: Iterable[Id]) -> list[str]:
-    return [ids] if isinstance(ids, str) else list(map(str, ids))
+    return [ids] if isinstance(ids, str) else list(map(_id, ids))
 
 
 def _request(count: int, fields: Mapping[str, Any]) -> Request:

@@ -43,6 +43,12 @@ def test_both_libraries_store_the_same_events(site):
         assert (report.accepted, report.duplicates) == (0, 240)
 
 
+def test_an_id_that_pandas_made_a_float_is_the_same_id(site):
+    row = pd.DataFrame({"user": [3], "item": [5], "rating": [4.5]}).iloc[0]
+    assert site.recommend(row.user) == site.recommend("3")
+    assert site.similar_items(row["item"]) == site.similar_items("5")
+
+
 async def test_it_recommends_while_an_event_loop_runs_as_in_a_notebook(site):
     rows = site.recommend(3, count=2)
     assert [(row.user_id, row.rank, row.title) for row in rows] == [
