@@ -35,6 +35,28 @@ def test_the_derived_id_is_the_one_that_earlier_imports_stored(store, save):
     assert stored(store, "event_id") == [("02F12CC981BFC0f1fbfe4f3098e1f3a51e-1",)]
 
 
+ORDERS = """CustomerID,StockCode,Quantity,UnitPrice,InvoiceDate
+ann,lamp,2,19.50,2024-03-01
+ann,lamp,-1,$19.50,2024-03-02
+ann,gift,3,,2024-03-03
+ann,rug,1,ask us,2024-03-04
+"""
+
+
+def test_a_purchase_is_worth_what_was_paid_as_it_is_from_segment(store, save):
+    import_events(store, save(ORDERS))
+    paid = [("purchase", 39), ("return", 19.5), ("purchase", None), ("purchase", None)]
+    assert stored(store, "type", "value") == paid
+
+
+def test_a_price_changes_no_id_and_no_other_value(store, save):
+    import_events(store, save(ORDERS), EventOptions(value_col="Quantity"))
+    assert counts(import_events(store, save(ORDERS))) == (0, 4, 0)
+    import_events(store, save("user,item,event,price\nbo,a,view,5\nbo,a,buy,5\n"))
+    import_events(store, save("user,item,order_id,amount,price\ncy,a,1,10,5\n"))
+    assert [value for (value,) in stored(store, "value")] == [2, 1, 3, 1, None, 5, 10]
+
+
 def test_every_format_and_spelling_gives_the_same_events(store, save, tmp_path):
     assert counts(import_events(store, save(LOG))) == (2, 0, 0)
     zipped = tmp_path / "log.CSV.GZ"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from thawline.config import Config
 from thawline.config.experiments import DEFAULT_WINDOW
 from thawline.domain.clock import DAY
-from thawline.domain.event_types import normalised, spellings
+from thawline.domain.event_types import REVERSALS, normalised, spellings
 from thawline.domain.limits import CLOCK_SKEW
 from thawline.experiments import attribution, returns
 from thawline.store import Store, codec
@@ -27,7 +27,7 @@ def credit_events(config: Config, store: Store, positions: range, limit: int, no
         return through
     batch = events.between(store.database, after, through, now - _OLDEST_EVENT, limit)
     conversions = set(spellings(*config.events.conversions))
-    types = conversions.union(spellings(*returns.REVERSALS))
+    types = conversions.union(spellings(*REVERSALS))
     traded = [event for event in batch if normalised(event.type) in types]
     related = events.like(store.database, traded, types) if traded else []
     values, sold = returns.net_values(related), {event.position for event in related}

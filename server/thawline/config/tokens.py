@@ -4,11 +4,10 @@ from pydantic import Field
 
 from thawline.config.base import Duration, EventType, Settings
 from thawline.domain.clock import HOUR
-from thawline.domain.event_types import SYNONYMS, standard_type
-from thawline.domain.records import PURCHASE, RETURN
+from thawline.domain.event_types import ORDERING, SYNONYMS, standard_type
 
 # Orders decide experiments and best sellers, so they are for the backend to report.
-_NOT_ORDERS = frozenset(SYNONYMS) - {PURCHASE, RETURN, "cancel_order"}
+_NOT_ORDERS = frozenset(SYNONYMS) - set(ORDERING)
 
 
 class TokenSettings(Settings):

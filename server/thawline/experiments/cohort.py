@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from thawline.config.experiments import EventMetric
 from thawline.domain.clock import DAY
-from thawline.domain.event_types import normalised, spellings, standard_type
+from thawline.domain.event_types import REVERSALS, normalised, spellings, standard_type
 from thawline.experiments.registry import Record
-from thawline.experiments.returns import REVERSALS, amount, changed_values
+from thawline.experiments.returns import amount, changed_values
 from thawline.experiments.statistics import Column
 from thawline.pipeline.assignment import entry
 from thawline.store import Store

@@ -4,11 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from thawline.domain.event_types import SYNONYMS, standard_type
-from thawline.domain.records import PURCHASE, RETURN
+from thawline.domain.event_types import REVERSALS, SYNONYMS, standard_type
+from thawline.domain.records import PURCHASE
 from thawline.store.experiments.credits import EnrolledEvent
-
-REVERSALS = RETURN, "cancel_order"
 
 _LARGEST_VALUE = 1e15  # keeps one absurd amount from overflowing the sums
 _ROUNDING = 1e-9

@@ -104,6 +104,9 @@ VALUE = Role(
     "bookrating userrating reviewrating reviewscore myrating yourrating lineitemquantity "
     "itemquantity orderquantity quantityordered qtyordered quantitypurchased",
 )
+UNIT_PRICE = Role(
+    "unit price", None, (), "unitprice priceperunit lineitemprice itemprice productprice price"
+)
 EVENT_ID = Role("event id", "--event-id-col", ("eventid",))
 REQUEST_ID = Role("request id", None, ("requestid",))
 ORDER_ID = Role(

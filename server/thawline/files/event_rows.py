@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import islice, pairwise
 
 from thawline.domain.errors import InvalidInput, quoted
+from thawline.domain.event_types import ORDERING, standard_type
 from thawline.domain.records import CLICK, DWELL, PURCHASE, RATING, RETURN
 from thawline.files import columns
 from thawline.files.cancellations import cancellation_columns, cancellation_test
@@ -23,6 +24,7 @@ from thawline.files.columns import (
     REQUEST_ID,
     TIME,
     TYPE,
+    UNIT_PRICE,
     USER,
     VALUE,
     plain,
@@ -45,8 +47,9 @@ STAGED = {
     "request_id": "VARCHAR",
     "context": "BIGINT",  # its offset in the spill file
     "order_id": "VARCHAR",
+    "stored_value": "DOUBLE",  # the id goes by `value`, which for an order's line is its quantity
 }
-Staged = tuple[int, int, str, str, str, str, int, float, str, int, str]
+Staged = tuple[int, int, str, str, str, str, int, float, str, int, str, float]
 
 # A row without an id is named by its time, a digest of its meaning, and which of the identical
 # rows in its file it is. Stored ids depend on this recipe: a change makes re-imports count twice.
@@ -63,7 +66,7 @@ SELECT file, line,
         CASE WHEN time <> {NO_TIME} THEN lpad(hex(time), 14, '0') END, digest, '-',
         row_number() OVER (PARTITION BY file, time, digest ORDER BY line)
     ) END AS event_id,
-    user_id, item_id, type, time, value, request_id, context, order_id, place
+    user_id, item_id, type, time, stored_value, request_id, context, order_id, place
 FROM digested
 """
 
@@ -114,6 +117,7 @@ class EventRows:
         self._context = self._context_columns()
         self._clock = self._time_of_day_column()
         self._type = _read_type(options.type) if options.type else self._implied_type(synonyms)
+        self._price = self._price_column() if synonyms else None
         is_orders = synonyms and TYPE not in self._at and self._type == PURCHASE
         self._cancellations = cancellation_columns(table) if is_orders else []
         if TIME not in self._at and synonyms:
@@ -132,6 +136,8 @@ class EventRows:
         uses |= {index: role.name for role, index in self._at.items()}
         if self._clock is not None:
             uses[self._clock] = "time of day"
+        if self._price is not None:
+            uses[self._price] = UNIT_PRICE.name
         mapping = columns.describe(self.table, uses)
         if TYPE not in self._at:
             mapping["(every row)"] = f"type {self._type}"
@@ -154,7 +160,8 @@ class EventRows:
         is_cancelled = cancellation_test(table, identifying) if self._cancellations else None
         read_item = id_reader(table, item_at, options.float_ids)
         read_id = str if id_at is None else id_reader(table, id_at, options.float_ids)
-        read_time, read_value = self._time_reader(), self._value_reader()
+        read_time, read_value = self._time_reader(), self._number_reader(value_at)
+        price_at, read_price = self._price, self._number_reader(self._price)
         usual_type, has_context, unnested = self._type, bool(self._context), table.unnested
 
         def parse(line: int, row: list[str]) -> Staged:
@@ -175,7 +182,11 @@ class EventRows:
             context = spill(self._read_context(row)) if has_context else NO_CONTEXT
             order = "" if order_at is None else row[order_at].strip()
             time, order = read_time(row), "" if order in _NO_ORDER else order
-            return file, line, event_id, user, item, kind, time, value, request, context, order
+            kept = value
+            if price_at is not None and standard_type(kind) in ORDERING:
+                kept = _line_total(value, read_price, row[price_at])
+            row_as_read = file, line, event_id, user, item, kind, time, value, request, context
+            return *row_as_read, order, kept
 
         return parse
 
@@ -194,11 +205,11 @@ class EventRows:
 
         return read_time
 
-    def _value_reader(self) -> Callable[[str], float]:
+    def _number_reader(self, column: int | None) -> Callable[[str], float]:
         """NaN stands for no value."""
-        if VALUE not in self._at:
+        if column is None:
             return float
-        numbers = Numbers(self.table, self._at[VALUE], self.options.decimal)
+        numbers = Numbers(self.table, column, self.options.decimal)
         absent = MISSING - {"NaN", "nan"}
 
         @lru_cache(4096, typed=True)
@@ -223,11 +234,22 @@ class EventRows:
         return found
 
     def _implied_type(self, by_word: bool) -> str:
+        return self._type_of_value(by_word) or (PURCHASE if self._is_order_lines() else CLICK)
+
+    def _type_of_value(self, by_word: bool) -> str | None:
         name = self.table.columns[self._at[VALUE]] if VALUE in self._at else ""
         words = columns.words(name) if by_word else []
         names = {plain(name), *words, *map("".join, pairwise(words))}
         implied = (kind for kind, of in _TYPE_OF_VALUE.items() if names & set(of.split()))
-        return next(implied, PURCHASE if self._is_order_lines() else CLICK)
+        return next(implied, None)
+
+    def _price_column(self) -> int | None:
+        """None where there are no orders, or where the value column is no quantity or was named."""
+        may_order = TYPE in self._at or standard_type(self._type) in ORDERING
+        is_quantity = VALUE not in self._at or self._type_of_value(by_word=True) == PURCHASE
+        if self.options.value_col or self.options.no_values or not (may_order and is_quantity):
+            return None
+        return next(iter(UNIT_PRICE.matches_loosely(self.table.columns)), None)
 
     def _is_order_lines(self) -> bool:
         """Not a log of visits in which only some rows name an order."""
@@ -265,6 +287,16 @@ class EventRows:
                     f"{path}: {quoted(name)} may be the time of each event. Name it with "
                     "--time-col, or pass --no-times to keep the file's order"
                 )
+
+
+def _line_total(quantity: float, read_price: Callable[[str], float], cell: str) -> float:
+    """A price that is missing or makes no sense leaves the purchase without a value."""
+    try:
+        price = read_price(cell)
+    except BadCell:
+        return math.nan
+    total = price if math.isnan(quantity) else price * abs(quantity)
+    return total if total >= 0 else math.nan
 
 
 @lru_cache(1024)
