@@ -69,6 +69,7 @@ def _limits() -> str:
         "Attributes, categories, interests or context keys in one record": limits.FIELDS,
         "Numbers in an embedding": limits.EMBEDDING_SIZE,
         "Bytes in an HTTP request, before and after gzip": limits.BODY_BYTES,
+        "Opening square brackets in a JSON request": limits.JSON_ARRAYS,
         "Records in one write": limits.BATCH_SIZE,
         "`count`": limits.COUNT,
         "Excluded, candidate or recent items": limits.ITEM_LIST,

@@ -123,6 +123,12 @@ def test_a_body_over_the_limit_is_refused_however_it_comes(post):
         assert error(post(RECORD, content=content, headers=headers)) == (429, "resource_exhausted")
 
 
+@pytest.mark.parametrize("path", [RECORD, "/v1/batch"])
+def test_a_flood_of_arrays_is_refused_unparsed(post, path):
+    response = post(path, content=b'{"junk": [' + b"[]," * limits.JSON_ARRAYS, headers=JSON)
+    assert error(response) == (429 if path == RECORD else 400, "resource_exhausted")
+
+
 def test_endless_headers_are_cut_off(client):
     url = client.http.base_url
     with socket.create_connection((url.host, url.port), timeout=60) as connection:

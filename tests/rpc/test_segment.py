@@ -179,6 +179,13 @@ def test_rudderstacks_traits_and_times(client, send):
     assert stored(client, "42", "time") == [(915_148_800 * clock.SECOND,)]
 
 
+def test_a_bad_trait_does_not_cost_the_sign_in(client, send):
+    send(track("visitor-9", "Product Viewed", product_id="lamp"))
+    sign_in = {"userId": "ida", "anonymousId": "visitor-9", "traits": {"plan": {"tier": 2}}}
+    assert "plan" in send(sign_in, "identify")["rejected"][0]["reason"]
+    assert stored(client, "ida", "item_id") == [("lamp",)]
+
+
 def test_a_second_sign_in_on_one_device_takes_no_history(client, send, caplog):
     send(track("tablet", "Product Viewed", sku="rug"))
     sign_ins = [

@@ -10,6 +10,7 @@ FIELDS = 100  # the attributes, categories, interests or context keys of one rec
 EMBEDDING_SIZE = 4_096
 
 BODY_BYTES = 4 * 2**20  # of an HTTP request once it is decompressed, like gRPC's own limit
+JSON_ARRAYS = 200_000  # in one body, counted by their brackets
 BATCH_SIZE = 10_000  # events, items or users in one write
 BATCH_REQUESTS = 500
 BATCH_COUNT = 20_000  # items over all the lists of one batch, to stay within gRPC's 4 MiB

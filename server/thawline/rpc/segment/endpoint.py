@@ -1,6 +1,5 @@
 """The HTTP side: paths, the write key, the forms of a body, and statuses."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, PermissionDenied, TooLarge
 from thawline.domain.keys import Scope
 from thawline.domain.validation import check_size
-from thawline.rpc.codecs import convert
+from thawline.rpc.codecs import convert, parse_json
 from thawline.rpc.handlers import Handler, Handlers
 from thawline.rpc.http import credentials, error_response, read_body
 from thawline.rpc.segment.ingestion import Ingestion, Receipt
@@ -78,12 +77,7 @@ class _Codec:
         return to_json(response)
 
     def _parse(self, body: bytes) -> list[Any]:
-        try:
-            # Unlike stricter parsers, json lets a title with half an emoji through. The hook is
-            # there since only Python code lets go of the GIL.
-            parsed = json.loads(body, object_hook=lambda fields: fields)
-        except (ValueError, RecursionError) as error:
-            raise InvalidInput(f"the body is not JSON: {error}") from None
+        parsed = parse_json(body)
         if isinstance(parsed, dict):
             parsed = parsed.get("batch", [parsed])
         if not isinstance(parsed, list):

@@ -71,14 +71,13 @@ class Ingestion:
             try:
                 message = messages.parse(fields)
                 batch.names[index] = message.name
-                changes = messages.changes(message, self._service.config)
+                change = None
+                for change in messages.changes(message, self._service.config):
+                    batch.changes[type(change)].append((index, change))
+                if change is None:
+                    batch.ignored.add(index)
             except InvalidInput as error:
                 batch.rejected[index] = str(error)
-                continue
-            if not changes:
-                batch.ignored.add(index)
-            for change in changes:
-                batch.changes[type(change)].append((index, change))
         return batch
 
     async def _record(self, batch: _Batch, events: Indexed) -> None:

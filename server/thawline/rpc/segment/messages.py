@@ -1,7 +1,7 @@
 """What one message of Segment's spec means here."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -13,8 +13,8 @@ from thawline.config.base import refusal
 from thawline.config.segment import EventMapping
 from thawline.domain import clock, limits, validation
 from thawline.domain.errors import InvalidInput
-from thawline.domain.event_types import normalised, standard_type
-from thawline.domain.records import PURCHASE, RATING, RETURN, Event, UserPatch
+from thawline.domain.event_types import ORDERING, REVERSALS, normalised, standard_type
+from thawline.domain.records import RATING, Event, UserPatch
 
 _Value = TypeVar("_Value")
 # A constraint also has pydantic refuse half of a surrogate pair, which no database takes.
@@ -27,8 +27,6 @@ _TRAIT = TypeAdapter[Any](_Text | bool | float | list[_Text] | None)
 _PRODUCTS = TypeAdapter[list[dict[str, Any]]](
     Annotated[list[dict[Any, Any]], Field(max_length=limits.SEGMENT_PRODUCTS)]
 )
-
-_REVERSALS = (RETURN, "cancel_order")
 
 
 class Merge(NamedTuple):
@@ -86,19 +84,19 @@ def parse(fields: object) -> Message:
         raise refusal(error) from None
 
 
-def changes(message: Message, config: Config) -> list[Change]:
-    """There are none for a message that is passed over."""
+def changes(message: Message, config: Config) -> Iterator[Change]:
+    """There are none for a message that is passed over. A bad trait does not cost a sign-in."""
     match message.type:
         case "track" | "page" | "screen":
-            return _track(message, config)
+            yield from _track(message, config)
         case "identify":
-            return [*_merge(message.anonymous_id, message.user_id), *_traits(message, config)]
+            yield from _merge(message.anonymous_id, message.user_id)
+            yield from _traits(message, config)
         case "alias":
             previous = _required("previousId", message.previous_id or message.anonymous_id)
-            return _merge(previous, _required("userId", message.user_id))
+            yield from _merge(previous, _required("userId", message.user_id))
         case "delete":
-            return [Erasure(message.actor)]
-    return []
+            yield Erasure(message.actor)
 
 
 def numbered(events: Iterable[Event]) -> list[Event]:
@@ -125,7 +123,7 @@ def _track(message: Message, config: Config) -> list[Change]:
     )
     products = [_Properties(each) for each in properties.get("products", _PRODUCTS) or ()]
     if not products and not _item_id(properties, mapping, config):
-        is_reversal = template.order_id and standard_type(mapping.type) in _REVERSALS
+        is_reversal = template.order_id and standard_type(mapping.type) in REVERSALS
         return [Reversal(template)] if is_reversal else []
     events = (
         template._replace(
@@ -168,7 +166,7 @@ def _value(product: _Properties, mapping: EventMapping) -> float | None:
     kind = standard_type(mapping.type)
     if mapping.value or kind == RATING:
         return product.get(mapping.value or RATING, _NUMBER)
-    if kind not in (PURCHASE, *_REVERSALS):
+    if kind not in ORDERING:
         return None
     try:
         price, quantity = product.get("price", _NUMBER), product.get("quantity", _NUMBER)
