@@ -70,3 +70,13 @@ def test_a_deleted_event_is_gone_for_every_worker_and_for_training(client, datab
     for event_id in "bobs", "never":
         refusal(lambda each=event_id: client.delete_event("ann", each), grpc.StatusCode.NOT_FOUND)
     assert listed(client, "bob") == ["bobs"]
+
+
+def test_untimed_clicks_keep_their_order_and_untimed_picks_share_a_time(client):
+    kinds = ["click", "view", "click", "like", "like", "like"]
+    client.record_events(
+        [Event(user_id="pat", item_id=f"i{5 - n}", type=k) for n, k in enumerate(kinds)]
+    )
+    events = client.list_events("pat").events[::-1]
+    times = [each.event_time.ToMicroseconds() for each in events]
+    assert [time - times[0] for time in times] == [0, 1, 2, 3, 3, 3]

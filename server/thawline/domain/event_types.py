@@ -99,6 +99,12 @@ def standard_type(event_type: str) -> str:
 
 
 @lru_cache(maxsize=1024)
+def happens_together(event_type: str) -> bool:
+    """Whether a user gives several at once, as with onboarding picks or the lines of an order."""
+    return standard_type(event_type) in ("like", "bookmark", RATING, "checkout", PURCHASE)
+
+
+@lru_cache(maxsize=1024)
 def action(event_type: str) -> int:
     """A type's code, above 0 for an interaction. An undoing has minus that of what it undoes."""
     if (code := _ACTIONS.get(standard_type(event_type))) is None:

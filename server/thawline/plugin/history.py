@@ -68,6 +68,7 @@ class History:
 
     `items`, `times`, `weights` and `types` hold signs of interest only. An item that the user last
     disliked, rated low or returned is left out, and so is what was undone or replaced.
+    Events with the same time have no order: they stand by item number, however they arrived.
     """
 
     count: int
@@ -96,7 +97,7 @@ class History:
         count = self.count + int(np.count_nonzero(table[interacted, _WEIGHT]))
         seen = _united(self.seen, np.sort(table[interacted, _ITEM].astype(np.int64)))
         rows, older = np.concatenate((self._rows, table)), self._older
-        order = rows[:, _TIME].argsort(kind="stable")
+        order = _in_order(rows)
         if len(rows) > WINDOW:
             older = older.plus(rows[order[:-WINDOW]])
         return History(rows[order[-WINDOW:]], older, count, read_only(seen))
@@ -222,6 +223,10 @@ class History:
 NO_HISTORY = History(_NO_ROWS, _Older(), 0, read_only(NO_ITEMS))
 
 
+def _in_order(rows: Floats) -> Ints:
+    return np.lexsort((rows[:, _ITEM], rows[:, _TIME]))
+
+
 def _is_among(actions: Floats, codes: Sequence[int]) -> Flags:
     """Several times quicker than `np.isin` at these sizes."""
     found: Flags = (actions == np.array(codes)[:, None]).any(axis=0)
@@ -229,7 +234,7 @@ def _is_among(actions: Floats, codes: Sequence[int]) -> Flags:
 
 
 def _by_time(rows: Floats) -> Floats:
-    return rows[rows[:, _TIME].argsort(kind="stable")]
+    return rows[_in_order(rows)]
 
 
 @compiled
@@ -300,7 +305,7 @@ def _inserted(rows: Floats, item: int, time: int, weight: float, value: float, c
     for cell in range(len(source)):
         target[cell] = source[cell]
     at = len(rows)
-    while at > 0 and rows[at - 1, _TIME] > time:
+    while at > 0 and (rows[at - 1, _TIME], rows[at - 1, _ITEM]) > (time, item):
         for column in range(_COLUMNS):
             grown[at, column] = rows[at - 1, column]
         at -= 1

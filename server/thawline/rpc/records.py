@@ -8,6 +8,7 @@ import numpy as np
 
 from thawline.domain import clock, limits, validation
 from thawline.domain.errors import InvalidInput
+from thawline.domain.event_types import happens_together
 from thawline.domain.records import CLICK, EMPTY, Event, ItemPatch, UserPatch
 from thawline.domain.time_slice import TimeSlice
 from thawline.pipeline import item_fields
@@ -39,6 +40,8 @@ class Records:
             try:
                 events.append(_event(each, now))
                 indices.append(index)
+                # Events with one time have no order, so a run of clicks needs times of its own.
+                now += not happens_together(events[-1].type)
             except InvalidInput as error:
                 rejected.append((index, str(error)))
                 metrics.EVENTS.labels("rejected").inc()
