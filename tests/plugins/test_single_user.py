@@ -56,6 +56,7 @@ def reach(box):
         ("popularity", ""),
         ("item_cf", "half_life_hours = 3"),
         ("user_cf", ""),
+        pytest.param("ease", "", marks=SLOW),
         ("ftrl", "bits = 16"),
         pytest.param("popularity", 'by = "rate"', marks=SLOW),
         pytest.param("item_cf", "", marks=SLOW),
