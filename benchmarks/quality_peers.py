@@ -18,14 +18,14 @@ COUNT = 10
 
 def peer_ndcg(split: Split, rows: np.ndarray, refit: int) -> Iterator[tuple[str, np.ndarray]]:
     """Histories are always live. In a replay the model is refitted every `refit` microseconds."""
-    chosen = split.future.events.items[rows]
+    relevant = split.relevant(rows, repeats=False)
     with threadpool_limits(1, "blas"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # implicit warns about its own conversions
         models = {"implicit BM25": lambda: BM25Recommender(K=100)}
         if not split.online:
             models["implicit ALS"] = lambda: AlternatingLeastSquares(64, random_state=0)
         for name, make in models.items():
-            yield name, metrics.accuracy(_shown(make, split, rows, refit), chosen)["ndcg"]
+            yield name, metrics.accuracy(_shown(make, split, rows, refit), relevant)["ndcg"]
 
 
 def _shown(make, split: Split, rows: np.ndarray, refit: int) -> np.ndarray:

@@ -60,11 +60,19 @@ class Diversity(Reranker):
         strength = self.options.strength if query.diversity is None else query.diversity
         if not strength:
             return ranking
-        vectors, categories = self.catalogue.vectors(ranking.items), self._categories[ranking.items]
-        share = self.options.category_share
-        return ranking.take(
-            _diversified_order(vectors, categories, query.count, float(strength), share)
-        )
+        if not query.on_streak or query.diversity is not None:
+            return ranking.take(
+                self._order(query, ranking.items, strength, self.options.category_share)
+            )
+        # The user keeps to one topic, so its slots are varied within it.
+        order = np.arange(len(ranking))
+        rows = np.flatnonzero(query.taste.continues_streak(ranking.items))
+        order[rows] = rows[self._order(query, ranking.items[rows], strength, 1.0)]
+        return ranking.take(order)
+
+    def _order(self, query: Query, items: Ints, strength: float, share: float) -> Ints:
+        vectors, categories = self.catalogue.vectors(items), self._categories[items]
+        return _diversified_order(vectors, categories, query.count, float(strength), share)
 
 
 @compiled

@@ -2,17 +2,19 @@ import ir_measures
 import numpy as np
 import pytest
 from ir_measures import RR, P, R, SetF, Success, nDCG
+from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
 from scipy.stats import entropy, ttest_1samp
 
 from thawline.evaluation import metrics
 
 
-def test_accuracy_agrees_with_trec_eval():
+@pytest.mark.parametrize("most", [1, 20])
+def test_accuracy_agrees_with_trec_eval(most):
     rng = np.random.default_rng(0)
     shown = np.array([rng.permutation(25)[:10] for _ in range(200)])
-    chosen = rng.integers(25, size=200)
-    relevant = {str(n): {str(item): 1} for n, item in enumerate(chosen)}
+    chosen = np.array([rng.permutation(25) <= rng.integers(most) for _ in range(200)])
+    relevant = {str(n): {str(i): 1 for i in np.flatnonzero(row)} for n, row in enumerate(chosen)}
     ranked = {
         str(n): {str(i): -float(at) for at, i in enumerate(row)} for n, row in enumerate(shown)
     }
@@ -25,7 +27,7 @@ def test_accuracy_agrees_with_trec_eval():
         "mrr": RR,
     }
     theirs = ir_measures.pytrec_eval.calc_aggregate(measures.values(), relevant, ranked)
-    ours = metrics.accuracy(shown, chosen)
+    ours = metrics.accuracy(shown, csr_array(chosen))
     assert {name: ours[name].mean() for name in ours} == pytest.approx(
         {name: theirs[measure] for name, measure in measures.items()}
     )

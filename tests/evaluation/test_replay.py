@@ -58,9 +58,9 @@ def test_an_item_is_not_on_offer_before_its_first_event():
     split = Protocol().split(log_of(rows))
     assert split.past.items[-1].first_event_time is None
     lists = lists_of(split)
-    assert (lists.shown["latest"] == lists.chosen[-1]).any(axis=1).nonzero()[0].tolist() == [
-        len(lists.rows) - 1
-    ]
+    assert (lists.shown["latest"] == lists.relevant.indices[-1]).any(axis=1).nonzero()[
+        0
+    ].tolist() == [len(lists.rows) - 1]
 
 
 @pytest.mark.parametrize("kind", ["replay", "last", "users"])

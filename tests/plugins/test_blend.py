@@ -1,17 +1,42 @@
+from itertools import permutations
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from support.habits import read_one_topic_each
+from support.logs import log_of
 from thawline.pipeline import Request
 from thawline.pipeline.host import LocalHost
-from thawline.plugin import HOUR, Example, History, Query, Ranking, Table, TrainingData
+from thawline.plugin import (
+    DAY,
+    HOUR,
+    Changes,
+    Example,
+    History,
+    Query,
+    Ranking,
+    Table,
+    TrainingData,
+)
 from thawline.testing import Sandbox, StrategyContract
-from thawline.testing.contract import populate
+from thawline.testing.contract import TOPICS, populate
 from thawline_plugins.blend import Blend, BlendOptions
 
 ITEMS, NOW = np.arange(40), 1_000 * HOUR
-CATALOGUE = SimpleNamespace(publish_times=NOW - (1 + ITEMS) * HOUR)
+KINDS = [("click", None), ("purchase", 1.0), ("purchase", 50.0)]
+CLICK, CHEAP, DEAR = 0, 40, 80
+"""Added to an item, they give the row of `EVENTS` that does this to it."""
+EVENTS = log_of([("ann", f"i{n % 40}", NOW + n, *KINDS[n // 40]) for n in range(120)]).events
+
+
+class Shelf(list):
+    """A catalogue of items with these attributes."""
+
+    publish_times = NOW - (1 + ITEMS) * HOUR
+
+    def __init__(self, attributes=({},) * 40):
+        super().__init__(SimpleNamespace(attributes=each) for each in attributes)
 
 
 class TestContract(StrategyContract):
@@ -25,20 +50,20 @@ class Anything:
         return items[best], scores[best]
 
 
-def query_of(sources, length=3, interests=()):
+def query_of(sources, length=3, interests=(), pause=0, user="", own=0):
     rankings = [
         Ranking(*Anything().top(ITEMS[: len(scores)], scores, 40), f"by {name}", name)
         for name, scores in sources.items()
     ]
-    history = History.of([(0, NOW, 1.0, np.nan, True)] * length)
-    request = "", "", history, {}, interests, {}, 10, 40, NOW, NOW, np.inf, None, None, None
+    history = History.of([(own, NOW - pause - n, 1.0, np.nan, True) for n in range(length)])
+    request = "", user, history, {}, interests, {}, 10, 40, NOW, NOW, np.inf, None, None, None
     table = Table.of(list(sources), rankings)
-    return Query(*request, False, False, {}, print, Anything(), None, table)
+    return Query(*request, False, False, {}, print, Anything(), None, _table=table)
 
 
-def fitted(examples):
-    blend = Blend("blend", BlendOptions(), CATALOGUE, LocalHost())
-    blend.load(blend.fit(TrainingData(None, 10.0, examples=examples)))
+def fitted(examples, catalogue=None, **options):
+    blend = Blend("blend", BlendOptions(**options), catalogue or Shelf(), LocalHost())
+    blend.load(blend.fit(TrainingData(EVENTS, 10.0, examples=examples)))
     return blend
 
 
@@ -109,6 +134,8 @@ def test_a_source_that_adds_nothing_becomes_spare(worth, length, spare):
 def test_a_spare_source_is_asked_only_where_the_others_are_not_enough():
     with Sandbox('[strategies.personal]\nsources = ["popular", "content"]') as sandbox:
         populate(sandbox)
+        for user in "user-9", "user-19":
+            sandbox.event(user, f"{list(TOPICS)[2]}-0")  # which ends their streaks
         sandbox.engine.plugins["personal"].plugin.spare_sources = ["content"]
         requests = [
             Request("user-9", explain=True),
@@ -116,7 +143,130 @@ def test_a_spare_source_is_asked_only_where_the_others_are_not_enough():
             Request("user-9", explain=True, candidate_ids=list(sandbox.items)),
             Request("user-9", explain=True, count=60),
             Request("user-19", explain=True),
+            Request("user-29", explain=True),
         ]
         answers = sandbox.recommend_many(requests)
     asked = [{source.name for source in answer.trace.sources} for answer in answers]
-    assert ["content" in names for names in asked] == [False, True, True, True, False]
+    assert ["content" in names for names in asked] == [False, True, True, True, False, True]
+
+
+def opinions(rng, **request):
+    """A query, and the favourite of each of its three sources."""
+    scores = dict(zip(("session", "taste", "popular"), rng.normal(size=(3, 40)), strict=True))
+    query = query_of(scores, user=str(rng.integers(10**9)), **request)
+    return query, {name: int(each.argmax()) for name, each in scores.items()}
+
+
+def follows(blend, **request):
+    """The source whose favourite most often leads the list."""
+    rng = np.random.default_rng(1)
+    asked = [opinions(rng, **request) for _ in range(30)]
+    firsts = [each.items[0] for each in blend.recommend_many([query for query, _ in asked])]
+    wins = [
+        n for first, (_, best) in zip(firsts, asked, strict=True) for n in best if best[n] == first
+    ]
+    return max(set(wins), key=wins.count)
+
+
+def taught(choose, pauses=(0,), count=300):
+    """`choose` gives rows of `EVENTS`: the next choice, and then the later ones."""
+    rng, examples = np.random.default_rng(0), []
+    for pause in pauses * count:
+        query, best = opinions(rng, pause=pause)
+        later = EVENTS.take(np.array(choose(best, pause)))
+        examples.append(Example(query, int(later.items[0]), later))
+    return examples
+
+
+def test_taste_answers_after_a_pause_that_the_log_has_not_seen():
+    blend = fitted(taught(lambda best, _: [best["session"], best["taste"] + CHEAP]))
+    assert follows(blend) == "session"
+    assert follows(blend, pause=400 * DAY) == "taste"
+    queries = [opinions(np.random.default_rng(0), pause=pause)[0] for pause in (0, 400 * DAY)]
+    for query, ranking in zip(queries, blend.recommend_many(queries), strict=True):
+        assert ranking.scores == pytest.approx(blend.recommend(query).scores, rel=1e-4)
+
+
+def test_where_only_trends_predict_they_answer_after_any_pause():
+    blend = fitted(taught(lambda best, pause: [best["popular" if pause else "session"]], (0, DAY)))
+    assert [follows(blend, pause=days * DAY) for days in (0, 1, 400)] == [
+        "session",
+        "popular",
+        "popular",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("objective", "source"), [("interest", "session"), ("purchases", "popular"), ("value", "taste")]
+)
+def test_it_aims_at_its_objective(objective, source):
+    rng = np.random.default_rng(0)
+
+    def choose(best, _):
+        return [
+            best["session"],
+            best["taste"] + DEAR if rng.random() < 0.2 else best["popular"] + CHEAP,
+        ]
+
+    assert follows(fitted(taught(choose), objective=objective)) == source
+
+
+@pytest.mark.parametrize("values", [[5.0, 500.0], ["Acme", "Zenith"]], ids=["price", "brand"])
+def test_it_reads_attributes_against_those_of_the_users_items(values):
+    shelf = Shelf([{"link": f"/{item}", "trait": values[item % 2]} for item in ITEMS])
+    rng, examples = np.random.default_rng(0), []
+    for own in [0, 1] * 150:
+        query, _ = opinions(rng, own=own, length=9)
+        examples.append(Example(query, 2 * int(rng.integers(20)) + own))
+    blend = fitted(examples, shelf)
+    odd = opinions(rng, own=1, length=9)[0]
+    assert (blend.recommend(odd).items[:10] % 2 == 1).all()
+    shelf[1].attributes["trait"] = values[0]
+    blend.update(Changes(items=[1]))
+    assert set(blend.recommend(odd).items[:10]) <= {1, *ITEMS[::2]}
+
+
+@pytest.fixture(scope="module")
+def site():
+    config = """
+        placements.default.fatigue = 0
+        strategies.bandit.share = 0
+        strategies.personal.sources = ["popular", "item_cf", "content", "ease"]
+    """
+    with Sandbox(config) as box:
+        read_one_topic_each(box, ("sport", "food", "art"), users=150)
+        for number in range(30):
+            box.item(f"western-{number}", title=f"duel {number}", categories=("western",))
+        box.fit()
+        yield box
+
+
+def test_events_with_one_time_give_the_same_list_in_any_order(site):
+    lists, time = set(), site.now
+    orders = list(permutations(["art-1", "food-2", "sport-3"]))
+    for number, picks in enumerate(orders):
+        for item in picks:
+            site.event(f"picker-{number}", item, "like", time=time)
+    for number in range(len(orders)):
+        lists.add(tuple(site.recommend(f"picker-{number}").item_ids))
+    assert len(lists) == 1
+
+
+@pytest.mark.parametrize(("before", "clicks"), [(0, 10), (0, 8), (10, 8)])
+def test_a_streak_on_a_topic_that_nobody_else_reads_wins_most_slots(site, before, clicks):
+    user = f"fan-{before}-{clicks}"
+    for item in [f"sport-{n}" for n in range(before)] + [f"western-{n}" for n in range(clicks)]:
+        site.event(user, item)
+    assert sum(item.startswith("western") for item in site.recommend(user).item_ids) >= 8
+
+
+@pytest.mark.parametrize(("shared", "on_streak"), [("poetry", True), ("book", False)])
+def test_a_category_that_most_items_have_makes_no_streak(shared, on_streak):
+    with Sandbox() as box:
+        for n in range(40):
+            box.item(f"i{n}", categories=("book", shared if n < 8 else "prose"))
+            if n < 8:
+                box.event("ann", f"i{n}")
+        is_on_streak, history = box.engine.interests.is_on_streak, box.user("ann").history
+        assert is_on_streak(history, box.now) == on_streak
+        assert not is_on_streak(history, box.now + 2 * DAY)

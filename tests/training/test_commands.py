@@ -58,7 +58,7 @@ def test_evaluate_reports_each_strategy_and_the_placement(site, in_process, caps
     assert groups["all"]["ndcg"]["value"] == 1
     assert site.models.versions() == []
     evaluate(split="last", strategy=("latest",))
-    assert "120 held-out events" in capsys.readouterr().out
+    assert "120 lists" in capsys.readouterr().out
 
 
 def test_evaluate_scores_an_llm_only_on_a_sample(site, in_process, capsys, tmp_path):

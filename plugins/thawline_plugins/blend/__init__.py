@@ -1,44 +1,33 @@
 """Combines its sources, with weights learnt from replayed requests."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
-from pydantic import Field
 
 from thawline.plugin import (
     GOOD_MATCH,
+    Changes,
+    Flags,
     Floats,
     Ints,
-    Options,
     Query,
     Ranking,
     State,
     Strategy,
     TrainingData,
-    compiled_in_place,
 )
-from thawline_plugins.blend import fitting
-from thawline_plugins.blend.features import FeatureBuilder
-from thawline_plugins.blend.network import Network
+from thawline_plugins.blend import model
+from thawline_plugins.blend.options import BlendOptions
 from thawline_plugins.content import match_strengths
 
-_MIN_EXAMPLES = 30
+__all__ = ["Blend", "BlendOptions"]
+
 _RANK_OFFSET = 10
 _STATED_RANK_OFFSET = 3
 _NEWCOMER_WEIGHT, _MIN_WEIGHT = 20.0, 0.4
 """Of the matches of stated interests, against the learnt order. It falls with each interaction."""
-
-
-class BlendOptions(Options):
-    interest_sources: tuple[str, ...] = Field(
-        ("content",),
-        description="Sources that answer stated interests. The log holds no requests to learn "
-        "their worth from, so their matches get a fixed weight, which is highest for a new user.",
-    )
-    spare_sources: bool = Field(
-        True, description="Learn which sources add nothing, and ask them only where needed."
-    )
+_ON_TOPIC, _OFF_TOPIC = 8, 2
+"""Of each ten slots, during a streak."""
 
 
 class Blend(Strategy):
@@ -48,26 +37,23 @@ class Blend(Strategy):
     inline = True
     needs_sources = True
     cross_scores = True
-    state_version = 1
+    reads_events = False
+    state_version = 2
 
     def setup(self) -> None:
-        self._model: fitting.Model | None = None
+        self._model: model.Model | None = None
 
     def fit(self, data: TrainingData) -> State:
-        if len(fitting.usable(data.examples)) < _MIN_EXAMPLES:
-            return data.previous or {}
-        spare = []
-        if self.options.spare_sources:
-            spare = fitting.spare_sources(data.examples, self.catalogue, data.seed)
-        model = fitting.fit(fitting.without(data.examples, spare), self.catalogue, data.seed)
-        return model.builder._asdict() | model.network._asdict() | {"spare_sources": spare}
+        return model.fit(data, self.catalogue, self.options) or data.previous or {}
 
     def load(self, state: State) -> None:
         if state:
-            builder = FeatureBuilder(*(np.array(state[name]) for name in FeatureBuilder._fields))
-            network = Network(*(np.array(state[name]) for name in Network._fields))
-            self._model = fitting.Model(builder, network)
+            self._model = model.Model.load(state, self.catalogue)
             self.spare_sources = state["spare_sources"]
+
+    def update(self, changes: Changes) -> None:
+        if self._model and changes.items:
+            self._model.builder.attributes.update(changes.items)
 
     def recommend(self, query: Query) -> Ranking:
         return self.recommend_many([query])[0]
@@ -75,22 +61,21 @@ class Blend(Strategy):
     def recommend_many(self, queries: Sequence[Query]) -> list[Ranking]:
         rankings = []
         for query, scores in zip(queries, self._scores(queries), strict=True):
+            table, credited = query.table, None
             if query.interests and len(scores):
-                rankings.append(self._with_interests(query, scores))
-            else:
-                rankings.append(query.table.credit(query.top(query.table.items, scores)))
+                scores, credited = self._with_interests(query, scores)
+            if query.on_streak:
+                scores = _with_streak(scores, query.taste.continues_streak(table.items))
+            rankings.append(table.credit(query.top(table.items, scores), credited))
         return rankings
 
     def _scores(self, queries: Sequence[Query]) -> list[Floats]:
         if self._model is None:
             return [(1 / (_RANK_OFFSET + query.table.ranks)).sum(axis=1) for query in queries]
-        features, offsets = self._model.builder.build(queries, self.catalogue)
-        scores = self._model.network.scores(features).astype(np.float64)
-        _softmax(scores, offsets)
-        return [scores[start:end] for start, end in pairwise(offsets.tolist())]
+        return self._model.scores(queries)
 
-    def _with_interests(self, query: Query, scores: Floats) -> Ranking:
-        """Reciprocal rank fusion of the learnt order and the interests' matches."""
+    def _with_interests(self, query: Query, scores: Floats) -> tuple[Floats, Ints]:
+        """Reciprocal rank fusion with the interests' matches, and the sources to credit."""
         table = query.table
         ranks, good = np.full_like(table.ranks, np.inf), np.zeros(len(scores), np.bool_)
         for column, name in enumerate(table.names):
@@ -104,18 +89,16 @@ class Blend(Strategy):
         # Good matches gain by their learnt place too, which knows what is trending.
         fused = weight / (_STATED_RANK_OFFSET + stated)
         fused += (1 + weight * good) / (_STATED_RANK_OFFSET + learnt)
-        credited = np.where(np.isfinite(stated), ranks.argmin(axis=1), table.finders)
-        return table.credit(query.top(table.items, fused), credited)
+        return fused, np.where(np.isfinite(stated), ranks.argmin(axis=1), table.finders)
 
 
-@compiled_in_place
-def _softmax(scores: Floats, offsets: Ints) -> None:
-    for query in range(len(offsets) - 1):
-        own, peak, total = scores[offsets[query] : offsets[query + 1]], -np.inf, 0.0
-        for logit in own:
-            peak = max(peak, logit)
-        for row in range(len(own)):
-            own[row] = np.exp(own[row] - peak)
-            total += own[row]
-        for row in range(len(own)):
-            own[row] *= 1 / total
+def _with_streak(scores: Floats, on_topic: Flags) -> Floats:
+    """The same scores, dealt out so that items off the topic wait for a page that has room."""
+    order = (-scores).argsort(kind="stable")
+    on, off = np.flatnonzero(on_topic[order]), np.flatnonzero(~on_topic[order])
+    due = np.minimum(np.arange(len(off)) // _OFF_TOPIC * _ON_TOPIC, len(on))
+    places = np.arange(len(order), dtype=np.float64)
+    places[off] = np.maximum(off, np.append(-1, on)[due] + 0.5)
+    dealt = np.empty_like(scores)
+    dealt[order[places.argsort(kind="stable")]] = scores[order]
+    return dealt

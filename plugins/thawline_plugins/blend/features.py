@@ -11,32 +11,39 @@ from thawline.plugin import (
     HOUR,
     MINUTE,
     Catalogue,
+    Events,
+    Flags,
     Floats,
     Ints,
     Query,
+    State,
     Vectors,
     compiled_in_place,
+    first_choices,
+    read_only,
 )
+from thawline_plugins.blend import attributes
+from thawline_plugins.blend.attributes import PER_ATTRIBUTE, Attributes
 
 PER_SOURCE = 4
 KNOWN, LEVEL, SHORTFALL, RANK = range(PER_SOURCE)
 """Whether a source has an opinion, its score, how far that is below its best, and the rank."""
 
-_OWN = 6
-"""After the sources' columns come the item's age and its distance in time from the user's last
-item, and then the user's history length (twice) and latest two pauses."""
+_OWN = 7
+"""After the sources' columns come the item's age, its distance in time from the user's last item,
+the user's latest two pauses and history length (twice), the item's audience, and its attributes."""
+_OF_TIME = 4
 
 _BY_RANK = np.log(100 / np.arange(1, 101))
 _NO_PAUSE = 30 * 24 * 60 * MINUTE
 
 
-def width(sources: int) -> int:
-    return PER_SOURCE * sources + _OWN
-
-
 class FeatureBuilder(NamedTuple):
     """Turns queries into features, in the way that was settled at the fit."""
 
+    catalogue: Catalogue
+    attributes: Attributes
+    audiences: Vectors
     units: Floats
     """For each source, the score from which on ratios matter; 0 if it has negative scores.
 
@@ -47,29 +54,72 @@ class FeatureBuilder(NamedTuple):
     what lies beyond, such as the years between an old export and the first live event."""
 
     @classmethod
-    def fit(cls, queries: Sequence[Query], catalogue: Catalogue) -> "FeatureBuilder":
+    def fit(
+        cls, queries: Sequence[Query], catalogue: Catalogue, audiences: Vectors
+    ) -> "FeatureBuilder":
         columns = np.concatenate([query.table.scores for query in queries]).T
+        units = np.array([_unit(column) for column in columns])
+        items = np.unique(np.concatenate([query.table.items for query in queries]))
+        described = Attributes(catalogue, attributes.choose(catalogue, items))
         unbounded = np.array([[-np.inf], [np.inf]]).repeat(_OWN, axis=1)
-        builder = cls(np.array([_unit(column) for column in columns]), unbounded)
-        own = builder.build(queries, catalogue)[0][:, -_OWN:]
+        builder = cls(catalogue, described, audiences, units, unbounded)
+        own = builder.build(queries)[0][:, PER_SOURCE * len(units) :][:, :_OWN]
         return builder._replace(bounds=np.array([own.min(axis=0), own.max(axis=0)], np.float64))
 
-    def build(self, queries: Sequence[Query], catalogue: Catalogue) -> tuple[Vectors, Ints]:
+    @classmethod
+    def load(cls, state: State, catalogue: Catalogue) -> "FeatureBuilder":
+        arrays = read_only(state["audiences"]), np.array(state["units"]), np.array(state["bounds"])
+        return cls(catalogue, Attributes(catalogue, state["attributes"]), *arrays)
+
+    def state(self) -> State:
+        arrays = {"audiences": self.audiences, "units": self.units, "bounds": self.bounds}
+        return {**arrays, "attributes": self.attributes.chosen}
+
+    @property
+    def sources(self) -> int:
+        return len(self.units)
+
+    @property
+    def width(self) -> int:
+        return PER_SOURCE * len(self.units) + _OWN + PER_ATTRIBUTE * len(self.attributes.chosen)
+
+    @property
+    def all_features(self) -> Flags:
+        return np.ones(self.width, np.bool_)
+
+    def timeless_features(self, trend_sources: Sequence[bool]) -> Flags:
+        of_time = np.append(np.repeat(trend_sources, PER_SOURCE), [True] * _OF_TIME)
+        return ~np.pad(of_time, (0, self.width - len(of_time)))
+
+    def build(self, queries: Sequence[Query]) -> tuple[Vectors, Ints]:
         """All queries' candidates × features, and the offsets at which each query's begin."""
-        tables, published = [query.table for query in queries], catalogue.publish_times
+        tables, published = [query.table for query in queries], self.catalogue.publish_times
         offsets = np.array([0, *accumulate([len(table.items) for table in tables])])
-        features = np.zeros((offsets[-1], width(len(self.units))), np.float32)
+        items = np.concatenate([table.items for table in tables])
+        features = np.zeros((len(items), self.width), np.float32)
         _describe(
             features,
             offsets,
             np.concatenate([table.scores for table in tables]),
             np.concatenate([table.ranks for table in tables]),
-            published[np.concatenate([table.items for table in tables])],
+            items,
+            published[items],
+            self.audiences,
             np.array([_user(query, published) for query in queries]),
             self.units,
             self.bounds,
         )
+        if self.attributes.chosen:
+            self.attributes.describe(features, queries, items, offsets)
         return features, offsets
+
+
+def audiences(events: Events) -> Vectors:
+    """By item: the logarithm of its users' interest over the whole log."""
+    liked = events.liked
+    first = first_choices(liked)
+    sums = np.bincount(liked.items[first], liked.weights[first])
+    return read_only(np.log1p(sums).astype(np.float32))
 
 
 def _user(query: Query, published: Ints) -> tuple[int, int, int, int, int]:
@@ -94,7 +144,9 @@ def _describe(
     offsets: Ints,
     scores: Floats,
     ranks: Floats,
+    items: Ints,
     dates: Ints,
+    audiences: Vectors,
     users: Ints,
     units: Floats,
     bounds: Floats,
@@ -103,7 +155,8 @@ def _describe(
         rows = slice(offsets[query], offsets[query + 1])
         for source in range(len(units)):
             _of_source(features[rows], scores[rows], ranks[rows], source, units[source])
-        _of_times(features[rows], bounds, dates[rows], users[query])
+        own = features[rows, PER_SOURCE * len(units) :]
+        _of_own(own, bounds, items[rows], dates[rows], audiences, users[query])
 
 
 @compiled_in_place
@@ -125,13 +178,16 @@ def _of_source(features: Vectors, scores: Floats, ranks: Floats, source: int, un
 
 
 @compiled_in_place
-def _of_times(features: Vectors, bounds: Floats, dates: Ints, user: Ints) -> None:
+def _of_own(
+    features: Vectors, bounds: Floats, items: Ints, dates: Ints, audiences: Vectors, user: Ints
+) -> None:
     now, latest, count = user[0], user[1], user[2]
     pause, pause_before = math.log1p(user[3] / MINUTE), math.log1p(user[4] / MINUTE)
-    length, first = math.log1p(count), features.shape[1] - _OWN
+    length = math.log1p(count)
     for row in range(len(features)):
         age = np.float64(math.log(np.float32(1 + abs(now - dates[row]) * (1 / HOUR))))
         distance = np.float64(math.log(np.float32(1 + abs(latest - dates[row]) * (1 / HOUR))))
-        own = age, distance, length, 1 / (1 + count), pause, pause_before
+        audience = np.float64(audiences[items[row]] if items[row] < len(audiences) else 0)
+        own = age, distance, pause, pause_before, length, 1 / (1 + count), audience
         for at in range(_OWN):
-            features[row, first + at] = min(max(own[at], bounds[0, at]), bounds[1, at])
+            features[row, at] = min(max(own[at], bounds[0, at]), bounds[1, at])

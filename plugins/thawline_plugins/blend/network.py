@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Ints, Vectors, compiled_in_place
+from thawline.plugin import Flags, Floats, Vectors, compiled_in_place
 from thawline_plugins.shared.adam import Adam
 
 _HIDDEN = 16
@@ -43,44 +43,57 @@ def _relu(hidden: Vectors, bias: Vectors) -> None:
             hidden[row, unit] = max(hidden[row, unit] + bias[unit], np.float32(0))
 
 
-def train(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
-    """`chosen` is the row of each list that its user picked, and `prior` a linear first guess."""
-    together = np.concatenate(lists)
+class Lists(NamedTuple):
+    """What a network learns from."""
+
+    features: Sequence[Vectors]
+    """For each request: candidates × features."""
+    labels: Sequence[Vectors]
+    """For each request: its candidates' shares of what the user chose, which sum to 1."""
+    weights: Floats
+    """By request. Their sum is the evidence that stands against the L2 penalty."""
+
+
+def train(lists: Lists, prior: Vectors, read: Flags, seed: int) -> Network:
+    """`prior` is a linear first guess, and stands for the features that are not `read`."""
+    together = np.concatenate(lists.features)
     mean, std = together.mean(axis=0), together.std(axis=0)
-    varies = std > 1e-4
+    varies = read & (std > 1e-4)
     scale = varies / np.maximum(std, 1 / _MAX_SCALE)
-    standard = [(each - mean) * scale for each in lists]
+    standard = lists._replace(features=[(each - mean) * scale for each in lists.features])
     start = (prior / np.where(varies, scale, 1)).astype(np.float32)
-    network = _descend(standard, chosen, start, seed)
+    network = _descend(standard, start, seed)
     # The standardising is folded into the weights, so that a request need not repeat it.
     inner = network.inner * scale[:, None]
     linear = np.where(varies, network.linear * scale, prior)
     return Network(linear, inner, network.bias - mean @ inner, network.outer)
 
 
-def _descend(lists: Sequence[Vectors], chosen: Ints, prior: Vectors, seed: int) -> Network:
+def _descend(lists: Lists, prior: Vectors, seed: int) -> Network:
     """Adam, for a fixed number of steps: a few seconds at most, and the same result each time."""
-    rng, steps = np.random.default_rng(seed), max(_EPOCHS * len(lists) // _BATCH, _MIN_STEPS)
+    rng, evidence = np.random.default_rng(seed), float(lists.weights.sum())
+    steps = max(round(_EPOCHS * evidence / _BATCH), _MIN_STEPS)
     inner = rng.standard_normal((len(prior), _HIDDEN), np.float32) / np.float32(len(prior) ** 0.5)
     network = Network(prior.copy(), inner, *np.zeros((2, _HIDDEN), np.float32))
     anchors = prior, *map(np.zeros_like, network[1:])
     optimiser = Adam(network)
-    for step in range(1, steps + 1):
-        batch = rng.integers(len(lists), size=_BATCH)
-        gradients = _gradients(network, [lists[at] for at in batch], chosen[batch])
+    batches = rng.choice(len(lists.weights), (steps, _BATCH), p=lists.weights / evidence)
+    for step, batch in enumerate(batches.tolist(), 1):
+        features, labels = ([each[at] for at in batch] for each in lists[:2])
+        gradients = _gradients(network, features, np.concatenate(labels))
         for gradient, weights, anchor, l2 in zip(gradients, network, anchors, _L2, strict=True):
-            gradient += (weights - anchor) * (l2 / len(lists))
+            gradient += (weights - anchor) * (l2 / evidence)
         optimiser.step(gradients, _RATE * min(step / _WARM_UP_STEPS, 1 - step / steps))
     return network
 
 
-def _gradients(network: Network, lists: Sequence[Vectors], chosen: Ints) -> Network:
+def _gradients(network: Network, lists: Sequence[Vectors], labels: Vectors) -> Network:
     features, sizes = np.concatenate(lists), np.array([len(each) for each in lists])
     starts, hidden = sizes.cumsum() - sizes, network.hidden(features)
     scores = features @ network.linear + hidden @ network.outer
     errors = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(sizes))
     errors /= np.add.reduceat(errors, starts).repeat(sizes)
-    errors[starts + chosen] -= 1
+    errors -= labels
     errors /= len(lists)
     back = (hidden > 0) * errors[:, None]
     return Network(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from thawline.cli.models import Json
-from thawline.cli.scores import print_by_length, print_metrics
+from thawline.cli.scores import print_by_length, print_differences, print_metrics
 from thawline.cli.shared import ConfigPath, console, load_config
 from thawline.cli.train import Budget
 from thawline.domain import limits
@@ -19,7 +19,7 @@ Positive = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
 
 def evaluate(
     *,
-    split: Literal["replay", "last", "users"] = "replay",
+    split: Literal["replay", "last", "users", "later", "period", "picks"] = "replay",
     strategy: Strategies = (),
     placement: str = "default",
     count: Annotated[int, Parameter(validator=validators.Number(gt=0, lte=limits.COUNT))] = 10,
@@ -36,7 +36,9 @@ def evaluate(
 
     Args:
         split: replay walks the newest 20% in time order; last holds out each user's last event;
-            users holds out 20% of the users and asks about their first ten events.
+            users holds out 20% of the users and asks about their first ten events. The others
+            judge one list for each user by a set, which is the likes in their own newest 20% for
+            later, those in the log's newest 20% for period, and all but five given ones for picks.
         strategy: Fit and score only this one; may be repeated. By default, the whole placement
             and each strategy that it reaches.
         placement: Whose routes and rules apply.
@@ -67,12 +69,15 @@ def evaluate(
         print(jsonlib.dumps(report, indent=2))
         return
     console.print(
-        f"{report['requests']:,} held-out events, split {split}, lists of {count}, "
+        f"{report['requests']:,} lists, split {split}, {count} items each, "
         "with 95% confidence intervals\n"
     )
     print_metrics(report["strategies"])
     console.print()
     print_by_length(report["strategies"])
+    if len(report["differences"]) > 1:
+        console.print()
+        print_differences(report["differences"])
     for name, failures in report["failures"].items():
         console.print(f"\nwarning: {name} raised or timed out {failures:,} times")
 

@@ -12,6 +12,7 @@ _METRICS = (
     "precision",
     "recall",
     "f1",
+    "candidate_recall",
     "coverage",
     "diversity",
     "novelty",
@@ -20,7 +21,7 @@ _METRICS = (
 
 def print_metrics(strategies: Mapping[str, Any]) -> None:
     rows = [
-        [name, *(_cell(groups["all"][metric]) for metric in _METRICS)]
+        [name, *(_cell(groups["all"].get(metric)) for metric in _METRICS)]
         for name, groups in strategies.items()
     ]
     print_table(["", *_METRICS], rows)
@@ -36,6 +37,14 @@ def print_by_length(strategies: Mapping[str, Any]) -> None:
         print_table(["NDCG by history length", *groups], [sizes, *rows])
 
 
+def print_differences(differences: Mapping[str, Any]) -> None:
+    rows = [
+        [name, *(_cell(own.get(other), "+") for other in differences)]
+        for name, own in differences.items()
+    ]
+    print_table(["NDCG of row less column, paired", *differences], rows)
+
+
 def print_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Plain columns that are never cut to the terminal's width, since every digit matters."""
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
@@ -43,10 +52,10 @@ def print_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         console.print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _cell(estimate: Mapping[str, Any] | None) -> str:
+def _cell(estimate: Mapping[str, Any] | None, sign: str = "") -> str:
     if estimate is None:
         return "-"
     value, high = estimate["value"], estimate["high"]
     digits = 4 if value < 1 else 2
     margin = "" if high is None else f"±{high - value:.{digits}f}".replace("±0.", "±.")
-    return f"{value:.{digits}f}{margin}"
+    return f"{value:{sign}.{digits}f}{margin}"

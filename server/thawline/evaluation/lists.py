@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from thawline.config import Config, Placement
 from thawline.domain.model import Part
@@ -35,9 +36,12 @@ class ReplayedLists:
     rows: Ints
     users: Ints
     lengths: Ints
-    chosen: Ints
+    relevant: csr_array
+    """Requests × items."""
     shown: Mapping[str, Ints]
     """Requests × slots, with -1 in an empty slot."""
+    candidate_recall: Mapping[str, Floats]
+    """The share of the relevant items that the strategy or one of its sources proposed."""
     diversity: Mapping[str, Floats]
     popularity: Ints
     """By item: its interactions in the whole log."""
@@ -45,15 +49,28 @@ class ReplayedLists:
     """How often each plugin raised or timed out."""
 
     def ndcg(self, name: str) -> Floats:
-        return metrics.accuracy(self.shown[name], self.chosen)["ndcg"]
+        return metrics.accuracy(self.shown[name], self.relevant)["ndcg"]
 
     def report(self) -> dict[str, Any]:
         """Name, then group of `LENGTHS`, then metric. Empty groups are left out."""
         return {name: self._report(name) for name in self.shown}
 
+    def differences(self) -> dict[str, dict[str, metrics.Estimate | None]]:
+        """For each two names, the first one's NDCG less the second one's, on the same requests."""
+        ndcg = {name: self.ndcg(name) for name in self.shown}
+        return {
+            name: {
+                other: metrics.mean(ndcg[name] - ndcg[other], self.users, signed=True)
+                for other in ndcg
+                if other != name
+            }
+            for name in ndcg
+        }
+
     def _report(self, name: str) -> dict[str, Any]:
         shown = self.shown[name]
-        values = metrics.accuracy(shown, self.chosen)
+        values = metrics.accuracy(shown, self.relevant)
+        values["candidate_recall"] = self.candidate_recall[name]
         values["diversity"] = self.diversity[name]
         values["novelty"] = metrics.novelty(shown, self.popularity)
         report = {}
@@ -87,6 +104,8 @@ def collect(
         for strategy in slow_strategies(config, placement.strategies)
     }
     shown = {name: np.full((len(rows), count), -1) for name in placements}
+    recall = {name: np.zeros(len(rows)) for name in placements}
+    relevant = split.relevant(rows, any(each.repeats for each in placements.values()))
 
     async def walk() -> int:
         answered = 0
@@ -94,8 +113,11 @@ def collect(
             for strategy, placement in slow.items():
                 await step.prefetch(placement, strategy)
             for name, placement in placements.items():
-                for at, items in enumerate(await step.shown(placement), answered):
+                answers = zip(await step.shown(placement), step.candidates(placement), strict=True)
+                for at, (items, candidates) in enumerate(answers, answered):
                     shown[name][at, : len(items)] = items
+                    wanted = relevant.indices[relevant.indptr[at] : relevant.indptr[at + 1]]
+                    recall[name][at] = (wanted[:, None] == candidates).any(axis=1).mean()
             if visit:
                 await visit(step)
             answered += len(step.rows)
@@ -110,8 +132,9 @@ def collect(
         rows,
         split.future.events.users[rows],
         split.lengths[rows],
-        split.future.events.items[rows],
+        relevant[: len(rows)],
         shown,
+        {name: each[: len(rows)] for name, each in recall.items()},
         {name: metrics.diversity(each, engine.catalogue.vectors) for name, each in shown.items()},
         np.bincount(np.concatenate(items), minlength=len(split.past.items)),
         {name: int(failures) for name, failures in counts.items() if failures},

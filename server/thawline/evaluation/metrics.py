@@ -1,4 +1,4 @@
-"""Ranking metrics. Each list is judged by the one item that its user chose next.
+"""Ranking metrics. Each list is judged by its relevant items: the next one, or a set.
 
 `shown` is requests × slots, with -1 in an empty slot.
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from thawline.plugin import Floats, Ints, Vectors
@@ -25,16 +26,20 @@ class Estimate(TypedDict):
     high: float | None
 
 
-def accuracy(shown: Ints, chosen: Ints) -> dict[str, Floats]:
-    matches, slots = shown == chosen[:, None], shown.shape[1]
-    hits, places = matches.any(axis=1).astype(np.float64), matches.argmax(axis=1) + 1
+def accuracy(shown: Ints, relevant: csr_array) -> dict[str, Floats]:
+    """`relevant` is requests × items, with at least one item in each row."""
+    (requests, slots), sizes = shown.shape, np.diff(relevant.indptr)
+    starts = np.arange(requests) * relevant.shape[1]
+    matches = np.isin(starts[:, None] + shown, starts.repeat(sizes) + relevant.indices)
+    matches &= shown >= 0
+    hits, discounts = matches.sum(axis=1), 1 / np.log2(np.arange(slots) + 2)
     return {
         "precision": hits / slots,
-        "recall": hits,
-        "f1": 2 * hits / (slots + 1),
-        "hit_rate": hits,
-        "ndcg": hits / np.log2(places + 1),
-        "mrr": hits / places,
+        "recall": hits / sizes,
+        "f1": 2 * hits / (slots + sizes),
+        "hit_rate": np.minimum(hits, 1.0),
+        "ndcg": matches @ discounts / discounts.cumsum()[np.minimum(sizes, slots) - 1],
+        "mrr": (hits > 0) / (matches.argmax(axis=1) + 1),
     }
 
 
@@ -68,7 +73,7 @@ def coverage(shown: Ints, users: Ints, catalogue: int) -> Estimate:
     return Estimate(value=value, low=max(value - margin, 0.0), high=min(value + margin, 1.0))
 
 
-def mean(values: Floats, users: Ints) -> Estimate | None:
+def mean(values: Floats, users: Ints, signed: bool = False) -> Estimate | None:
     """The mean over requests, with standard errors clustered by user."""
     present = ~np.isnan(values)
     if not present.any():
@@ -80,7 +85,7 @@ def mean(values: Floats, users: Ints) -> Estimate | None:
         return Estimate(value=value, low=None, high=None)
     error = math.sqrt(np.square(residuals).sum() * size / (size - 1)) / len(values)
     margin = float(stdtrit(size - 1, _UPPER_QUANTILE)) * error
-    floor = 0.0 if values.min() >= 0 else -math.inf
+    floor = -math.inf if signed or values.min() < 0 else 0.0
     return Estimate(value=value, low=max(value - margin, floor), high=value + margin)
 
 

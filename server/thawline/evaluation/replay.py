@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
 
+import numpy as np
+
 from thawline.config import Config, Placement, Route
 from thawline.domain.log import Entries
 from thawline.domain.model import Part
@@ -16,7 +18,7 @@ from thawline.evaluation.splits import Split
 from thawline.pipeline import Engine, Request, RequestContext, registry
 from thawline.pipeline.recommend import compose
 from thawline.pipeline.retrieval import queries_for, rank
-from thawline.plugin import Events, Example, Flags, Ints, Query, Ranking, Strategy
+from thawline.plugin import Events, Flags, Ints, Query, Ranking, Strategy
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.state import User
 
@@ -50,17 +52,26 @@ class Step:
             for each in contexts
         ]
 
-    async def examples(self, placement: Placement, strategy: str, wanted: Flags) -> list[Example]:
-        """What a strategy with sources is asked, for the rows of the future that are `wanted`."""
+    def candidates(self, placement: Placement) -> list[Ints]:
+        """After `shown`: all that each request's strategy and its sources proposed."""
+        found = []
+        for context in self._shared(placement):
+            name = placement.route(context.user.history.count).use
+            names = self.engine.config.with_sources([name])
+            asked = [context.rankings[each].items for each in names if each in context.rankings]
+            found.append(np.concatenate([NO_ITEMS, *asked]))
+        return found
+
+    async def queries(
+        self, placement: Placement, strategy: str, wanted: Flags | None = None
+    ) -> list[tuple[int, Query]]:
+        """What a strategy with sources is asked, by row, for the rows that are `wanted`."""
         pairs = zip(self.rows, self._shared(placement), strict=True)
-        if not (contexts := {row: context for row, context in pairs if wanted[row]}):
+        if not (asked := [pair for pair in pairs if wanted is None or wanted[pair[0]]]):
             return []
-        queries = await queries_for(list(contexts.values()), strategy, all_sources=True)
-        chosen = self._future.items[list(contexts)].tolist()
-        return [
-            Example(_without_working_arrays(query), item)
-            for query, item in zip(queries, chosen, strict=True)
-        ]
+        rows, contexts = zip(*asked, strict=True)
+        queries = await queries_for(contexts, strategy, all_sources=True)
+        return list(zip(rows, map(_without_working_arrays, queries), strict=True))
 
     async def prefetch(self, placement: Placement, strategy: str) -> None:
         """Let a slow strategy finish its work, as it would between a click and the next request."""

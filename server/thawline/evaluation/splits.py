@@ -1,18 +1,22 @@
 """Ways to hold events out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from thawline.evaluation.log import Log
-from thawline.plugin import Flags, Ints
+from thawline.plugin import Flags, Ints, first_choices
 
-Kind = Literal["replay", "last", "users"]
+Kind = Literal["replay", "last", "users", "later", "period", "picks"]
+SET_KINDS = "later", "period", "picks"
+"""These ask once for each user, at the end of the past, and judge the list by a set of items."""
 
 HELD_SHARE = 0.2
 FIRST_EVENTS = 10
 """How many of a held-out user's events the `users` split asks about."""
+PICKS = 5
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,27 @@ class Split:
     """How many of the user's interactions are known then."""
     online: bool
     """Whether plugins learn during the replay."""
+    by_user: bool = False
+    """One list is judged by all of a user's targets, and not one list by each."""
 
     def asked(self, repeats: bool) -> Ints:
+        """The rows before which a list is asked for."""
+        rows = self._wanted(repeats)
+        if self.by_user:
+            rows = np.sort(rows[np.unique(self.future.events.users[rows], return_index=True)[1]])
+        return rows
+
+    def relevant(self, rows: Ints, repeats: bool) -> csr_array:
+        """Rows × items: what the list before each of these rows should have held."""
+        events, items = self.future.events, len(self.future.items)
+        if not self.by_user:
+            cells = np.ones(len(rows), np.bool_), (np.arange(len(rows)), events.items[rows])
+            return csr_array(cells, shape=(len(rows), items))
+        wanted = self._wanted(repeats)
+        cells = np.ones(len(wanted), np.bool_), (events.users[wanted], events.items[wanted])
+        return csr_array(cells, shape=(len(events.user_ids), items))[events.users[rows]]
+
+    def _wanted(self, repeats: bool) -> Ints:
         return np.flatnonzero(self.targets if repeats else self.targets & ~self.repeats)
 
 
@@ -48,6 +71,11 @@ class Protocol:
     def online(self) -> bool:
         return self.kind == "replay"
 
+    @property
+    def training(self) -> "Protocol":
+        """How the past is split for training examples: as `train` does, but for papers' splits."""
+        return Protocol(same_time=self.same_time) if self.kind in SET_KINDS else self
+
     def test(self, log: Log) -> Split:
         split = self.split(log)
         return self.split(split.past) if self.validation else split
@@ -55,6 +83,13 @@ class Protocol:
     def split(self, log: Log, most: int | None = None) -> Split:
         """`most` caps how many events are held out, roughly."""
         size = min(round(HELD_SHARE * len(log)), len(log) if most is None else most)
+        if self.kind == "picks":
+            return picks(log, _some_users(log, size))
+        if self.kind == "later":
+            return sets(log, _newest_of_each(log))
+        if self.kind == "period":
+            times = log.events.times
+            return sets(log, times >= (times[-size] if size else np.inf))
         visible = np.arange(len(log))
         if self.online and not self.same_time:
             visible = log.events.times.searchsorted(log.events.times)
@@ -70,6 +105,35 @@ class Protocol:
         known = (held.cumsum() - held)[visible[held]]
         columns = targets[held], repeats[held], known, lengths[held]
         return Split(log.only(~held), log.only(held), *columns, self.online)
+
+
+def sets(log: Log, held: Flags) -> Split:
+    """Each user with a past gets one list at its end, which is judged by their `held` likes."""
+    events, past = log.events, log.only(~held)
+    counted = ~held & log.interactions & (events.weights != 0)
+    lengths = np.bincount(events.users[counted], minlength=len(events.user_ids))[events.users[held]]
+    keys = events.users * len(log.items) + events.items
+    repeats = np.isin(keys[held], keys[~held & log.interactions])
+    targets = _likes(log)[held] & (lengths > 0)
+    future = _at_end(log.only(held), past)
+    return Split(past, future, targets, repeats, np.zeros_like(lengths), lengths, False, True)
+
+
+def picks(log: Log, held: Flags, seed: int = 0) -> Split:
+    """`held` users come as newcomers with a few random likes, and are judged by their others."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(held & _likes(log)))
+    rows = rows[first_choices(log.events.take(rows))]
+    users = log.events.users[rows]
+    rows = rows[np.bincount(users)[users] >= 2 * PICKS]
+    order, starts = log.events.take(rows).by_user
+    targets = np.arange(len(rows)) - starts[log.events.users[rows[order]]] >= PICKS
+    rows, targets = rows[order][targets.argsort(kind="stable")], np.sort(targets)
+    past = log.only(~held)
+    future = _at_end(
+        replace(log, events=log.events.take(rows), positions=log.positions[rows]), past
+    )
+    known, lengths = np.full(len(rows), (~targets).sum()), np.full(len(rows), PICKS)
+    return Split(past, future, targets, np.zeros_like(targets), known, lengths, False, True)
 
 
 def sample(rows: Ints, most: int | None, keys: Ints | None = None) -> Ints:
@@ -105,6 +169,26 @@ def _last_of_each(log: Log, candidates: Flags) -> tuple[Flags, Flags]:
     lasts = np.full(len(log.events.user_ids), -1)
     np.maximum.at(lasts, users[candidates], rows[candidates])
     return (lasts[users] >= 0) & (rows >= lasts[users]), rows == lasts[users]
+
+
+def _newest_of_each(log: Log) -> Flags:
+    """The newest fifth of each user's events, with any others of the same time."""
+    events, (rows, starts) = log.events, log.events.by_user
+    firsts = starts[:-1] + ((1 - HELD_SHARE) * np.diff(starts)).astype(np.int64)
+    held: Flags = events.times >= events.times[rows[firsts[events.users]]]
+    return held
+
+
+def _likes(log: Log) -> Flags:
+    """Signs of interest that stood, less lukewarm ratings: of five stars, it takes four."""
+    events = log.events
+    likes: Flags = events.is_liked & (np.isnan(events.ratings) | (events.weights >= 1 - 1e-9))
+    return likes
+
+
+def _at_end(future: Log, past: Log) -> Log:
+    times = np.full(len(future), past.events.times.max(initial=0))
+    return replace(future, events=replace(future.events, times=times))
 
 
 def _some_users(log: Log, events: int) -> Flags:

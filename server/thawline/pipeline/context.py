@@ -171,6 +171,9 @@ class RequestContext:
             memo={},
             degrade=lambda cause: degraded.append(str(cause)),
             _eligibility=self.eligibility,
+            on_streak=engine.interests.is_on_streak(
+                history, min(self.now, engine.state.clock or self.now)
+            ),
             _taste=partial(engine.interests.taste, history),
         )
 

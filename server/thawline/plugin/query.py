@@ -67,6 +67,8 @@ class Query:
     """The request's `recent_item_ids`, such as a basket. The history holds them too."""
     listed_items: Ints = field(default_factory=lambda: NO_ITEMS)
     """The request's `candidate_ids` in the caller's order. They may be ineligible or repeat."""
+    on_streak: bool = False
+    """The user's latest eight events, the last within a day, share a topic: see `taste`."""
     _table: Table | None = None
     dry_run: bool = False
     """The request must leave no trace: call no paid service, and remember nothing of it."""
@@ -95,8 +97,8 @@ class Query:
         return Ranking(*self._eligibility.top(items, scores, self.limit), reason)
 
     def is_covered_by(self, rankings: Iterable[Ranking]) -> bool:
-        """Whether each would fill the list, for a request with no interests or narrow filter."""
-        plain = not self.interests and self.candidates is None
+        """Whether each would fill the list, and there is no interest, streak or narrow filter."""
+        plain = not (self.interests or self.on_streak) and self.candidates is None
         return plain and all(len(ranking.items) >= self.count for ranking in rankings)
 
     def with_table(self, table: Table) -> "Query":

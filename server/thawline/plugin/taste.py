@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, Protocol
 
-from thawline.plugin.arrays import Floats, Ints, Vectors
+from thawline.plugin.arrays import Flags, Floats, Ints, Vectors
 
 
 class Shift(NamedTuple):
@@ -40,6 +40,9 @@ class Taste(Protocol):
     @property
     def since_shift(self) -> int:
         """How many of `history.items` follow a fresh sudden shift; 0 without one."""
+
+    def continues_streak(self, items: Ints) -> Flags:
+        """Which items have all the topics that the user's latest eight events share."""
 
     def compare(self, items: Ints, now: int) -> tuple[Floats, Vectors]:
         """The user's topics as shares, for this time of day, and items × the same topics.

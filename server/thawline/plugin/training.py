@@ -68,9 +68,13 @@ class Events:
     @cached_property
     def liked(self) -> "Events":
         """The signs of interest, by the rule of `History`. Only these are training targets."""
-        keys = self.users * (int(self.items.max(initial=0)) + 1) + self.items
-        liked, _ = judge(keys, np.array(self.weights), np.array(self.ratings), self.actions)
+        liked = self.is_liked
         return self if liked.all() else self.take(liked)
+
+    @property
+    def is_liked(self) -> Flags:
+        keys = self.users * (int(self.items.max(initial=0)) + 1) + self.items
+        return judge(keys, np.array(self.weights), np.array(self.ratings), self.actions)[0]
 
     @cached_property
     def by_user(self) -> tuple[Ints, Ints]:
@@ -88,6 +92,8 @@ class Example(NamedTuple):
     query: Query
     """With the `table` that the strategy's sources, fitted on earlier events, gave at the time."""
     item: int
+    later: Events | None = None
+    """The user's signs of interest from that request on."""
 
 
 @dataclass(frozen=True)
@@ -105,3 +111,7 @@ class TrainingData:
     served: Sequence[Served] = ()
     examples: Sequence[Example] = ()
     """For a strategy with `sources`: requests of the users that its routes serve."""
+    picks: Sequence[Example] = ()
+    """The same for made-up newcomers, who give five of a held-out user's likes at one time."""
+    before_examples: Events | None = None
+    """What the sources had been fitted on when they answered the examples."""

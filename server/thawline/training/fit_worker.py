@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -14,14 +15,19 @@ from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
 from thawline.evaluation.lists import ReplayedLists, collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.replay import Step, alone, engine_for, narrowed, replay
-from thawline.pipeline import registry
+from thawline.evaluation.splits import PICKS
+from thawline.pipeline import Engine, registry
 from thawline.pipeline.host import LocalHost
-from thawline.plugin import Example, Ints, State, TrainingData
+from thawline.plugin import Example, Ints, Query, State, TrainingData
 from thawline.state import Catalogue
 from thawline.state.content import ContentIndex
 from thawline.state.interests import Interests
+from thawline.training.examples import LaterChoices
 from thawline.training.plan import Plan
 from thawline.training.smoke_test import smoke_test
+
+Queries = list[tuple[int, Query]]
+"""Replayed requests, each with its row of the held-out events."""
 
 
 class Job(NamedTuple):
@@ -41,8 +47,8 @@ class FitWorker:
     seed: int = 0
     parts: dict[str, Part] = field(default_factory=dict)
     """The content vectors, and what has been fitted before the cut."""
-    _examples: dict[str, list[Example]] = field(default_factory=dict)
-    _check_examples: dict[str, list[Example]] = field(default_factory=dict)
+    _queries: dict[str, Queries] = field(default_factory=dict)
+    _check_queries: dict[str, Queries] = field(default_factory=dict)
     _latest: tuple[Log, Catalogue] | None = None
 
     def keep(self, name: str, part: Part) -> None:
@@ -68,7 +74,9 @@ class FitWorker:
             profiles={user_id: user.profile for user_id, user in log.profiles.items()},
             catching_up=job.final and job.name in self.parts,
             served=log.served,
-            examples=_Lazy(lambda: self._examples_for(job.name)),
+            examples=_Lazy(partial(self._examples, job)),
+            picks=_Lazy(partial(self._picks, job)),
+            before_examples=self.log_for(False).events,
         )
         return dict(plugin.fit(data))
 
@@ -82,10 +90,10 @@ class FitWorker:
     ) -> ReplayedLists:
         """Answer held-out requests with an `other` model, or else with ours, keeping examples."""
         assert self.plan
-        examples: dict[str, list[Example]] = {}
+        queries: dict[str, Queries] = {}
         if other is None:
-            examples = self._check_examples = {n: [] for n in self._examples if n in placements}
-        parts, visit = _read_only(other or self.parts), partial(self._gather, examples=examples)
+            queries = self._check_queries = {n: [] for n in self._queries if n in placements}
+        parts, visit = _read_only(other or self.parts), partial(self._gather, queries=queries)
         split, seconds = self.plan.split, self.replay_seconds
         return collect(self.config, split, parts, placements, rows, seconds=seconds, visit=visit)
 
@@ -95,30 +103,51 @@ class FitWorker:
             self._latest = log, Catalogue(log.items, self.config.content, content)
         return self._latest[1]
 
-    def _examples_for(self, name: str) -> list[Example]:
-        if not (self.plan and name in self.plan.traffic and depth(self.config, name)):
+    def _examples(self, job: Job) -> list[Example]:
+        plan, name = self.plan, job.name
+        if not (plan and name in plan.traffic and depth(self.config, name)):
             return []
-        if name not in self._examples:
+        if name not in self._queries:
             # Strategies of one depth share a replay. A deeper one needs them fitted first.
             level = depth(self.config, name)
-            peers = [peer for peer in self.plan.traffic if depth(self.config, peer) == level]
-            self._examples |= asyncio.run(self._replay_examples(self.plan, peers))
-        return self._examples[name] + self._check_examples.get(name, [])
+            peers = [peer for peer in plan.traffic if depth(self.config, peer) == level]
+            self._queries |= asyncio.run(self._replay_queries(plan, peers))
+        queries = self._queries[name] + self._check_queries.get(name, [])
+        return _later_choices(plan, job).examples(queries)
 
-    async def _replay_examples(self, plan: Plan, names: Sequence[str]) -> dict[str, list[Example]]:
-        examples: dict[str, list[Example]] = {name: [] for name in names}
+    def _picks(self, job: Job) -> list[Example]:
+        plan, name = self.plan, job.name
+        if not (plan and name in plan.traffic and depth(self.config, name)):
+            return []
+        traffic = plan.traffic[name]
+        if not traffic.rows[plan.split.lengths <= PICKS].any():
+            return []
+        with self._engine(plan, [name]) as engine:
+            return asyncio.run(_later_choices(plan, job).picks(engine, traffic.placement, name))
+
+    def _engine(self, plan: Plan, names: Sequence[str]) -> AbstractContextManager[Engine]:
         placements = [alone(plan.traffic[name].placement, name) for name in names]
-        parts = _read_only(self.parts)
-        with engine_for(narrowed(self.config, placements), plan.split, parts) as engine:
-            for step in replay(engine, plan.split, plan.example_rows, seconds=self.replay_seconds):
-                await self._gather(step, examples)
-        return examples
+        return engine_for(narrowed(self.config, placements), plan.split, _read_only(self.parts))
 
-    async def _gather(self, step: Step, examples: Mapping[str, list[Example]]) -> None:
+    async def _replay_queries(self, plan: Plan, names: Sequence[str]) -> dict[str, Queries]:
+        queries: dict[str, Queries] = {name: [] for name in names}
+        with self._engine(plan, names) as engine:
+            for step in replay(engine, plan.split, plan.example_rows, seconds=self.replay_seconds):
+                await self._gather(step, queries)
+        return queries
+
+    async def _gather(self, step: Step, queries: Mapping[str, Queries]) -> None:
         assert self.plan
-        for name, found in examples.items():
+        for name, found in queries.items():
             traffic = self.plan.traffic[name]
-            found += await step.examples(traffic.placement, name, traffic.rows)
+            found += await step.queries(traffic.placement, name, traffic.rows)
+
+
+def _later_choices(plan: Plan, job: Job) -> LaterChoices:
+    """A model that is yet to be checked must not learn from the events that check it."""
+    is_checked = len(plan.check_rows) and not job.final
+    end = plan.split.known[plan.check_rows[0]] if is_checked else len(plan.split.future)
+    return LaterChoices(plan.split, int(end))
 
 
 def depth(config: Config, name: str) -> int:

@@ -37,6 +37,7 @@ class Result:
             "failures": self.lists.failures,
             "requests": len(self.lists.rows),
             "strategies": self.lists.report(),
+            "differences": self.lists.differences(),
         }
 
 
@@ -102,7 +103,7 @@ def fit_past(
     needed = narrowed(config, placements.values())
     held = None
     if any(spec.sources for spec in needed.plugins_in_use().values()):
-        held = plan(needed, split.past, protocol, budget, routed=config)
+        held = plan(needed, split.past, protocol.training, budget, routed=config)
     with Fitter(needed, split.past, held and held.unchecked(), budget, progress) as fitter:
         fitter.before_cut({})
         fitted = fitter.catch_up()

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from thawline.config.interests import InterestSettings
-from thawline.plugin import Catalogue, Events, Floats, History, Ints, State, Vectors
+from thawline.plugin import DAY, Catalogue, Events, Flags, Floats, History, Ints, State, Vectors
 from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.plugin.taste import Shift
 from thawline.state.interests import collaborative, patterns
@@ -24,6 +24,7 @@ from thawline.state.interests.topics import Topics
 _NO_EMBEDDINGS = np.zeros((0, 0), np.float32)
 _PATTERN_EVENTS = 128
 _TIME_OF_DAY_SHARE = 0.7
+_STREAK, _MIN_STREAK_ITEMS = 8, 5
 _MIN_SHARE = 0.001
 _MIN_SAMPLES, _MAX_SAMPLES = 100, 2_000
 
@@ -89,6 +90,22 @@ class Interests:
             self._since_shift[history] = since
         return since
 
+    def is_on_streak(self, history: History, now: int) -> bool:
+        times = history.times
+        return (
+            len(times) >= _STREAK and now - times.item(-1) < DAY and len(self.streak(history)) > 0
+        )
+
+    def streak(self, history: History) -> Ints:
+        """The topics that the latest events share. Those with one time count all or not at all."""
+        times = history.times
+        if len(times) < _STREAK or not self.topics.shared(history.items[-_STREAK:]).size:
+            return NO_ITEMS
+        items = history.items[times.searchsorted(times[-_STREAK]) :]
+        return (
+            self.topics.shared(items) if len(set(items.tolist())) >= _MIN_STREAK_ITEMS else NO_ITEMS
+        )
+
     def change(self, history: History, since: int) -> tuple[patterns.Change | None, Ints]:
         topics, numbers = self.topics.of(history.items[-_PATTERN_EVENTS:])
         return patterns.classify(topics, history.times[-_PATTERN_EVENTS:], since), numbers
@@ -125,6 +142,12 @@ class UserTaste:
     @property
     def since_shift(self) -> int:
         return self._interests.since_shift(self._history)
+
+    def continues_streak(self, items: Ints) -> Flags:
+        streak = self._interests.streak(self._history)
+        topics, numbers = self._interests.topics.of(items)
+        shared = np.count_nonzero(topics[:, np.isin(numbers, streak)], axis=1)
+        return np.asarray(shared == max(len(streak), 1))
 
     def compare(self, items: Ints, now: int) -> tuple[Floats, Vectors]:
         own = self._history.items[-self._interests.settings.window_events :]

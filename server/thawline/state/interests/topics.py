@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans
 
-from thawline.plugin import Catalogue, Ints, Vectors, compiled
+from thawline.plugin import Catalogue, Ints, Vectors, compiled, contains, read_only
 
 PER_ITEM = 8
 """An item's further categories are ignored."""
 
 _UNREAD, _END = 0, -1
 _CLUSTERS, _SAMPLE = 24, 1_000
+_COMMON_SAMPLE, _COMMON_SHARE = 200, 0.6
 _NAME_LENGTH = 60
 
 
@@ -21,6 +22,8 @@ class Topics:
 
     _table: NDArray[np.int32]
     _clusters: "Clusters | None"
+    _common_topics: tuple[int, set[int]]
+    """With the size of the catalogue for which they were found."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
@@ -46,11 +49,30 @@ class Topics:
             matrix, topics, _ = _multi_hot(self._table, items)
         return matrix, topics
 
+    def shared(self, items: Ints) -> Ints:
+        """The topics that all these items have, unless most of the catalogue has them too."""
+        topics, is_known = _shared(self._table, items)
+        if not is_known:
+            self.of(items)
+            topics, _ = _shared(self._table, items)
+        if not len(topics):
+            return topics
+        return np.array([each for each in topics.tolist() if each not in self._common()], np.int64)
+
+    def _common(self) -> set[int]:
+        span = _rounded(len(self._catalogue))
+        if self._common_topics[0] != span:
+            matrix, numbers = self.of(read_only(np.arange(0, span, -(-span // _COMMON_SAMPLE))))
+            common = numbers[(matrix > 0).mean(axis=0) > _COMMON_SHARE]
+            self._common_topics = span, set(common.tolist())
+        return self._common_topics[1]
+
     def reset(self) -> None:
         self.names = [""]
         self._numbers: dict[str, int] = {}
         self._table = np.zeros((0, PER_ITEM), np.int32)
         self._clusters = None
+        self._common_topics = 0, set()
 
     def _read(self, items: Ints) -> None:
         named = {item: self._catalogue[item].categories for item in items.tolist()}
@@ -112,6 +134,22 @@ def _centroids(vectors: Vectors) -> Vectors:
     centroids: Vectors = kmeans(vectors, guess, thresh=1e-3)[0]
     centroids /= np.maximum(np.linalg.norm(centroids, axis=1, keepdims=True), 1e-9)
     return centroids
+
+
+@compiled
+def _shared(table: NDArray[np.int32], items: Ints) -> tuple[Ints, bool]:
+    """The topics that all items have, and whether they have all been read."""
+    topics, size = np.empty(PER_ITEM, np.int64), 0
+    for item in items:
+        if item >= len(table) or table[item, 0] == _UNREAD:
+            return topics[:0], False
+    for topic in table[items[0]]:
+        everywhere = topic > 0
+        for item in items:
+            everywhere = everywhere and contains(table[item], topic)
+        topics[size] = topic
+        size += everywhere
+    return topics[:size], True
 
 
 @compiled
