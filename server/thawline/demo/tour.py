@@ -4,6 +4,7 @@ import random
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -55,7 +56,7 @@ def run(console: Console, stay: bool) -> None:
 
 
 def simulate_readers(client: Client, readers: int) -> None:
-    """New readers who click on what they are shown, so that the experiment has results."""
+    """New readers who click on what they are shown and pay for some, so that there are results."""
     rng = random.Random(1)
     for number in range(readers):
         user_id, sections, last = f"visitor-{number}", [rng.choice(site.SECTIONS)], None
@@ -65,8 +66,11 @@ def simulate_readers(client: Client, readers: int) -> None:
             appeals = [site.interest(each, sections, last) for each in shown]
             if rng.random() < sum(appeals) / (sum(appeals) + 300):
                 (last,) = rng.choices(shown, appeals)
-                click = Event(user_id=user_id, item_id=last.item_id, request_id=response.request_id)
-                client.record_events([click])
+                event = partial(
+                    Event, user_id=user_id, item_id=last.item_id, request_id=response.request_id
+                )
+                paid = [event(type="purchase", value=1.5)] if rng.random() < 0.15 else []
+                client.record_events([event(), *paid])
 
 
 def _command(console: Console, folder: Path, *words: str) -> None:
