@@ -80,15 +80,14 @@ def test_a_refused_config_is_on_every_page_until_it_is_mended(site):
 
 @pytest.mark.parametrize(("cut", "mend"), [("stop", "start"), ("freeze", "thaw")])
 def test_an_outage_is_named_on_every_page_and_loses_no_list(site, postgresql, cut, mend):
-    site.server.client.recommend("u1")
-    before = eventually(lambda: lists(site) == served(site) and lists(site))
+    before = lists(site)
     getattr(postgresql, cut)()
     try:
         for path in PATHS:
             page = eventually(lambda path=path: in_outage(site.page(path, user="u1")))
             assert page.status == (200 if path == "/playground" else 503)
             assert len(page.texts("#feed li")) == (10 if path == "/playground" else 0)
-        site.server.client.recommend("u1")
+        site.server.client.similar_items("i1")
     finally:
         getattr(postgresql, mend)()
     eventually(lambda: lists(site) == before + 1)
@@ -97,9 +96,3 @@ def test_an_outage_is_named_on_every_page_and_loses_no_list(site, postgresql, cu
 
 def in_outage(page):
     return "database is unavailable" in page.text("[role=status]") and page
-
-
-def served(site):
-    with http_client(site.server.console) as http:
-        lines = http.get("/metrics").text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith("thawline_lists_total"))

@@ -41,6 +41,7 @@ def test_an_empty_server_gives_the_next_step_and_refuses_bad_input(serve):
     stock(site)
     *done, train, call = site.page("/").texts("#first-steps li")
     assert [step.endswith("done") for step in done] == [True, True] and "thawline train" in train
+    assert site.page("/").texts("[role=status] code") == ["thawline train"]
     url = next(word for word in call.split() if word.startswith("http"))
     assert site.http.post(url, json={"user_id": "u1"}).json()["items"]
     eventually(lambda: site.page("/").text("#lists") == "1")

@@ -9,11 +9,13 @@ import pytest
 
 from support.servers import eventually, ids, server_process, worker
 from support.stores import click, open_store, record, write
+from thawline import analytics, experiments, files
 from thawline import config as configs
-from thawline import experiments, files
+from thawline.domain.clock import DAY
 from thawline.domain.writes import MergeUsers
 from thawline.pipeline import registry
 from thawline.store import ModelStore
+from thawline.store.traffic import totals
 from thawline.training import schedule
 
 SQLITE = "sqlite:///.thawline/thawline.db"
@@ -111,6 +113,14 @@ def test_an_export_is_restored(sqlite_url, file_format):
     with open_store(sqlite_url) as store:
         assert not files.import_export(store, Path("exports", file_format)).rejected
         check_records(store)
+
+
+def test_the_stored_lists_and_their_clicks_are_in_the_consoles_totals(store, config, expected):
+    analytics.catch_up(config, store, expected["now"])
+    routes, sources = totals.read(store.exposures.database, DAY, 0, expected["now"] + DAY)
+    assert sum(row[-2] for row in routes) == len(expected["exposures"])
+    assert {row[3] for row in sources} - {""} == {row[3] for row in routes}  # their strategies
+    assert totals.Funnel.sum(row[4:] for row in sources).clicks > 0
 
 
 def test_the_config_and_every_option_are_still_accepted(config, expected):

@@ -1,14 +1,12 @@
 """The routes, and how a page's figures become HTML."""
 
 import asyncio
-import re
 import zlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup, escape
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -42,7 +40,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_CODE = re.compile("`([^`]+)`")
 _FOLDER = Path(__file__).parent
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
@@ -54,7 +51,6 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["as"] = lambda value, spec: "–" if value is None else format(value, spec)
 _TEMPLATES.filters["tone"] = lambda name: f"series-{zlib.crc32(name.encode()) % 7}"
 _TEMPLATES.filters["utc"] = lambda time, spec="%Y-%m-%d %H:%M": f"{clock.to_datetime(time):{spec}}"
-_TEMPLATES.filters["with_code"] = lambda text: Markup(_CODE.sub(r"<code>\1</code>", escape(text)))
 _TEMPLATES.globals["axis_covering"] = Axis.covering
 
 

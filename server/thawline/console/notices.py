@@ -1,6 +1,7 @@
 """What is wrong with the server, which every page says."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ _OUTAGE = (
 async def notices(service: Service) -> list[Finding]:
     engine = service.engine
     found = [problem(_OUTAGE)] if service.reloader.tailer.cut_off else []
-    found += map(problem, service.problems)
+    found += [problem(re.sub("^the ", "The ", text)) for text in service.problems]
     if service.reloader.can_read_models:
         with suppress(Unavailable):  # by the next page, it is among the problems
             found += await asyncio.to_thread(list, model_faults(engine, service.models))

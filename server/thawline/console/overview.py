@@ -13,7 +13,7 @@ from thawline.config.experiments import DEFAULT_WINDOW
 from thawline.console import periods
 from thawline.console.axis import Axis
 from thawline.console.periods import SPANS, Span
-from thawline.domain import clock
+from thawline.domain import clock, keys
 from thawline.domain.clock import DAY
 from thawline.domain.errors import InvalidInput
 from thawline.service import Service, metrics
@@ -53,6 +53,7 @@ async def page(service: Service, request: Request) -> dict[str, Any]:
         "groupings": _GROUPINGS,
         "current": current,
         "address": request.base_url,
+        "needs_key": bool(keys.configured()),
     }
 
 
