@@ -1,7 +1,12 @@
+import gc
+import multiprocessing
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+
 import numpy as np
 import pytest
 
-from support.stores import click, record, write
+from support.stores import click, open_store, record, write
 from thawline.domain import clock
 from thawline.domain.log import Entries, Served, StoredUser
 from thawline.domain.records import ItemPatch, UserPatch
@@ -13,7 +18,7 @@ from thawline.domain.writes import (
     UpsertItems,
     UpsertUsers,
 )
-from thawline.store import database
+from thawline.store import contexts, database
 
 
 def upsert(store, *patches):
@@ -183,6 +188,33 @@ def test_columns_are_sorted_by_time_across_pages(store, monkeypatch):
     assert columns.type_names[columns.types[1]] == "rating"
     assert [columns.context_values[code] for code in columns.contexts[:2]] == [{}, {"on": "phone"}]
     np.testing.assert_array_equal(columns.values, [np.nan, 4.5, np.nan, np.nan])
+
+
+def test_many_contexts_are_read_back_whole_from_disk_in_another_process(store, monkeypatch):
+    monkeypatch.setattr(contexts, "_MEMORY_BYTES", 2_000)
+    sent = [{"url": f'/é?q="{n % 90}"\n', "on": "phone"} if n % 7 else {} for n in range(200)]
+    record(store, *(click(str(n), time=n, context=each) for n, each in enumerate(sent)))
+    columns = store.event_columns()
+    values = columns.context_values
+    assert isinstance(values, contexts.ContextFile)
+    assert [values[code] for code in columns.contexts] == sent
+    assert (columns.contexts[::7] == 0).all() and values[-2:] == sent[-2:]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+        assert other.submit(list, values).result() == list(values)
+
+
+def test_a_unique_url_in_each_context_takes_no_memory(sqlite_url, monkeypatch):
+    monkeypatch.setattr(contexts, "_MEMORY_BYTES", 2_000)
+    urls = ({"url": f"https://example.com/{n}"} for n in range(2_000))
+    with open_store(sqlite_url) as store:
+        record(store, *(click(str(n), context=url) for n, url in enumerate(urls)))
+        store.event_columns()  # compiles the statement
+        tracemalloc.start()
+        columns = store.event_columns()
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert held / len(columns) < 80
 
 
 def test_budgets_and_settings(store):

@@ -72,11 +72,12 @@ def segments_of(
     """The names of a field's segments, and each event's as an index into them. "" is none."""
     contexts, by_context = np.unique(events.contexts, return_inverse=True)
     users, by_user = np.unique(events.users, return_inverse=True)
-    stated = [_segment(field, events.context_values[each]) for each in contexts.tolist()]
+    # There may be as many contexts as events, so nothing is kept of them but a number.
+    stated = (_segment(field, events.context_values[each]) for each in contexts)
     own = [_segment(field, profiles.get(events.user_ids[each], {})) for each in users.tolist()]
     numbers = {"": 0}
     of_context, of_user = (
-        np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+        np.fromiter((numbers.setdefault(name, len(numbers)) for name in names), np.int64)
         for names in (stated, own)
     )
     told = of_context[by_context]

@@ -1,7 +1,7 @@
 """The whole event log as arrays, for training."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from operator import itemgetter
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import bindparam, select
 
-from thawline.store import rows
+from thawline.store.contexts import ContextCodes
 from thawline.store.database import Database
 from thawline.store.schema import events
 
@@ -26,7 +26,7 @@ _DTYPES = {
     "request_id": np.int32,
     "order_id": np.int32,
 }
-_CODED = "user_id", "type", "context", "request_id", "order_id"
+_CODED = "user_id", "type", "request_id", "order_id"
 _EVENTS = select(*(events.c[name] for name in _DTYPES)).where(
     events.c.position <= bindparam("through")
 )
@@ -55,7 +55,7 @@ class EventColumns:
     """A number for each `order_id`, and 0 where there is none."""
     user_ids: list[str]
     type_names: list[str]
-    context_values: list[Mapping[str, str]]
+    context_values: Sequence[Mapping[str, str]]
     request_ids: list[str]
 
     def __len__(self) -> int:
@@ -64,7 +64,8 @@ class EventColumns:
 
 def read_columns(database: Database, through: int) -> EventColumns:
     codes: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in _CODED}
-    codes["context"][""], codes["request_id"][""], codes["order_id"][""]
+    codes["request_id"][""], codes["order_id"][""]
+    codes["context"] = contexts = ContextCodes()
     # There are no more events than positions, and pages that are never written take no memory.
     columns: dict[str, NDArray[Any]] = {
         name: np.empty(through, dtype) for name, dtype in _DTYPES.items()
@@ -84,6 +85,6 @@ def read_columns(database: Database, through: int) -> EventColumns:
         *ordered,
         user_ids=list(codes["user_id"]),
         type_names=list(codes["type"]),
-        context_values=[rows.to_mapping(text) for text in codes["context"]],
+        context_values=contexts.contexts(),
         request_ids=list(codes["request_id"]),
     )
