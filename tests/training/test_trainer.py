@@ -7,7 +7,7 @@ from thawline.domain import clock
 from thawline.domain.clock import DAY
 from thawline.domain.errors import InvalidInput
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART
-from thawline.domain.writes import DeleteUser
+from thawline.domain.writes import DeleteEvent, DeleteUser
 from thawline.pipeline import Engine
 from thawline.store import ModelStore
 from thawline.training import trainer
@@ -160,6 +160,16 @@ def test_models_forget_an_erased_user(site, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: second.time + 4 * DAY)
     third = site.train()
     assert site.models.versions() == [second, third] and site.models.current() == third
+
+
+def test_the_next_model_does_not_know_a_deleted_event(site):
+    fill(site.store, [("ann", "i1", clock.now() - DAY)])
+    first = site.train()
+    (event,) = (each for each in site.store.iter_events() if each.user_id == "ann")
+    write(site.store, DeleteEvent("ann", event.event_id))
+    second = site.train()
+    assert "ann" in site.state(first)["readers"] and "ann" not in site.state(second)["readers"]
+    assert site.models.current() == second
 
 
 def test_a_carried_part_does_not_outlive_the_period(site, monkeypatch):
