@@ -209,6 +209,25 @@ def test_a_deletion_erases_and_a_late_retry_brings_nothing_back(client, send):
     assert (stored(client, "hal"), dict(client.get_user("hal").profile)) == ([], {})
 
 
+def test_an_erased_user_who_comes_back_keeps_the_visit_before_the_sign_in(client, send):
+    send({"type": "delete", "userId": "jo"})
+    visit = [
+        track(None, "Product Viewed", sku="rug") | {"anonymousId": "jos-phone"},
+        {"type": "identify", "userId": "jo", "anonymousId": "jos-phone"},
+        track("jo", "Product Viewed", sku="lamp"),
+    ]
+    assert send(visit)["accepted"] == 3
+    assert stored(client, "jo", "item_id") == [("rug",), ("lamp",)]
+
+
+def test_bad_lines_cost_an_order_no_other_and_whole_numbers_are_one_id(client, send):
+    lines = [{"sku": {"id": 1}}, None, {"sku": 7.0}, {"sku": "7.0"}]
+    order = track(31.0, "Order Completed", products=lines) | {"messageId": "with-bad-lines"}
+    for _ in range(2):
+        assert "sku" in send(order)["rejected"][0]["reason"]
+    assert stored(client, "31", "item_id") == [("7",), ("7.0",)]
+
+
 BAD = {
     "userId or anonymousId is missing": track(None, "Product Viewed", sku="rug"),
     "event is missing": track("ivy", None),

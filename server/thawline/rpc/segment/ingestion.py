@@ -56,11 +56,15 @@ class Ingestion:
         batch, writer = await self._read(sent), self._writer
         changes = batch.changes
         # Sign-ins come first, while an account is still new and takes over its visitor's variant.
-        await _each(batch, changes[Merge], lambda merge: writer.merge_users(*merge))
+        refused = await _each(changes[Merge], lambda merge: writer.merge_users(*merge))
         await self._record(batch, changes[Event])
+        # An erased user is refused until a new event, which this batch may just have brought.
+        again = [(index, merge) for index, merge in changes[Merge] if index in refused]
+        refused = await _each(again, lambda merge: writer.merge_users(*merge))
         await self._record(batch, await self._order_lines(batch))
-        await _each(batch, changes[UserPatch], lambda user: writer.upsert_users([user]))
-        await _each(batch, changes[Erasure], lambda erasure: writer.delete_user(*erasure))
+        refused |= await _each(changes[UserPatch], lambda user: writer.upsert_users([user]))
+        refused |= await _each(changes[Erasure], lambda erasure: writer.delete_user(*erasure))
+        batch.rejected |= refused
         return self._receipt(batch, len(sent))
 
     async def _read(self, sent: list[object]) -> _Batch:
@@ -119,15 +123,19 @@ class Ingestion:
             log.info("Segment: %s", text)
 
 
-async def _each(batch: _Batch, changes: Indexed, write: Callable[[Any], Awaitable[None]]) -> None:
+async def _each(changes: Indexed, write: Callable[[Any], Awaitable[None]]) -> dict[int, str]:
+    """Returns the reasons of those that were refused."""
+    refused: dict[int, str] = {}
+
     async def attempt(index: int, change: object) -> None:
         try:
             await write(change)
         except InvalidInput as error:
-            batch.rejected.setdefault(index, str(error))
+            refused[index] = str(error)
 
     for group in _groups(changes):
         await asyncio.gather(*(attempt(*each) for each in group))
+    return refused
 
 
 def _groups(changes: Indexed) -> Iterator[Indexed]:

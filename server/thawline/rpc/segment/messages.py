@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from thawline.config import Config
@@ -17,16 +17,25 @@ from thawline.domain.event_types import ORDERING, REVERSALS, normalised, standar
 from thawline.domain.records import RATING, Event, UserPatch
 
 _Value = TypeVar("_Value")
+
+
+def _without_fraction(value: object) -> object:
+    """Some languages' libraries send the number 7 as 7.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 # A constraint also has pydantic refuse half of a surrogate pair, which no database takes.
-_Id = Annotated[str, Field(max_length=limits.ID_LENGTH, coerce_numbers_to_str=True)]
+_Id = Annotated[
+    str,
+    Field(max_length=limits.ID_LENGTH, coerce_numbers_to_str=True),
+    BeforeValidator(_without_fraction),
+]
 _Text = Annotated[str, Field(max_length=limits.VALUE_LENGTH)]
 
 _ID = TypeAdapter[str](_Id)
 _NUMBER = TypeAdapter[float](float)
 _TRAIT = TypeAdapter[Any](_Text | bool | float | list[_Text] | None)
-_PRODUCTS = TypeAdapter[list[dict[str, Any]]](
-    Annotated[list[dict[Any, Any]], Field(max_length=limits.SEGMENT_PRODUCTS)]
-)
+_PRODUCTS = TypeAdapter[list[Any]](Annotated[list[Any], Field(max_length=limits.SEGMENT_PRODUCTS)])
 
 
 class Merge(NamedTuple):
@@ -107,10 +116,11 @@ def numbered(events: Iterable[Event]) -> list[Event]:
     ]
 
 
-def _track(message: Message, config: Config) -> list[Change]:
+def _track(message: Message, config: Config) -> Iterator[Change]:
+    """A bad product's error comes after the good ones' events."""
     mapping = _mapping(_required("event", message.name), config)
     if not mapping.type:
-        return []
+        return
     properties = _Properties(message.properties)
     template = Event(
         message.message_id or secrets.token_hex(16),
@@ -123,17 +133,20 @@ def _track(message: Message, config: Config) -> list[Change]:
     )
     products = [_Properties(each) for each in properties.get("products", _PRODUCTS) or ()]
     if not products and not _item_id(properties, mapping, config):
-        is_reversal = template.order_id and standard_type(mapping.type) in REVERSALS
-        return [Reversal(template)] if is_reversal else []
-    events = (
-        template._replace(
-            item_id=_item_id(product, mapping, config),
-            value=_value(product, mapping),
-            request_id=product.get("request_id", _ID) or template.request_id,
-        )
-        for product in products or [properties]
-    )
-    return [*numbered(events)]
+        if template.order_id and standard_type(mapping.type) in REVERSALS:
+            yield Reversal(template)
+        return
+    events, errors = [], []
+    for product in products or [properties]:
+        try:
+            item_id, value = _item_id(product, mapping, config), _value(product, mapping)
+            request_id = product.get("request_id", _ID) or template.request_id
+            events.append(template._replace(item_id=item_id, value=value, request_id=request_id))
+        except InvalidInput as error:
+            errors.append(error)
+    yield from numbered(events)
+    if errors:
+        raise errors[0]
 
 
 def _mapping(name: str, config: Config) -> EventMapping:
