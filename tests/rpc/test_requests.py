@@ -129,6 +129,13 @@ def test_distinct_rows_share_no_title(client):
     assert "an earlier list" in second.explanation.why_not["twin 2"]
 
 
+def test_a_row_is_about_the_sessions_latest_item_even_if_it_was_seen_before(client):
+    for item_id in "i1", "i2":
+        client.record_events([Event(user_id="back", item_id=item_id)])
+    row = client.recommend("back", recent_item=1, recent_item_ids=["i1"], dry_run=True)
+    assert row.about.item_id == "i1"
+
+
 @pytest.mark.parametrize("row", ["recent_item", "top_category"])
 def test_a_row_about_nothing_is_empty_and_not_logged(client, row):
     response = client.recommend("newcomer", **{row: 1})

@@ -17,7 +17,7 @@ from thawline.domain.errors import InvalidInput, NotFound, Unavailable
 from thawline.domain.log import Item
 from thawline.domain.records import Event
 from thawline.pipeline import Request
-from thawline.pipeline.context import with_clicks
+from thawline.pipeline.session import with_clicks
 from thawline.service import Service
 from thawline.state import Catalogue, User
 

@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 
 from thawline.config import Placement
-from thawline.domain.clock import SECOND
 from thawline.domain.tracing import REQUEST_ID
-from thawline.pipeline import filtering, paging, rows
+from thawline.pipeline import filtering, paging, rows, session
 from thawline.pipeline.eligibility import Eligibility
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.plugin_runner import PluginRunner
@@ -21,7 +20,7 @@ from thawline.pipeline.request import Request
 from thawline.pipeline.reranker_log import RerankerLog
 from thawline.pipeline.rules import Rules
 from thawline.pipeline.trace import Trace
-from thawline.plugin import Catalogue, History, Ints, Query, Ranking, read_only
+from thawline.plugin import Ints, Query, Ranking
 from thawline.plugin.arrays import NO_ITEMS
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
@@ -53,15 +52,12 @@ class RequestContext:
         self.deadline, self.request_id = deadline, request_id
         self._recent = NO_ITEMS
         if request.recent_item_ids:
-            self._recent = recent_items(request, engine.catalogue)
-            if request.recent_are_new:
-                clicked = engine.catalogue.numbers(request.recent_item_ids)
-            else:  # only those that the log does not hold yet
-                clicked = self._recent[~np.isin(self._recent, user.history.seen)]
-            user = user._replace(history=with_clicks(user.history, clicked, now))
+            self._recent = session.recent_items(request, engine.catalogue)
+            clicked = session.new_clicks(request, engine.catalogue, self._recent, user.history)
+            user = user._replace(history=session.with_clicks(user.history, clicked, now))
         self.anchor = None
         if request.similar_to or request.recent_item or request.top_category:
-            self.anchor = rows.anchor(engine, request, user.history)
+            self.anchor = rows.anchor(engine, request, user.history, self._recent)
             if self.anchor and request.recent_item:
                 request = replace(request, similar_to=self.anchor.item_id)
         self.request, self.user = request, user
@@ -245,15 +241,3 @@ class RequestContext:
 
 Group = Sequence[RequestContext]
 """Requests with the same engine, placement and route."""
-
-
-def recent_items(request: Request, catalogue: Catalogue) -> Ints:
-    """Each once, in its last place."""
-    latest_first = catalogue.numbers(list(dict.fromkeys(reversed(request.recent_item_ids))))
-    return read_only(latest_first[::-1].copy())
-
-
-def with_clicks(history: History, items: Ints, now: int) -> History:
-    """Add the session's items, as clicks just made."""
-    times, ones = now - SECOND * np.arange(len(items))[::-1], np.ones(len(items))
-    return history.extended(np.column_stack((items, times, ones, ones * np.nan, ones)))

@@ -6,12 +6,12 @@ from thawline.domain.errors import NotFound, quoted
 from thawline.domain.log import Item
 from thawline.pipeline.engine import Engine
 from thawline.pipeline.request import Request
-from thawline.plugin import History
+from thawline.plugin import History, Ints
 
 _NO_NUMBER = -1
 
 
-def anchor(engine: Engine, request: Request, history: History) -> Item | None:
+def anchor(engine: Engine, request: Request, history: History, recent: Ints) -> Item | None:
     """None if the user has no such item or category. A category is an item with nothing else."""
     catalogue = engine.catalogue
     if request.similar_to:
@@ -24,14 +24,17 @@ def anchor(engine: Engine, request: Request, history: History) -> Item | None:
         names = (name for name in topics if name in catalogue.filters.fields.categories)
         found = (Item(_NO_NUMBER, "", categories=(name,)) for name in names)
     else:
-        items = map(catalogue.__getitem__, _latest_liked(history, request.recent_item_type))
+        items = map(catalogue.__getitem__, _latest_liked(history, recent, request.recent_item_type))
         found = (item for item in items if not (item.hidden or item.deleted))
     return next(islice(found, (request.top_category or request.recent_item) - 1, None), None)
 
 
-def _latest_liked(history: History, event_type: str) -> list[int]:
-    if not event_type:
-        return list(dict.fromkeys(reversed(history.items.tolist())))
-    events, disliked = history.events(event_type), set(history.ever_disliked.tolist())
-    liked = dict.fromkeys(reversed(events.items[events.weights > 0].tolist()))
-    return [item for item in liked if item not in disliked]
+def _latest_liked(history: History, recent: Ints, event_type: str) -> list[int]:
+    """The request's `recent` items are the latest, even those that the user had seen before."""
+    if event_type:
+        events = history.events(event_type)
+        liked = events.items[events.weights > 0].tolist()
+    else:
+        liked = [*history.items.tolist(), *recent.tolist()]
+    disliked = set((history.ever_disliked if event_type else history.disliked).tolist())
+    return [item for item in dict.fromkeys(reversed(liked)) if item not in disliked]
