@@ -91,7 +91,7 @@ def _compare(
     for name in ours:
         both = ~np.isnan(ours[name] - theirs[name])
         new, old = ours[name][both], theirs[name][both]
-        difference = metrics.mean(new - old, users[both])
+        difference = metrics.mean(new - old, users[both], signed=True)
         margin = metrics.mean(new - (1 - tolerance) * old, users[both])
         if difference and margin and margin["high"] is not None:
             compared[name] = Comparison(
