@@ -11,10 +11,10 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
 import grpc
+import psutil
 import uvloop
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -100,8 +100,10 @@ def measure(address: str, pid: int, workload: Workload, seconds: float) -> Resul
 
 
 def _cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / 100
+    """A worker's supervisor counts too, since it rolls up the lists."""
+    server = psutil.Process(pid)
+    processes = {server, server.parent()} - {psutil.Process()}
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 class _Caller:
