@@ -7,7 +7,8 @@ from thawline.domain import clock
 from thawline.domain.clock import DAY
 from thawline.domain.errors import InvalidInput
 from thawline.domain.model import CONTENT_PART, INTERESTS_PART
-from thawline.domain.writes import DeleteEvent, DeleteUser
+from thawline.domain.records import ItemPatch
+from thawline.domain.writes import DeleteEvent, DeleteUser, UpsertItems
 from thawline.pipeline import Engine
 from thawline.store import ModelStore
 from thawline.training import trainer
@@ -53,6 +54,13 @@ def test_no_model_is_published_without_events_and_none_outlives_its_last_user(
         with pytest.raises(InvalidInput, match="no events"):
             trainer.train(site.config, store, models)
         assert models.versions() == []
+
+
+def test_a_catalogue_alone_can_be_trained_on(site, tmp_path):
+    with open_store(f"sqlite:///{tmp_path}/tiny/log.db") as store:
+        write(store, UpsertItems([ItemPatch("lamp", title="Lamp")]))
+        version = trainer.train(site.config, store, ModelStore(site.config.storage, store))
+    assert version.live and CONTENT_PART in version.parts
 
 
 def test_the_report_has_the_paired_difference_from_the_live_model(site, in_process):

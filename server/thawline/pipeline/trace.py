@@ -63,7 +63,10 @@ class Trace:
             if item_id in source.item_ids:
                 place = source.item_ids.index(item_id) + 1
                 return f"{source.name} ranked it at place {place}, which was not enough"
-        return f"none of {', '.join(source.name for source in self.sources)} proposed it"
+        names = [source.name for source in self.sources]
+        if len(names) == 1:
+            return f"{names[0]} did not propose it"
+        return f"none of {', '.join(names)} proposed it"
 
     def _ids(self, ranking: Ranking) -> list[str]:
         return [self.catalogue[item].item_id for item in ranking.items.tolist()]

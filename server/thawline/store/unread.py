@@ -51,7 +51,7 @@ def times_shown(store: Store) -> Counter[int]:
     """By item, in the latest lists and events. An imported log has only events."""
     after = store.head() - _LATEST_EVENTS
     with store.database.reading() as session:
-        counts = Counter(dict(session.rows(_EVENT_COUNTS, after=after)))
+        counts: Counter[int] = Counter(dict(session.rows(_EVENT_COUNTS, after=after)))
     for exposure in store.exposures.latest(_LATEST_LISTS):
         counts.update(exposure.items.tolist())
     return counts
