@@ -93,6 +93,24 @@ def test_only_signs_of_interest_are_targets_and_repeats_where_allowed():
     assert split.lengths.tolist() == [20, 21, 21, 22, 23]
 
 
+@pytest.mark.parametrize(
+    ("filter", "rows"),
+    [
+        ("", [0, 1, 2, 3]),
+        ("price > 1 AND item_id NOT IN $events.purchase", [1, 3]),
+        ("item_id IN $events.purchase", [0, 2]),
+        ("price > 1 OR item_id IN $events.purchase", [0, 1, 2, 3]),
+    ],
+)
+def test_what_a_filter_on_the_users_events_rules_out_is_no_target(filter, rows):
+    old = [("ann", "bought", START, "purchase"), ("bob", "new", START, "purchase")]
+    old += [("ann", "viewed", START + n, "view") for n in range(1, 15)]
+    items = "bought", "viewed", "viewed", "new"
+    new = [("ann", item, START + 99 + n, "purchase") for n, item in enumerate(items)]
+    placement = CONFIG.placements["default"].model_copy(update={"repeats": True, "filter": filter})
+    assert Protocol().split(log_of(old + new)).under([placement]).asked().tolist() == rows
+
+
 def test_leave_last_out_and_its_validation():
     pairs = [("ann", "a"), ("ann", "b"), ("ann", "c"), ("bob", "d"), ("bob", "c"), ("eve", "a")]
     log = log_of([(*pair, START + n) for n, pair in enumerate(pairs)])

@@ -105,7 +105,7 @@ def collect(
     }
     shown = {name: np.full((len(rows), count), -1) for name in placements}
     recall = {name: np.zeros(len(rows)) for name in placements}
-    relevant = split.relevant(rows, any(each.repeats for each in placements.values()))
+    relevant = split.under(placements.values()).relevant(rows)
 
     async def walk() -> int:
         answered = 0

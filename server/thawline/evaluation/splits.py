@@ -1,13 +1,16 @@
 """Ways to hold events out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from thawline.config import Placement
 from thawline.evaluation.log import Log
 from thawline.plugin import Flags, Ints, first_choices
+from thawline.state.filters import Expression
 
 Kind = Literal["replay", "last", "users", "later", "period", "picks"]
 SET_KINDS = "later", "period", "picks"
@@ -38,14 +41,24 @@ class Split:
     by_user: bool = False
     """One list is judged by all of a user's targets, and not one list by each."""
 
-    def asked(self, repeats: bool) -> Ints:
+    def under(self, placements: Iterable[Placement]) -> "Split":
+        """With only the targets that the user's history lets one of these placements show."""
+        showable = np.zeros_like(self.targets)
+        for repeats, text in {(each.repeats, each.filter) for each in placements}:
+            allowed = self.targets & (repeats | ~self.repeats)
+            for event_type, is_required in Expression(text).earlier_events():
+                allowed &= self._follows(event_type) == is_required
+            showable |= allowed
+        return replace(self, targets=showable)
+
+    def asked(self, repeats: bool = True) -> Ints:
         """The rows before which a list is asked for."""
         rows = self._wanted(repeats)
         if self.by_user:
             rows = np.sort(rows[np.unique(self.future.events.users[rows], return_index=True)[1]])
         return rows
 
-    def relevant(self, rows: Ints, repeats: bool) -> csr_array:
+    def relevant(self, rows: Ints, repeats: bool = True) -> csr_array:
         """Rows × items: what the list before each of these rows should have held."""
         events, items = self.future.events, len(self.future.items)
         if not self.by_user:
@@ -57,6 +70,18 @@ class Split:
 
     def _wanted(self, repeats: bool) -> Ints:
         return np.flatnonzero(self.targets if repeats else self.targets & ~self.repeats)
+
+    def _follows(self, event_type: str) -> Flags:
+        """Which held-out events' users are known to have had such an event on the item before."""
+        past, future = self.past.events, self.future.events
+        rows = np.flatnonzero(future.of_type(event_type) & (not self.by_user))
+        before, keys = (each.users * len(self.past.items) + each.items for each in (past, future))
+        distinct, pairs = np.unique(keys, return_inverse=True)
+        firsts = np.full(len(distinct), len(keys))
+        np.minimum.at(firsts, pairs[rows], rows)
+        firsts[np.isin(distinct, before[past.of_type(event_type)])] = -1
+        follows: Flags = firsts[pairs] < np.arange(len(keys))
+        return follows
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Traffic:
     placement: Placement
     """The first that reaches it, whose rules it is replayed under."""
     rows: Flags
-    """The held-out events whose users the routes send to it."""
+    """The held-out events whose users the routes send to it, and whose items it may show them."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,16 @@ def plan(
     split = protocol.split(log, min(most, newest or most))
     real = _traffic(routed, split)
     traffic = {name: real.get(name, own) for name, own in _traffic(config, split).items()}
-    rows = split.asked(any(each.placement.repeats for each in traffic.values()))
+    rows = split.under(each.placement for each in traffic.values()).asked()
     rows = _balanced(rows, split, routed, requests)
     if len(rows) < fewest or not len(split.past) or not traffic:
         return None
     for name, each in traffic.items():
-        if each.rows[rows].sum() < _MIN_OWN_REQUESTS:
-            traffic[name] = replace(each, rows=np.ones_like(each.rows))
+        showable = split.under([each.placement]).targets
+        own = each.rows & showable
+        traffic[name] = replace(
+            each, rows=own if own[rows].sum() >= _MIN_OWN_REQUESTS else showable
+        )
     cut = round(_EXAMPLE_SHARE * len(rows))
     return Plan(split, rows[:cut], rows[cut:], traffic)
 

@@ -65,13 +65,13 @@ def run(
 
 
 def requests(split: Split, placements: Mapping[str, Placement], most: int | None) -> Ints:
-    rows = split.asked(any(placement.repeats for placement in placements.values()))
+    rows = split.under(placements.values()).asked()
     if not len(split.future):
         raise InvalidInput("there are too few events to hold any out: import more first")
     if not len(split.past):
         raise InvalidInput("most events have one and the same time: try --same-time")
     if not len(rows):
-        raise InvalidInput("no held-out event shows interest in an item that is new to its user")
+        raise InvalidInput("no held-out event shows interest in an item that its user may be shown")
     return sample(rows, most)
 
 

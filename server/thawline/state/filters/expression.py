@@ -1,6 +1,16 @@
 """A filter's text once it is parsed."""
 
-from thawline.state.filters.conditions import EXISTS, Comparison, Variable, comparisons
+from collections.abc import Iterator
+
+from thawline.state.filters.conditions import (
+    EXISTS,
+    Comparison,
+    Condition,
+    Junction,
+    Unbound,
+    Variable,
+    comparisons,
+)
 from thawline.state.filters.syntax import parse
 
 
@@ -29,3 +39,18 @@ class Expression:
         }
         """Those that it names, and whether that is to rule them out."""
         self.size = 1_500 + 500 * len(leaves) + 30 * len(text)
+
+    def earlier_events(self) -> Iterator[tuple[str, bool]]:
+        """For each `item_id [NOT] IN $events.TYPE` that must hold: the type, and whether IN."""
+        for each in _required(self.condition):
+            match each:
+                case Unbound("item_id", _, Variable("events", kind, _, None), _, negated) if kind:
+                    yield kind, not negated
+
+
+def _required(condition: Condition) -> Iterator[Condition]:
+    if isinstance(condition, Junction) and condition.needs_all:
+        for part in condition.parts:
+            yield from _required(part)
+    else:
+        yield condition
