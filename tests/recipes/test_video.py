@@ -2,6 +2,7 @@ import pytest
 
 from support.recipes import light
 from thawline import config
+from thawline.plugin import DAY
 from thawline.testing import RerankerContract, Sandbox, StrategyContract
 
 
@@ -55,6 +56,23 @@ def test_next_is_the_next_episode_even_for_a_rewatch_and_then_nothing_seen(site)
     items = listed(site, "next", "cy", recent_item_ids=["s1e1"])
     assert items[:2] == ["s1e2", "film 1"] and not {"s1e1", "film 0"} & set(items)
     assert listed(site, "next", recent_item_ids=["film 0"])[0] == "film 1"
+
+
+def test_next_goes_by_a_film_that_is_watched_again():
+    with Sandbox(light("video")) as site:
+        for n in range(6):
+            for film in "alien", "heat":
+                site.event(f"{film} fan {n}", film, "watch", 100)
+                site.event(f"{film} fan {n}", f"{film} sequel", "watch", 100)
+        site.event("eve", "alien", "watch", 100, time=site.now - 90 * DAY)
+        site.event("eve", "heat", "watch", 100, time=site.now - 2 * DAY)
+        site.fit()
+        for film in "alien", "heat":
+            assert listed(site, "next", "eve", recent_item_ids=[film])[0] == f"{film} sequel"
+        assert site.recommend("eve", recent_item_ids=["alien", "heat"]).interactions == 2
+        site.event("eve", "alien", "play")
+        site.event("eve", "heat", "view")
+        assert site.recommend("eve", recent_item_ids=["alien"]).interactions == 4
 
 
 def test_an_episode_that_is_withdrawn_or_renumbered_is_passed_over(site):

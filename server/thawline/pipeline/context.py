@@ -53,7 +53,7 @@ class RequestContext:
         self._recent = NO_ITEMS
         if request.recent_item_ids:
             self._recent = session.recent_items(request, engine.catalogue)
-            clicked = session.new_clicks(request, engine.catalogue, self._recent, user.history)
+            clicked = session.new_clicks(request, engine.catalogue, self._recent, user.history, now)
             user = user._replace(history=session.with_clicks(user.history, clicked, now))
         self.anchor = None
         if request.similar_to or request.recent_item or request.top_category:
