@@ -23,6 +23,7 @@ from thawline.evaluation.splits import Kind, Protocol
 from thawline.files import Report
 from thawline.files.frames import Frame, as_file
 from thawline.pipeline import Request
+from thawline.pipeline.request import default_count
 from thawline.service import bulk
 from thawline.service.bulk import Prospect, Recommendation
 from thawline.service.embedded import EmbeddedService
@@ -157,11 +158,18 @@ class Workspace:
         ]
 
     def recommend(
-        self, users: Id | Iterable[Id] = "", count: int = 10, **fields: Unpack[RequestFields]
+        self,
+        users: Id | Iterable[Id] = "",
+        count: int | None = None,
+        **fields: Unpack[RequestFields],
     ) -> list[Recommendation]:
         """A list for one user, for each of several, or for an anonymous session."""
         user_ids = _ids(users if isinstance(users, Iterable) else [users])
-        return list(bulk.lists(self._loaded(), _request(count, fields), user_ids))
+        request = _request(count or 0, fields)
+        if count is None:
+            candidates = len(request.candidate_ids)
+            request.count = default_count(self.config, request.placement, candidates)
+        return list(bulk.lists(self._loaded(), request, user_ids))
 
     def recommend_all(
         self, count: int = 10, **fields: Unpack[RequestFields]

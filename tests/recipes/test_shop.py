@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from support.recipes import light
-from support.servers import ids, worker
-from thawline.client import Event
+from support.servers import ids, refusal, worker
+from thawline.client import Event, Item
 from thawline.domain.log import Entries
 from thawline.plugin import DAY, SECOND
 from thawline.plugin.history import WINDOW
 from thawline.testing import Sandbox
+from thawline.v1.recommendation_pb2 import RecommendRequest
 from thawline_plugins.orders.index import OrderIndex
 
 TITLES = {
@@ -77,6 +78,13 @@ def test_a_basket_gets_what_is_ordered_with_it(shop, user, given, partner):
     assert listed(shop, "basket", user, similar_to=given)[0] == partner
 
 
+def test_a_basket_may_hold_what_was_bought_before(shop):
+    order(shop, "eve", ["torch"], 60)
+    order(shop, "eve", ["pasta"], 2)
+    items = listed(shop, "basket", "eve", recent_item_ids=["torch"], count=50)
+    assert items[0] == "batteries" and "torch" not in items
+
+
 def test_order_ids_part_orders_of_one_time(shop):
     for user in "v1", "v2":
         time = shop.now
@@ -125,6 +133,12 @@ def test_search_returns_every_available_candidate(shop):
     fields = {"candidate_ids": [*found, "withdrawn", "unknown"], "interests": ["no torch"]}
     assert sorted(listed(shop, "search", "cy", **fields)) == sorted(found)
     assert listed(shop, "search", "cy") == []
+
+
+def test_search_needs_no_count(shop):
+    assert sorted(listed(shop, "search", "u1", candidate_ids=[*TITLES])) == sorted(TITLES)
+    assert len(listed(shop, "search", "u1", candidate_ids=[*TITLES], count=3)) == 3
+    assert len(listed(shop, "email", "u1", candidate_ids=[*TITLES])) == 10
 
 
 def test_search_weighs_the_callers_order_against_the_users_taste(shop):
@@ -179,3 +193,11 @@ def test_a_server_learns_baskets_from_order_ids(sqlite_url):
             items = client.recommend(placement="basket", recent_item_ids=[given]).items
             assert [item.item_id for item in items if item.source == "orders"] == [partner]
         assert ids(client.recommend("ann", placement="search")) == []
+
+        found = [f"hit {n}" for n in range(600)]
+        client.upsert_items(Item(item_id=each) for each in found)
+        assert ids(client.recommend(placement="search", candidate_ids=found[:30])) == found[:30]
+        request = RecommendRequest(placement="search", candidate_ids=found)
+        (page,) = client.batch_recommend([request]).responses
+        assert ids(page) == found[:500] and page.next_page_token
+        assert "items in all" in refusal(lambda: client.batch_recommend([request] * 41))

@@ -34,7 +34,7 @@ class Placement(Settings):
     exclude_recent: bool = False
     """Leaves out the request's `recent_item_ids`, even with `repeats`."""
     candidates_only: bool = False
-    """Only reorders `candidate_ids`: the user's history drops none, and none gives no list."""
+    """Only reorders `candidate_ids`: all come back if `count` is unset, whatever the history."""
     top_up: bool = True
     """Fills a list that the strategies leave short with any eligible items."""
     bare_items: bool | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from thawline.config import Rule
+from thawline.config import Config, Rule
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Item, Participation
@@ -19,6 +19,14 @@ from thawline.pipeline.trace import Trace
 from thawline.plugin import Ints
 
 DEFAULT_COUNT = 10
+
+
+def default_count(config: Config, placement: str, candidates: int) -> int:
+    """A placement that only reorders gives back all that it is given."""
+    found = config.placements.get(placement)
+    if candidates and found and found.candidates_only:
+        return min(candidates, limits.COUNT)
+    return DEFAULT_COUNT
 
 
 @dataclass(slots=True)

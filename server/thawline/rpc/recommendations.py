@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from thawline.config import Rule
+from thawline.config import Config, Rule
 from thawline.config.base import refusal
 from thawline.domain import clock, limits
 from thawline.domain.errors import InvalidInput
 from thawline.domain.time_slice import TimeSlice
 from thawline.domain.validation import check_id, check_size
 from thawline.pipeline import Answer, Request
-from thawline.pipeline.request import DEFAULT_COUNT
+from thawline.pipeline.request import default_count
 from thawline.pipeline.trace import Trace
 from thawline.rpc import values
 from thawline.service import Service
@@ -24,12 +24,13 @@ _SCALARS = str, int, float
 
 class Recommendations:
     def __init__(self, service: Service) -> None:
-        self._recommender = service.recommender
+        self._service, self._recommender = service, service.recommender
 
     async def recommend(
         self, message: pb.RecommendRequest, deadline: float
     ) -> pb.RecommendResponse:
-        answer = await self._recommender.recommend(to_request(message), deadline)
+        request = to_request(message, self._service.config)
+        answer = await self._recommender.recommend(request, deadline)
         response = _fill(pb.RecommendResponse(), answer)
         if answer.fields:
             await _add_fields([response], [answer])
@@ -39,7 +40,8 @@ class Recommendations:
         self, message: pb.SimilarItemsRequest, deadline: float
     ) -> pb.SimilarItemsResponse:
         check_id("item_id", message.item_id)
-        answer = await self._recommender.recommend(to_request(message), deadline)
+        request = to_request(message, self._service.config)
+        answer = await self._recommender.recommend(request, deadline)
         response = _fill(pb.SimilarItemsResponse(), answer)
         await _add_fields([response], [answer])
         return response
@@ -48,10 +50,11 @@ class Recommendations:
         self, message: pb.BatchRecommendRequest, deadline: float
     ) -> pb.BatchRecommendResponse:
         check_size("requests", message.requests, limits.BATCH_REQUESTS)
-        if sum(each.count or DEFAULT_COUNT for each in message.requests) > limits.BATCH_COUNT:
+        config = self._service.config
+        if sum(_count(each, config) for each in message.requests) > limits.BATCH_COUNT:
             raise InvalidInput(f"requests ask for more than {limits.BATCH_COUNT} items in all")
         answers = await self._recommender.recommend_many(
-            _requests(message.requests), deadline, message.distinct
+            _requests(message.requests, config), deadline, message.distinct
         )
         response, time_slice = pb.BatchRecommendResponse(), TimeSlice()
         for answer in answers:
@@ -62,7 +65,7 @@ class Recommendations:
         return response
 
 
-def to_request(message: Any) -> Request:
+def to_request(message: Any, config: Config) -> Request:
     """Only the fields that were sent are read, since each read of a message costs a call."""
     request = Request()
     for field, value in message.ListFields():
@@ -77,13 +80,20 @@ def to_request(message: Any) -> Request:
         setattr(request, "similar_to" if name == "item_id" else name, value)
     if (request.similar_to or request.recent_item) and not message.placement:
         request.placement = "similar"
+    if request.candidate_ids:
+        request.count = _count(message, config)
     return request
 
 
-def _requests(messages: Iterable[pb.RecommendRequest]) -> Iterator[Request]:
+def _count(message: Any, config: Config) -> int:
+    placement = message.placement or "default"
+    return message.count or default_count(config, placement, len(message.candidate_ids))
+
+
+def _requests(messages: Iterable[pb.RecommendRequest], config: Config) -> Iterator[Request]:
     for index, message in enumerate(messages):
         try:
-            yield to_request(message)
+            yield to_request(message, config)
         except InvalidInput as error:
             raise InvalidInput(f"requests[{index}]: {error}") from None
 

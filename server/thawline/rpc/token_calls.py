@@ -94,7 +94,7 @@ class TokenCalls:
         enough = messages[: limits.TOKEN_CALL_COST + 1]  # to tell, since each costs 1 or more
         for message in enough:
             _check_fields(message, _LIST_FIELDS)
-        requests = [to_request(message) for message in enough]
+        requests = [to_request(message, self._service.config) for message in enough]
         self._charge(user_id, sum(request.cost for request in requests))
         for message, request in zip(messages, requests, strict=True):
             _set_user(message, user_id)

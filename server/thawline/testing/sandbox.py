@@ -13,6 +13,7 @@ from thawline.domain.model import Part
 from thawline.domain.records import CLICK, EMPTY
 from thawline.evaluation.splits import Protocol
 from thawline.pipeline import Answer, Engine, Request, RequestContext, recommend
+from thawline.pipeline.request import default_count
 from thawline.state import User
 from thawline.store import EventColumns
 from thawline.training.fitting import BrokenPlugins, InProcessFitter, as_stored
@@ -84,7 +85,11 @@ class Sandbox:
 
     def recommend(self, user_id: str = "", **fields: Any) -> Answer:
         """Takes the fields of `RecommendRequest`."""
-        return self.recommend_many([Request(user_id, **fields)])[0]
+        request = Request(user_id, **fields)
+        if "count" not in fields:
+            candidates = len(request.candidate_ids)
+            request.count = default_count(self.config, request.placement, candidates)
+        return self.recommend_many([request])[0]
 
     def recommend_many(self, requests: Sequence[Request]) -> list[Answer]:
         """Answer requests as one batch."""
