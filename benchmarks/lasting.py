@@ -29,7 +29,7 @@ from thawline.training.reading import read_log
 
 SETTINGS = configs.parse("")
 SHOP_CUT = int(datetime(2011, 11, 9, tzinfo=UTC).timestamp()) * SECOND
-DRAWS = 5
+DRAWS = 3
 WHOLE = "placement:default"
 
 
