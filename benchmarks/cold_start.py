@@ -33,6 +33,7 @@ from thawline.store import Store
 from thawline.testing import Sandbox
 
 KNOWN, RELEVANT, FEWEST_USERS = (0, 1, 3, 5, 9), 20, 30
+USERS_A_SPLIT = 250
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 # No request here has ten interactions, so the other route's slow models need not be trained.
 CONFIG = """
@@ -69,9 +70,10 @@ def main(
         noted = enriched(site, base_url, model)
         variants = {"No LLM": with_notes(noted, [None] * len(noted)), "Notes": noted}
         order = np.random.default_rng(0).permutation(len(noted))
-        variants["Shuffled notes"] = with_notes(noted, [noted[at].notes for at in order])
+        if name == "films":
+            variants["Shuffled notes"] = with_notes(noted, [noted[at].notes for at in order])
         users = Counter(click.item for click in site.clicks)
-        pairs = [(i.notes.appeal, users[i.item_id]) for i in noted if i.notes and i.notes.keywords]
+        pairs = [(i.notes.appeal, users[i.item_id]) for i in noted if i.notes.appeal is not None]
         print(f"\n### {name}: {len(noted):,} items\n")
         print(f"Appeal's rank correlation with popularity: {spearmanr(pairs).statistic:.2f}\n")
         if name == "films" and "day-zero" in parts:
@@ -93,7 +95,7 @@ def enriched(site: Site, base_url: str = "", model: str = "stand-in") -> list[It
     ):
         # Without categories, so that keywords cannot merely repeat the genres.
         store.write([UpsertItems([item._replace(categories=None) for item in site.items])])
-        limits = {"concurrency": 4, "call_timeout": 3_600}
+        limits = {"concurrency": 3, "call_timeout": 3_600}
         settings = LlmSettings(model=model, base_url=url, about=site.about, **limits)
         progress = asyncio.run(Enricher(store, settings, host := LocalHost()).run())
         print(f"\n{progress}, {dict(host.counts)}")
@@ -155,6 +157,9 @@ def point(site: Site, items: Sequence[Item], events: int) -> tuple[np.ndarray, n
     """The gains with the latest `events` logged: before a training, and after it."""
     untrained, trained = [], []
     for logged, later, now in splits(site):
+        users = sorted({click.user for click in later})
+        asked = set(users[:: len(users) // USERS_A_SPLIT + 1])
+        later = [click for click in later if click.user in asked]
         with serving(items, logged[-events:] if events else [], now) as box:
             untrained.append(gains(box, later))
             if events:
@@ -168,7 +173,8 @@ def print_curves(site: Site, variants: dict[str, list[Item]], events: Sequence[i
     print(f"\n| Events | {' | '.join(f'{count:,}' for count in events)} |")
     print("|---" * (1 + len(events)) + "|")
     for label, items in variants.items():
-        points = [point(site, items, count) for count in events]
+        counts = [n for n in events if n <= 1_000 or label != "Shuffled notes"]
+        points = [point(site, items, count) for count in counts]
         for stage, tables in zip(("untrained", "trained"), zip(*points, strict=True), strict=True):
             print(
                 f"| {label}, {stage} | {' | '.join(f'{mean(t):.3f}' for t in tables)} |", flush=True

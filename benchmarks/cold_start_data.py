@@ -5,8 +5,9 @@ import gzip
 import json
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -55,7 +56,8 @@ def shop(data: Path) -> Site:
     titles = {row["StockCode"]: row["Description"].strip() for row in rows}
     clicks = [Click(_time(row["InvoiceDate"]), row["CustomerID"], row["StockCode"]) for row in rows]
     site = _noted(folder, "A gift shop", [ItemPatch(*pair) for pair in titles.items()], clicks)
-    return site._replace(cuts=(_time("2011-11-09"),), horizon=30 * DAY)
+    cuts = tuple(_time(f"2011-11-{day:02}") for day in (9, 23))
+    return site._replace(cuts=cuts, horizon=30 * DAY)
 
 
 def news(data: Path) -> Site:
@@ -71,7 +73,7 @@ def news(data: Path) -> Site:
         for row in _rows(folder / "articles.csv")
         if row["news_id"] in firsts
     ]
-    cuts = tuple(_time(f"2014-03-{day} 04:00") for day in (18, 21, 25, 28))
+    cuts = tuple(_time(f"2014-03-{day} 04:00") for day in (18, 25))
     return _noted(folder, "A Chinese news site", items, clicks)._replace(cuts=cuts, horizon=DAY)
 
 
@@ -79,8 +81,10 @@ SITES: dict[str, Callable[[Path], Site]] = {"films": films, "shop": shop, "news"
 
 
 @contextmanager
-def stand_in(notes: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, list[str]]]:
-    """Gives its URL and the prompts that it has had. It reads an interest as its own words."""
+def stand_in(
+    notes: Mapping[str, Mapping[str, Any]], interest_seconds: float = 0.0
+) -> Iterator[tuple[str, list[str]]]:
+    """Gives its URL and the prompts that it has had. It adds nothing to an interest."""
     prompts = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -92,12 +96,14 @@ def stand_in(notes: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, list
                 items = [{"number": int(n), **notes[json.loads(title)]} for n, title in lines]
                 answer: dict[str, Any] = {"items": items}
             else:
+                time.sleep(interest_seconds)
                 answer = {"seek": [], "avoid": []}
             reply = json.dumps({"choices": [{"message": {"content": json.dumps(answer)}}]}).encode()
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(reply)))
-            self.end_headers()
-            self.wfile.write(reply)
+            with suppress(ConnectionError):  # the server under test has stopped
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(reply)))
+                self.end_headers()
+                self.wfile.write(reply)
 
         def log_message(self, *_: object) -> None:
             pass

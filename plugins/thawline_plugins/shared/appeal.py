@@ -35,7 +35,7 @@ class PriorVotes(NamedTuple):
     """The votes that items start with: the parameters of a Dirichlet prior."""
 
     by_item: Floats
-    """NaN without notes. The last entry stands for all later items."""
+    """NaN without notes, or if not yet published. The last entry stands for all later items."""
     total: float
     mean: float
     leaders: Ints
@@ -87,14 +87,16 @@ class AppealPrior:
 
     def _votes(self, appeal: Appeal, present: int, until: int) -> PriorVotes:
         odds, times = np.exp(self.slope * (appeal.scores - MAX_APPEAL)), appeal.publish_times
+        np.fmax(odds, 0, out=odds)
         odds[appeal.dated[times >= until]] = 0
-        total = odds[appeal.ranked].sum()
+        total = odds.sum()
         rows = np.flatnonzero(times > present - _FRESH_FOR)
         ages = np.maximum(present - times[rows], 0)
         odds[appeal.dated[rows]] *= 1 + _FRESH_BOOST * np.exp2(-ages / DAY)
-        odds *= total / (odds[appeal.ranked].sum() or 1)  # fresh items gain what the others lose
+        odds *= total / (odds.sum() or 1)  # fresh items gain what the others lose
         votes = MOST_VOTES * odds / (1 + odds)
-        total = float(votes[appeal.ranked].sum()) or 1.0
+        total = float(votes.sum()) or 1.0
+        votes[odds == 0] = np.nan
         return PriorVotes(votes, total, total / len(appeal.ranked), top_k(votes, _LEADERS))
 
 

@@ -74,7 +74,12 @@ class Enricher:
             return failed
 
         batches = iter(await asyncio.to_thread(self._backlog.take))
-        return sum(await asyncio.gather(*(work(batches) for _ in range(self._concurrency))))
+        tasks = [asyncio.create_task(work(batches)) for _ in range(self._concurrency)]
+        try:
+            return sum(await asyncio.gather(*tasks))
+        finally:
+            for task in tasks:  # after an error, none may outlive the lease
+                task.cancel()
 
     async def _enrich(self, batch: list[Item], progress: Progress) -> int:
         notes = await self.reader.read(batch)

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
+from functools import partial
 
 from thawline import config as configs
 from thawline.config.llm import LlmSettings
@@ -39,34 +41,26 @@ class BackgroundEnrichment(threading.Thread):
                     if task:
                         task.cancel()
                     if (settings := config.llm) and settings.notes:
-                        task = asyncio.create_task(_enrich(config.storage, settings))
+                        work = partial(_enrich, config.storage, settings)
+                        task = asyncio.create_task(repeat(_TICK, work))
             await asyncio.sleep(_TICK)
 
 
 async def _enrich(storage: StorageSettings, settings: LlmSettings) -> None:
+    """Changes are read at once, and what failed again with exponential backoff."""
     with Store.open(storage) as store:
-        await repeat(_TICK, _Schedule(Enricher(store, settings, ServerHost(store, "notes"))).step)
-
-
-class _Schedule:
-    """Changes are read at once, and failures again with exponential backoff."""
-
-    def __init__(self, enricher: Enricher) -> None:
-        self._enricher = enricher
-        self._retry_at: float | None = 0.0
-        self._backoff = _FIRST_RETRY
-
-    async def step(self) -> None:
-        reader = self._enricher.reader
-        is_retry = self._retry_at is not None and time.monotonic() >= self._retry_at
-        if reader.client.unavailable or not (progress := await self._enricher.run(is_retry)):
-            return
-        if is_retry:
-            self._retry_at = None
-            self._backoff = min(2 * self._backoff, _LAST_RETRY) if progress.left else _FIRST_RETRY
-        if progress.left and self._retry_at is None:
-            self._retry_at = time.monotonic() + self._backoff
-            log.warning("%s items wait for notes: the LLM %s", progress.left, reader.failure)
-        if progress.noted:
-            log.info("the LLM wrote notes on %s items", progress.noted)
-            await asyncio.sleep(_GATHERING)
+        enricher = Enricher(store, settings, ServerHost(store, "notes"))
+        reader, retry_at, backoff = enricher.reader, 0.0, _FIRST_RETRY
+        while True:
+            is_retry = time.monotonic() >= retry_at
+            if progress := not reader.client.unavailable and await enricher.run(is_retry):
+                if is_retry:
+                    retry_at = math.inf
+                    backoff = min(2 * backoff, _LAST_RETRY) if progress.left else _FIRST_RETRY
+                if progress.left and retry_at == math.inf:
+                    retry_at = time.monotonic() + backoff
+                    log.warning("%s items lack notes: the LLM %s", progress.left, reader.failure)
+                if progress.noted:
+                    log.info("the LLM wrote notes on %s items", progress.noted)
+                    await asyncio.sleep(_GATHERING)
+            await asyncio.sleep(_TICK)

@@ -1,5 +1,6 @@
 """The appeal in items' notes, as columns."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,13 +11,15 @@ from thawline.state.content.growing import with_room
 
 _LEVEL, _IS_DATED, _PUBLISHED = range(3)
 """The level is the appeal plus 1. An item without one has a row of zeros."""
+_LARGE = 100_000
+"""For each so many items, a second passes between rebuilds, since requests wait for one."""
 
 
 class AppealIndex:
     def __init__(self) -> None:
         self._rows = np.zeros((0, 3), np.int64)
         self._appeal: Appeal | None = None
-        self._is_stale = False
+        self._is_stale, self._next_build = False, 0.0
 
     def update(self, items: Sequence[Item]) -> None:
         for item in items:
@@ -26,7 +29,8 @@ class AppealIndex:
                     self._rows[item.number], self._is_stale = row, True
 
     def get(self) -> Appeal | None:
-        if self._is_stale:
+        if self._is_stale and time.monotonic() >= self._next_build:
+            self._next_build = time.monotonic() + len(self._rows) // _LARGE
             self._is_stale, self._appeal = False, self._build()
         return self._appeal
 
