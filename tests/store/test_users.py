@@ -178,3 +178,11 @@ def test_an_erased_profile_leaves_the_write_ahead_log_at_once(sqlite_url, tmp_pa
         write(store, DeleteUser("ann"))
         files = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert b"Private Road" not in files
+
+
+def test_an_event_a_visitor_and_an_item_may_share_an_id(store):
+    store.write([RecordEvents([click("x", "x", "x")]), MergeUsers("x", "ann")])
+    assert record(store, click("x", "x", "x")).duplicates == 1
+    assert record(store, click("x", "x", "x"), click("y", "x", "x")).accepted == 1
+    assert [event[:3] for event in store.iter_events()] == [("x", "ann", "x"), ("y", "ann", "x")]
+    assert len(store.items()) == 1

@@ -49,7 +49,7 @@ class LogTailer:
         """This worker's commit in progress."""
         self._store = store
         self._threads = threads
-        self._steps: Batcher[Entries | None, None] = Batcher(self._step)
+        self._steps: Batcher[None, None] = Batcher(self._step)
         self._catalogue_steps: Batcher[None, None] = Batcher(self._step_catalogue)
         self._reading = asyncio.Lock()
         """Held from a read until `head` has moved, so that items never go back."""
@@ -77,12 +77,18 @@ class LogTailer:
         """Whether one step would learn everything up to there."""
         return position - self.engine.state.position <= EVENTS_A_STEP
 
-    def step(self, own: Entries | None = None) -> asyncio.Future[None]:
-        """Done once the log's next stretch has been applied.
+    def step(self) -> asyncio.Future[None]:
+        """Done once the log's next stretch has been read and applied."""
+        return self._steps.submit(None)
 
-        It is read anew, unless `own`, the events that we have just committed, come next.
-        """
-        return self._steps.submit(own)
+    async def learn_own(self, own: Entries) -> None:
+        """Events that we have just committed need not be read back, if they come next."""
+        async with self._reading:
+            if self._comes_next(own) and self._continues(own):
+                await self._learn(own)
+                self.head = own.head
+        if self.engine.state.position < own.position:
+            await self.step()
 
     async def catch_up(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -137,22 +143,20 @@ class LogTailer:
                 state.users.put(user_id, user)
         return [users[user_id] for user_id in user_ids]
 
-    async def _step(self, waiting: list[Entries | None]) -> list[None]:
-        entries, done = waiting[0], [None] * len(waiting)
+    async def _step(self, waiting: list[None]) -> list[None]:
         async with self._reading:
-            if len(waiting) > 1 or not (entries and self._comes_next(entries)):
-                most = _EVENTS_A_LAGGING_STEP if self.lag else EVENTS_A_STEP
-                # Back-pressure: only the catalogue moves on while a plugin has much left to learn.
-                entries = await self._read(0 if self.engine.is_backlogged else most)
+            most = _EVENTS_A_LAGGING_STEP if self.lag else EVENTS_A_STEP
+            # Back-pressure: only the catalogue moves on while a plugin has much left to learn.
+            entries = await self._read(0 if self.engine.is_backlogged else most)
             if not self._continues(entries):
-                return done
+                return waiting
             if entries.items:
                 await self._apply_items(entries.items)
             if entries.position == entries.head:  # `head` waits, so that users stay cached
                 await self._learn(entries)
             self.head = entries.head
         await self._learn(entries)
-        return done
+        return waiting
 
     async def _step_catalogue(self, waiting: list[None]) -> list[None]:
         """All that a request needs while learning lags, since its user then comes from SQL."""

@@ -182,7 +182,8 @@ class Writer:
         tailer = self._reloader.tailer  # it may have been swapped
         if tailer.is_near(commit.head):
             with suppress(ThawlineError):
-                await tailer.step(commit.entries(EVENTS_A_STEP))
+                own = commit.entries(EVENTS_A_STEP)
+                await (tailer.learn_own(own) if own else tailer.step())
         if not all(isinstance(write, ops.CountServed) for write in writes):
             self._acknowledge(outcomes[-1].position)
         return outcomes

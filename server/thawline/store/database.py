@@ -7,6 +7,7 @@ because SQLAlchemy's work for each row and each pool checkout costs more than th
 import math
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
@@ -67,7 +68,7 @@ class _Compiled(NamedTuple):
 
 @lru_cache(maxsize=512)
 def _compile(statement: sa.ClauseElement, dialect: sa.Dialect, single: bool) -> _Compiled:
-    """With `single`, the list of `among` is one plain value, which is cheaper to look up."""
+    """With `single`, each list of `among` is one plain value, which is cheaper to look up."""
     lists: list[str] = []
     compiled = statement.compile(dialect=dialect, compile_kwargs={"single": single, "lists": lists})
     assert isinstance(compiled, SQLCompiler)
@@ -87,9 +88,10 @@ class Session(ABC):
 
     def run(self, statement: sa.ClauseElement, **values: Any) -> Any:
         sql, constants, lists = _compile(statement, self.dialect, False)
-        if len(lists) == 1 and len(values[lists[0]]) == 1:
+        if lists and all(len(values[name]) == 1 for name in lists):
             sql = _compile(statement, self.dialect, True).sql
-            (values[lists[0]],) = values[lists[0]]
+            for name in lists:
+                (values[name],) = values[name]
         else:
             for name in lists:
                 values[name] = self._list(values[name])
@@ -172,7 +174,9 @@ class Database(ABC):
         self.name = name
         """Safe to show."""
         self._timeout = timeout
-        self._idle: list[Session] = []
+        self._idle: deque[Session] = deque()
+        """Writes use its left end and reads its right, since a commit by another connection
+        empties SQLite's page cache."""
         self._slots = threading.Semaphore(_MAX_CONNECTIONS)
 
     def reading(self) -> AbstractContextManager[Session]:
@@ -191,16 +195,16 @@ class Database(ABC):
     def _borrow(self, mode: Mode | None, no_timeout: bool = False) -> Iterator[Session]:
         if not self._slots.acquire(timeout=self._timeout):
             raise Unavailable(f"every connection to {self.name} is busy")
-        session = None
+        session, is_write = None, mode == "write"
         try:
-            session = self._idle_session() or self._connect()
+            session = self._idle_session(is_write) or self._connect()
             if mode:
                 session.begin(mode, math.inf if no_timeout else self._timeout)
             yield session
             if mode:
                 session.commit()
             if len(self._idle) < _MAX_IDLE:
-                self._idle.append(session)
+                (self._idle.appendleft if is_write else self._idle.append)(session)
                 session = None
         except sa.exc.DBAPIError as error:
             raise self._explain(error.orig or error) from None
@@ -213,9 +217,10 @@ class Database(ABC):
                     session.driver.rollback()
                 session.close()
 
-    def _idle_session(self) -> Session | None:
+    def _idle_session(self, is_write: bool = False) -> Session | None:
+        take = self._idle.popleft if is_write else self._idle.pop
         try:
-            while not (session := self._idle.pop()).is_open():
+            while not (session := take()).is_open():
                 session.close()
         except IndexError:
             return None

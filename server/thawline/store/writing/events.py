@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import BigInteger, Text, bindparam, cast, func, null, select, union_all
 
 from thawline.domain import dating
 from thawline.domain.clock import MINUTE, SECOND
@@ -12,15 +12,20 @@ from thawline.domain.records import Event
 from thawline.domain.writes import RecordEvents
 from thawline.store import identity, rows
 from thawline.store.database import Row, among
-from thawline.store.schema import credits, events, items
+from thawline.store.schema import aliases, credits, events, items
 from thawline.store.writing.commit import Commit, WriteCounts
 
-_STORED = select(events.c.event_id).where(among(events.c.event_id))
+_NO_TEXT, _NO_NUMBER = cast(null(), Text), cast(null(), BigInteger)
+# One statement, since for a few events each statement costs more than its rows.
+_KNOWN = union_all(
+    select(items.c.item_id, _NO_TEXT, items.c.number, items.c.first_event_time).where(
+        among(items.c.item_id, "items")
+    ),
+    select(aliases, _NO_NUMBER, _NO_NUMBER).where(among(aliases.c.alias, "users")),
+    select(events.c.event_id, _NO_TEXT, _NO_NUMBER, _NO_NUMBER).where(among(events.c.event_id)),
+)
 _FIND = select(events.c.position, events.c.user_id).where(events.c.event_id == bindparam("event"))
 _DROP = [table.delete().where(table.c.position == bindparam("at")) for table in (credits, events)]
-_ITEMS = select(items.c.item_id, items.c.number, items.c.first_event_time).where(
-    among(items.c.item_id)
-)
 _SET_FIRST_EVENT = (
     items.update()
     .where(items.c.number == bindparam("item"))
@@ -35,15 +40,22 @@ _LATEST_EVENTS = (
 
 
 def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]:
-    session = commit.session
     sent = [event for batch in batches for event in batch.events]
-    stored = set(session.column(_STORED, ids=[event.event_id for event in sent]))
-    user_ids = {event.user_id for event in sent}
-    owners = identity.owners(session, user_ids)
+    event_ids, user_ids = {event.event_id for event in sent}, {event.user_id for event in sent}
+    stored, owners, known_items = set[str](), {}, {}
+    for key, owner, number, first in commit.session.rows(
+        _KNOWN, ids=event_ids, users=user_ids, items={event.item_id for event in sent}
+    ):
+        if number is not None:
+            known_items[key] = number, first
+        elif owner is not None:
+            owners[key] = owner
+        else:
+            stored.add(key)
     erasures = commit.erasure_times(user_ids.union(owners.values()))
     refused = _erased(commit, batches, owners, erasures)
     if commit.erasure_position:  # an erased event that is sent again may carry a later time
-        gone = commit.erased_events.times({event.event_id for event in sent} - stored)
+        gone = commit.erased_events.times(event_ids - stored)
         refused = dict.fromkeys(gone, "the event was deleted, or its user was erased") | refused
     if period := commit.event_retention:  # or a second import would bring dropped events back
         old = [event.event_id for event in sent if event.time < commit.now - period]
@@ -63,7 +75,7 @@ def record(commit: Commit, batches: Sequence[RecordEvents]) -> list[WriteCounts]
         counts.accepted = len(new) - before
         results.append(counts)
     if new:
-        _append(commit, new, owners)
+        _append(commit, new, owners, _number_items(commit, new, known_items))
     return results
 
 
@@ -115,8 +127,9 @@ def _is_live(event: Event, now: int) -> bool:
     return now - MINUTE <= event.time <= now + 5 * SECOND
 
 
-def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> None:
-    numbers = _number_items(commit, new)
+def _append(
+    commit: Commit, new: Sequence[Event], owners: Mapping[str, str], numbers: Mapping[str, int]
+) -> None:
     logged: list[Row] = [
         (position, owners.get(user, user), numbers[item], kind, time, value, request,
          rows.from_mapping(context) if context else "", event_id, order)
@@ -129,13 +142,18 @@ def _append(commit: Commit, new: Sequence[Event], owners: Mapping[str, str]) -> 
     commit.session.insert(events, logged)
 
 
-def _number_items(commit: Commit, new: Sequence[Event]) -> dict[str, int]:
-    """Adds unknown items as bare ones, and keeps `first_event_time` right."""
+def _number_items(
+    commit: Commit, new: Sequence[Event], known: Mapping[str, tuple[int, int | None]]
+) -> dict[str, int]:
+    """Adds unknown items as bare ones, and keeps `first_event_time` right.
+
+    `known` has the number and the `first_event_time` of each stored item.
+    """
     earliest, newest = _first_times(commit, new)
     numbers, earlier, bare = {}, [], []
-    for item_id, number, first in commit.session.rows(_ITEMS, ids=earliest):
-        numbers[item_id] = number
-        time = earliest.pop(item_id)
+    for item_id in sorted(earliest.keys() & known):
+        number, first = known[item_id]
+        numbers[item_id], time = number, earliest.pop(item_id)
         if time is not None and (first is None or not dating.EARLIEST <= first <= time):
             # Workers do not trust a late event on its own, so they must read the item again.
             moved = commit.next_position() if time < newest - dating.LATE else None
