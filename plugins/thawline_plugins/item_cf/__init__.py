@@ -26,7 +26,7 @@ from thawline.plugin import (
 )
 from thawline_plugins.item_cf import cosine
 from thawline_plugins.item_cf.building import Histories, build
-from thawline_plugins.item_cf.graph import Graph, Hyperparameters, Rows, learn, new_pending
+from thawline_plugins.item_cf.graph import Graph, Hyperparameters, Rows, learn_each, new_pending
 from thawline_plugins.item_cf.scoring import PLAUSIBLE, gather, look_up, new_scratch
 from thawline_plugins.item_cf.tuning import tune
 from thawline_plugins.shared import SEVERAL_USERS
@@ -108,12 +108,17 @@ class ItemCF(Strategy):
         if self.options.similarity != "ordered":
             return
         self._cover_catalogue()
+        items, times, choices = [], [], []
         for event in changes.events:
             history = event.history
             if event.weight > 0 and is_first_choice(history, event.item):
-                user, earlier = user_tag(event.user_id), (history.items, history.times)
-                choice = (*earlier, user, event.item, event.time, event.weight)
-                learn(self._graph, self._pending, self._params, *choice)
+                items.append(history.items)
+                times.append(history.times)
+                user = user_tag(event.user_id)
+                choices += len(items[-1]), user, event.item, event.time, event.weight
+        if choices:
+            columns = np.concatenate(items), np.concatenate(times), np.array(choices, np.float64)
+            learn_each(self._graph, self._pending, self._params, *columns)
 
     def recommend(self, query: Query) -> Ranking:
         if not len(query.history.items):

@@ -227,6 +227,36 @@ def learn(
 
 
 @compiled_in_place
+def learn_each(
+    graph: Graph,
+    pending: Counters,
+    params: Hyperparameters,
+    items: Ints,
+    times: Ints,
+    choices: Floats,
+) -> None:
+    """`learn` for histories laid end to end, since handing the graph over costs as much.
+
+    `choices` has five numbers for each: its length, and the user, item, time and weight.
+    """
+    end = 0
+    for at in range(0, len(choices), 5):
+        start, end = end, end + int(choices[at])
+        user, item, time = int(choices[at + 1]), int(choices[at + 2]), int(choices[at + 3])
+        learn(
+            graph,
+            pending,
+            params,
+            items[start:end],
+            times[start:end],
+            user,
+            item,
+            time,
+            choices[at + 4],
+        )
+
+
+@compiled_in_place
 def _take_link(stats: Vectors, user: int) -> bool:
     """One visit leads 2 * SPAN items to a target. A user who keeps coming back gets no more."""
     stats[LINKS] = stats[LINKS] + 1 if stats[LINKER] == user else 1

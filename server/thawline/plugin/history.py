@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from thawline.domain.event_types import ORDERING, action, type_of
 from thawline.domain.records import RATING
-from thawline.plugin.arrays import NO_ITEMS, Flags, Floats, Ints, compiled, read_only
+from thawline.plugin.arrays import (
+    NO_ITEMS,
+    Flags,
+    Floats,
+    Ints,
+    compiled,
+    compiled_in_place,
+    read_only,
+)
 
 WINDOW = 512
 """How many of a user's latest events a history holds."""
@@ -26,7 +34,9 @@ _ITEM, _TIME, _WEIGHT, _VALUE, _ACTION = range(_COLUMNS)
 _NO_ROWS = np.empty((0, _COLUMNS))
 _RATING = action(RATING)
 _ORDERING = [action(name) for name in ORDERING]
-_LOOSE_SEEN = 64
+_LOOSE_SEEN = 16
+_NOTHING = read_only(NO_ITEMS)
+_ALL, _NONE = read_only(np.ones(WINDOW, np.bool_)), read_only(np.zeros(WINDOW, np.bool_))
 
 Step = tuple[int, int, float, float, int]
 """Item, time, weight, value or NaN, and the type's `action`: 1 or more for an interaction.
@@ -85,6 +95,7 @@ class History:
         # Newly seen items wait in a tuple, so that an append never copies a huge seen set.
         self._seen = seen
         self._loose = loose
+        self._last_answer = -1, False
 
     @classmethod
     def of(cls, steps: Iterable[Step] = ()) -> "History":
@@ -134,8 +145,11 @@ class History:
 
     def has_seen(self, item: int) -> bool:
         """`item in seen`, without building `seen`."""
-        at = self._seen.searchsorted(item)
-        return item in self._loose or bool(at < len(self._seen) and self._seen.item(at) == item)
+        asked, answer = self._last_answer
+        if asked != item:  # each plugin that learns from an event asks about its item
+            answer = _holds(self._seen, int(item)) or item in self._loose
+            self._last_answer = item, answer
+        return answer
 
     @property
     def items(self) -> Ints:
@@ -215,12 +229,17 @@ class History:
 
     @cached_property
     def _signs(self) -> tuple[Ints, Ints, Floats, Ints, Flags, Flags]:
+        # Learning reads this for each event, and the arrays' number is most of what it costs.
+        if (columns := _columns_if_plain(self._rows)) is not None:
+            columns.setflags(write=False)
+            weights, size = columns[_WEIGHT].view(np.float64), len(self._rows)
+            return columns[_ITEM], columns[_TIME], weights, _NOTHING, _NONE[:size], _ALL[:size]
         items, times, weights, disliked, against, liked = _split(self._rows)
         signs = read_only(items), read_only(times), read_only(weights)
         return *signs, read_only(disliked), against, liked
 
 
-NO_HISTORY = History(_NO_ROWS, _Older(), 0, read_only(NO_ITEMS))
+NO_HISTORY = History(_NO_ROWS, _Older(), 0, _NOTHING)
 
 
 def _in_order(rows: Floats) -> Ints:
@@ -283,6 +302,25 @@ def judge(keys: Ints, weights: Floats, ratings: Floats, actions: Floats) -> tupl
                 liked[order[at]] = False
         end = start
     return liked, against
+
+
+@compiled
+def _columns_if_plain(rows: Floats) -> Ints | None:
+    """Items, times and the bits of weights, unless some event needs `judge`."""
+    columns = np.empty((3, len(rows)), np.int64)
+    weights = columns[_WEIGHT].view(np.float64)
+    for at in range(len(rows)):
+        if rows[at, _WEIGHT] <= 0 or rows[at, _ACTION] == _RATING:
+            return None
+        columns[_ITEM, at], columns[_TIME, at] = rows[at, _ITEM], rows[at, _TIME]
+        weights[at] = rows[at, _WEIGHT]
+    return columns
+
+
+@compiled_in_place
+def _holds(ordered: Ints, item: int) -> bool:
+    at = np.searchsorted(ordered, item)
+    return bool(at < len(ordered) and ordered[at] == item)
 
 
 @compiled
