@@ -6,6 +6,7 @@ import pytest
 from support.trials import T0, Trial, configured
 from thawline import experiments
 from thawline.domain.clock import DAY, SECOND
+from thawline.domain.writes import MergeUsers
 from thawline.pipeline.assignment import draws
 
 A_DAY = DAY // SECOND
@@ -118,6 +119,20 @@ def test_cuped_sees_through_users_old_habits(sqlite_store):
     assert report.estimates("value")[1].comparison.difference == pytest.approx(6, abs=1)
     trial.config = configured('primary = "value"\ncuped = false')
     assert trial.report().verdict == "not enough data"
+
+
+def test_cuped_ignores_a_past_that_signing_in_brought(sqlite_store):
+    """Buyers sign in at the checkout, so the better variant gains more such pasts."""
+    trial = Trial(sqlite_store, 'primary = "conversion"')
+    for variant, buying in ("control", 40), ("new", 120):
+        buyers = enrol(trial, variant, 400)[:buying]
+        sell(trial, [f"account of {name}" for name in buyers], at=-A_DAY)
+        sqlite_store.write([MergeUsers(name, f"account of {name}") for name in buyers])
+        sell(trial, buyers)
+    report = trial.report()
+    assert report.winner == "new", report.summary
+    for metric, difference in ("conversion", 0.2), ("value", 10), ("interactions_per_day", 0.2):
+        assert report.estimates(metric)[1].comparison.difference == pytest.approx(difference)
 
 
 def test_what_users_do_while_they_are_out_does_not_count(store):

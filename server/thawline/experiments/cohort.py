@@ -77,6 +77,7 @@ class _Builder:
         self._rows = {user[0]: row for row, user in enumerate(outcomes.users)}
         self._variants = np.array([user[2] for user in outcomes.users], np.str_)
         self._enrolled = np.array([user[3] for user in outcomes.users], np.int64)
+        self._maturity = np.array([user[4] for user in outcomes.users], np.float64)
         self._everyone = np.ones(len(self._rows))
 
     def build(self, until: int) -> Cohort:
@@ -86,20 +87,35 @@ class _Builder:
         is_own = served == self._variants[rows]
         lists, slots = (self._sum(rows, each * is_own) for each in figures)
         measures = self._activity(slots, until)
+        gained = self._gained_a_past(measures["click_through"].before)
         credited = outcomes.credited.get
         events = [(e.user_id, credited(e.position), e.time, amount(e)) for e in outcomes.events]
         table = self._columns(events, 2)
         for name, metric in self._experiment.event_metrics.items():
             measures[name] = self._event_metric(metric, table)
+        for name, (_, _, before) in measures.items():
+            own = 0 if name in self._experiment.event_metrics else self._maturity
+            measures[name] = measures[name]._replace(
+                before=np.where(gained, np.minimum(before, own), before)
+            )
         return Cohort(
             self._variants,
             self._enrolled.astype(np.float64),
-            np.array([user[4] for user in outcomes.users], np.float64),
+            self._maturity,
             lists,
             np.sign(self._sum(rows, ~is_own)),
             {name: measures[name] for name in self._experiment.metric_names},
             outcomes.speeds,
         )
+
+    def _gained_a_past(self, earlier_interactions: Column) -> NDArray[np.bool_]:
+        """Whose earlier events came with a merge after enrolment.
+
+        A variant that sells more makes more visitors sign in. CUPED would take their accounts'
+        purchases for old habits, and subtract the variant's effect.
+        """
+        is_merged = np.array([user[5] for user in self._outcomes.users], np.bool_)
+        return is_merged & (earlier_interactions > self._maturity)
 
     def _activity(self, slots: Column, until: int) -> dict[str, Measure]:
         activity = self._outcomes.activity

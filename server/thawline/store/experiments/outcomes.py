@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Select, and_, bindparam, case, exists, func, or_, select
 
 from thawline.domain.clock import DAY
 from thawline.domain.event_types import NOT_INTERACTIONS, spellings
@@ -52,6 +52,7 @@ _USERS = (
         enrolments.c.user_id,
         func.coalesce(users.c.unit, enrolments.c.user_id),
         *enrolments.c["variant", "time", "interactions"],
+        exists().where(aliases.c.user_id == enrolments.c.user_id),
     )
     .outerjoin_from(enrolments, users, users.c.user_id == enrolments.c.user_id)
     .where(*_ENROLLED)
@@ -89,7 +90,7 @@ _SPEEDS = select(*list_speeds.c["variant", "bucket", "lists", "degraded"]).where
 
 class Outcomes(NamedTuple):
     users: list[Row]
-    """Id, unit, variant, and the time of and the interactions at enrolment."""
+    """Id, unit, variant, the time of and the interactions at enrolment, and whether merged."""
     activity: list[list[Row]]
     """For each period: user id, credited variant, clicks, and the interactions since enrolment, on
     the day of retention, and before enrolment."""
