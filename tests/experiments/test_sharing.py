@@ -92,6 +92,16 @@ def test_a_variant_that_is_another_placement_takes_part_in_its_experiment():
     assert found == {("outer", "a", "bandit"), *inner}
 
 
+def test_shipping_another_placement_cannot_starve_its_experiment():
+    outer = table("outer", 'placement = "similar"', 'ship = "b"')
+    inner = table("inner", 'use.all = "popular"', 'placement = "similar"')
+    for text in inner + outer, outer + inner + 'ship = "b"':
+        with pytest.raises(InvalidInput, match=r"experiments.outer.ship: experiments.inner tests"):
+            config.parse(text)
+    shipped = config.parse(inner + 'ship = "b"\n' + outer)
+    assert shipped.placements["default"].route(0).use == "popular"
+
+
 def test_placements_that_point_at_each_other_do_not_loop():
     split = assigner(
         table("there", 'placement = "similar"'),

@@ -29,6 +29,17 @@ def check_overlaps(
             )
 
 
+def check_shipping(name: str, experiment: Experiment, unshipped: Mapping[str, Experiment]) -> None:
+    """Shipping copies a variant's placement without its experiments, whose users would drop out."""
+    target = next(each.redirect for each in experiment.variants if each.name == experiment.ship)
+    for inner, other in unshipped.items():
+        if other.placement == target != experiment.placement:
+            raise ValueError(
+                f"experiments.{name}.ship: experiments.{inner} tests the placement {target!r}, and "
+                f"would lose these users. Remove it, or ship it too and put it above {name}"
+            )
+
+
 def _have_separate_users(one: Experiment, other: Experiment) -> bool:
     starts, ends = zip(one.period, other.period, strict=True)
     if min(ends) <= max(starts) or (one.kind == "holdout") != (other.kind == "holdout"):

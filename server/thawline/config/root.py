@@ -12,7 +12,7 @@ from thawline.config.events import EventSettings
 from thawline.config.experiments import Experiment
 from thawline.config.interests import InterestSettings
 from thawline.config.llm import LlmSettings
-from thawline.config.overlaps import check_overlaps
+from thawline.config.overlaps import check_overlaps, check_shipping
 from thawline.config.placements import Placement
 from thawline.config.segment import SegmentSettings
 from thawline.config.server import ServerSettings
@@ -102,8 +102,10 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _ship(self) -> Self:
+        unshipped = dict(self.experiments)
         for name, experiment in self.experiments.items():
             if experiment.ship:
+                check_shipping(name, unshipped.pop(name), unshipped)
                 shipped, where = self.variants(name)[experiment.ship], experiment.placement
                 self._before_shipping.setdefault(where, self.placements[where])
                 self.placements[where] = shipped
