@@ -85,6 +85,16 @@ def test_more_clicks_do_not_win_against_a_guardrail(sqlite_store, extra, buyers,
     assert report.verdict == verdict and text in report.summary
 
 
+def test_a_lead_in_clicks_waits_while_a_few_sales_are_far_down(sqlite_store):
+    trial = Trial(sqlite_store)
+    for variant, clicking, buying in ("control", 100, 17), ("new", 300, 10):
+        users = enrol(trial, variant, 600)
+        trial.record([trial.event(name, 0) for name in users[:clicking]])
+        sell(trial, users[-buying:])
+    report = trial.report()
+    assert not report.winner and "new may harm conversion, at -41.2%" in report.summary
+
+
 def test_any_event_type_can_be_a_metric(store):
     trial = Trial(
         store,

@@ -11,6 +11,7 @@ SPLIT_ALPHA = 0.001
 MIN_OWN_SHARE = 0.5
 MAX_CROSSED = 0.1
 _DOUBT = 0.1  # two-sided, so 5% on the side of harm
+_LARGE_HARM = 0.2
 
 
 class Decision(NamedTuple):
@@ -113,13 +114,13 @@ class _Judge:
         )
 
     def _doubts(self, variant: str) -> str:
-        """Guardrails that a single look would call harmed. Clicks are far more numerous than
-        sales, so without this a variant would win on them before its harm is proven."""
+        """Guardrails that look harmed. Clicks are far more numerous than sales, so without this a
+        variant would win on them before its harm is proven."""
         doubtful = [
             name
             for name, each in self._comparisons[variant].items()
             if self._metrics[name].is_guardrail
-            and each.fixed_p_value < _DOUBT
+            and (each.fixed_p_value < _DOUBT or abs(each.lift or 0) > _LARGE_HARM)
             and (each.difference > 0) == self._metrics[name].lower_is_better
         ]
         return self._listed(variant, doubtful)
