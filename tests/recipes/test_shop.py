@@ -3,13 +3,17 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from support.logs import log_of, walks
 from support.recipes import light
 from support.servers import ids, refusal, worker
+from thawline import config
 from thawline.client import Event, Item
 from thawline.domain.log import Entries
+from thawline.evaluation.splits import Protocol
 from thawline.plugin import DAY, SECOND
 from thawline.plugin.history import WINDOW
 from thawline.testing import Sandbox
+from thawline.training.plan import plan
 from thawline.v1.recommendation_pb2 import RecommendRequest
 from thawline_plugins.orders.index import OrderIndex
 
@@ -146,6 +150,15 @@ def test_search_weighs_the_callers_order_against_the_users_taste(shop):
     for given in found, found[::-1]:
         assert listed(shop, "search", "stranger", candidate_ids=given) == given
     assert listed(shop, "search", "u1", candidate_ids=[*found, "pasta"])[0] == "pasta"
+
+
+def test_training_asks_each_placement_only_what_it_could_answer():
+    rows = [(*row, "purchase") for row in walks(1800, items=12)]
+    planned = plan(config.parse(light("shop")), log_of(rows), Protocol(), 60, fewest=1)
+    repeats, traffic = planned.split.repeats, planned.traffic
+    assert traffic["personal"].rows.any() and not traffic["personal"].rows[repeats].any()
+    assert traffic["buy_again"].rows.tolist() == repeats.tolist()
+    assert traffic["search"].rows.all() and not traffic["search"].placement.candidates_only
 
 
 def test_an_email_holds_repeats_and_what_goes_with_them(shop):

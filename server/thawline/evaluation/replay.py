@@ -150,6 +150,13 @@ def alone(placement: Placement, strategy: str, rerank: bool = False) -> Placemen
     return placement.model_copy(update=changes)
 
 
+def replayable(placement: Placement) -> Placement:
+    """The log holds no candidate lists, so a placement that only reorders ranks every item."""
+    if not placement.candidates_only:
+        return placement
+    return placement.model_copy(update={"candidates_only": False, "repeats": True})
+
+
 def narrowed(config: Config, placements: Iterable[Placement]) -> Config:
     """A config in which only these placements are in use, so that nothing else is loaded."""
     named = {str(number): placement for number, placement in enumerate(placements)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from thawline.config import Config, Placement
 from thawline.evaluation.log import Log
-from thawline.evaluation.replay import slow_strategies
+from thawline.evaluation.replay import replayable, slow_strategies
 from thawline.evaluation.splits import Protocol, Split, sample
 from thawline.plugin import Flags, Ints
 
@@ -102,7 +102,7 @@ def _traffic(config: Config, split: Split) -> dict[str, Traffic]:
             least = route.below or 0
         for top, rows in reached.items():
             for name in config.with_sources([top]):
-                known = traffic.get(name, Traffic(placement, rows))
+                known = traffic.get(name, Traffic(replayable(placement), rows))
                 traffic[name] = Traffic(known.placement, known.rows | rows)
     return {name: each for name, each in traffic.items() if not slow_strategies(config, [name])}
 

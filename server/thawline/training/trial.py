@@ -9,7 +9,7 @@ from thawline.config import Config, Placement
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.evaluation.lists import ReplayedLists, collect
 from thawline.evaluation.log import Log
-from thawline.evaluation.replay import alone, narrowed, slow_strategies
+from thawline.evaluation.replay import alone, narrowed, replayable, slow_strategies
 from thawline.evaluation.splits import Protocol, Split, sample
 from thawline.plugin import Ints
 from thawline.training.fitting import BrokenPlugins, Fitted, Fitter, Progress
@@ -81,7 +81,7 @@ def placements_to_score(
     """The named strategies; by default the placement as it serves, and each one that it reaches."""
     _require("--placement", [placement], config.placements)
     _require("--strategy", strategies, config.strategies)
-    whole = config.placements[placement]
+    whole = replayable(config.placements[placement])
     if not slow and (waiting := slow_strategies(config, strategies)):
         raise InvalidInput(f"{waiting[0]} calls a service for each request: cap them with --sample")
     names = strategies or config.with_sources(whole.strategies)

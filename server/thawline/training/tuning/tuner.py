@@ -12,7 +12,7 @@ from thawline.evaluation import metrics
 from thawline.evaluation.lists import ReplayedLists
 from thawline.evaluation.log import Log
 from thawline.evaluation.metrics import Estimate
-from thawline.evaluation.replay import alone, narrowed, slow_strategies
+from thawline.evaluation.replay import alone, narrowed, replayable, slow_strategies
 from thawline.evaluation.splits import Protocol
 from thawline.pipeline import registry
 from thawline.plugin import Strategy
@@ -66,7 +66,8 @@ def tune(
         for n in named
         if n in config.strategies and _exploited(config, n) == n and choices(config, n)
     ]
-    whole, log = _exploiting(config, config.placements[placement]), protocol.split(log).past
+    whole = _exploiting(config, replayable(config.placements[placement]))
+    log = protocol.split(log).past
 
     progress("Scoring the current options")
     before = _confirm(config, log, protocol, whole, _CONFIRMING_SHARE * budget)
