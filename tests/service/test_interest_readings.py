@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.llm_server import LlmServer, completion, failure, prompt_of
+from support.llm_server import LlmServer, completion, failure, preferring, prompt_of
 from support.servers import eventually, ids, worker
 from thawline.client import Item, User
 from thawline.domain.readings import Reading
@@ -192,3 +192,20 @@ def test_an_answer_is_cleaned():
     text = f"Sure! ```json\n{json.dumps(answer)}```"
     assert interest_prompt.read(text, "Cosy") == Reading(("tea",), ("war",))
     assert interest_prompt.read("tea and cake", "cosy") is None
+
+
+def test_a_list_that_waits_for_the_ranker_gives_it_what_the_reading_found(database_url):
+    ranker = """
+        [strategies]
+        llm = { plugin = "llm", sources = ["content"], shortlist = 8, weight = 1, wait = 60, \
+                wait_placements = ["welcome"] }
+        [placements.welcome]
+        routes = [{ name = "all", use = "llm" }]
+    """
+    with LlmServer() as server, worker(database_url, toml(server, ranker)) as client:
+        server.script = lambda body: (cosy if "wish: " in prompt_of(body) else preferring())(body)
+        fill(client)
+        client.upsert_users([User(user_id="new", interests=["Something snug"])])
+        first = client.recommend("new", placement="welcome", count=6)
+        assert set(ids(first)) <= COSY and {each.source for each in first.items} == {"llm"}
+        assert len(server.bodies) == 2

@@ -38,6 +38,8 @@ class Llm(Strategy):
         options = self.options
         size, seconds = options.cache_size, options.cache_seconds
         self.timeout = options.wait + 1
+        # The model can pick only what the sources found, and they need the reading to find it.
+        self.reading_wait = dict.fromkeys(options.wait_placements, options.wait / 2)
         self._caller = Caller(options, self.catalogue, self.host)
         self._cache = CallCache(size, seconds)
         model = prompts.digest((options.model, options.template, options.parameters)).hex()

@@ -63,6 +63,9 @@ class Engine:
         self.prefetchers = {
             name for name, each in self.plugins.items() if getattr(each.plugin, "prefetches", False)
         }
+        self.reading_wait: dict[str, float] = {}
+        for name in self.prefetchers:
+            self.reading_wait |= getattr(self.plugins[name].plugin, "reading_wait", {})
         self._learners = [each for each in self.plugins.values() if each.learns and each.ready]
         self.state = ServingState(self.catalogue, config.events, cache_bytes)
         readers = [each for each in self._learners if each.plugin.reads_events]

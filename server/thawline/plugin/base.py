@@ -1,12 +1,13 @@
 """The two kinds of plugin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Collection, Coroutine, Sequence
+from collections.abc import Awaitable, Collection, Coroutine, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, cast
 
 from pydantic import BaseModel, ConfigDict
 
 from thawline.domain.model import State
+from thawline.domain.records import EMPTY
 from thawline.plugin.arrays import Floats, Ints
 from thawline.plugin.catalogue import Catalogue
 from thawline.plugin.changes import Changes
@@ -137,6 +138,10 @@ class Strategy(Plugin, ABC):
 
     prefetches: ClassVar[bool] = False
     """Be asked after each write about a user, with `query.prefetch` set, to start slow work."""
+
+    reading_wait: Mapping[str, float] = EMPTY
+    """By placement, the seconds that a request waits for `[llm]` to read a new interest, before
+    any strategy is asked. Only a strategy that `prefetches` can set it."""
 
     @abstractmethod
     def recommend(self, query: Query) -> Ranking | Awaitable[Ranking]:

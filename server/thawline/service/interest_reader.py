@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
@@ -43,7 +43,7 @@ class InterestReader:
         self._client = LlmClient(settings, self._host)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._lookups = Batcher(self._find_together)
-        self._queued: set[str] = set()
+        self._queued: dict[str, asyncio.Future[None]] = {}
         self._first_users: LRUCache[str, int] = LRUCache(_REMEMBERED)
         """For each unread interest, a hash of who stated it first."""
         self._spent_until: dict[int, float] = {}
@@ -53,8 +53,13 @@ class InterestReader:
         for task in self._host.tasks:
             task.cancel()
 
-    async def load(self, engine: Engine, stated: Iterable[Stated], may_call: bool = True) -> None:
-        """Give the engine the stored readings, and start on those that nobody has made yet."""
+    async def load(
+        self, engine: Engine, stated: Sequence[Stated], may_call: bool = True, wait: float = 0.0
+    ) -> None:
+        """Give the engine the stored readings, and start on those that nobody has made yet.
+
+        Those that this worker is making have `wait` seconds to arrive.
+        """
         known, now = engine.catalogue.content.readings, clock.now()
         missing = [
             (user_id, text, interest_digest(text))
@@ -72,6 +77,12 @@ class InterestReader:
                     known.put(text, reading)
                 elif may_call and digest not in found and len(engine.catalogue):
                     self._start(engine, user_id, text, now)
+        if wait > 0:
+            if running := [
+                self._queued[digest] for *_, digest in missing if digest in self._queued
+            ]:
+                await asyncio.wait(running, timeout=wait)
+            await self.load(engine, stated, may_call=False)
 
     def load_soon(self, engine: Engine, stated: Sequence[Stated]) -> None:
         self._host.spawn(self.load(engine, stated[:_MAX_QUEUED]))
@@ -92,8 +103,8 @@ class InterestReader:
         if len(self._queued) >= share * _MAX_QUEUED or not self._may_call(limit):
             self._host.count("skipped_calls")
             return
-        self._queued.add(digest)
-        self._host.spawn(self._read_in_turn(engine, user_id, text, stated, limit))
+        reading = self._read_in_turn(engine, user_id, text, stated, limit)
+        self._queued[digest] = asyncio.ensure_future(self._host.spawn(reading))
 
     def _may_call(self, limit: int) -> bool:
         return not self._client.unavailable and time.monotonic() >= self._spent_until.get(limit, 0)
@@ -110,7 +121,7 @@ class InterestReader:
         except ThawlineError as error:
             log.warning("an interest was not read: %s", error)
         finally:
-            self._queued.discard(digest)
+            del self._queued[digest]
 
     async def _claim(self, digest: str, user_id: str, stated: int, limit: int) -> bool:
         if not await self._host.spend("readings", 1, limit):

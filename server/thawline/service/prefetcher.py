@@ -1,6 +1,8 @@
 """Starts slow work before it is needed: readings of interests, and slow plugins' next lists."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -33,16 +35,23 @@ class Prefetcher:
             self._reader.close()
 
     async def load_readings(
-        self, engine: Engine, requests: Sequence[Request], users: Sequence[User | None]
+        self,
+        engine: Engine,
+        requests: Sequence[Request],
+        users: Sequence[User | None],
+        deadline: float = math.inf,
     ) -> None:
-        """Of these requests' interests. It waits for the database, but never for a model."""
+        """Of these requests' interests. Only a `reading_wait` has it wait for a model."""
         stated = [
             (user.user_id, (*request.interests, *user.interests))
             for request, user in zip(requests, users, strict=True)
             if user and (request.interests or user.interests)
         ]
         if stated and (reader := self._reader_for(engine)):
-            await reader.load(engine, stated, not any(each.dry_run for each in requests))
+            may_call = not any(each.dry_run for each in requests)
+            wait = max(engine.reading_wait.get(each.placement, 0.0) for each in requests)
+            wait = min(wait, (deadline - time.monotonic()) / 2) if may_call else 0.0
+            await reader.load(engine, stated, may_call, wait)
 
     def remember(self, contexts: Sequence[RequestContext]) -> None:
         """A prefetch without the interests that a user's requests carry would be a wasted call."""
@@ -70,7 +79,10 @@ class Prefetcher:
             for user_id, fields in islice(contexts.items(), _MAX_USERS):
                 user, engine = await find(user_id), self._reloader.tailer.engine
                 likely = engine.last_requests.get(user.user_id) or Request(context=fields)
-                await self.load_readings(engine, [likely], [user])
+                # It waits as the user's request will, so that both lead to one call.
+                waiting = replace(likely, placement=next(iter(engine.reading_wait), ""))
+                await self.load_readings(engine, [waiting], [user])
+                user = await find(user_id)  # who may have been erased meanwhile
                 for placement in engine.config.placements:
                     request = replace(likely, user_id=user_id, placement=placement, prefetch=True)
                     context = RequestContext(engine, request, user, clock.now())

@@ -107,7 +107,7 @@ class Recommender:
             if not all(users):
                 database_ok &= await _load_missing(tailer, requests, users, position, deadline)
             if engine.config.llm and database_ok:
-                await self._prefetcher.load_readings(engine, requests, users)
+                await self._prefetcher.load_readings(engine, requests, users, deadline)
             now, contexts = clock.now(), []
             for index, request in enumerate(requests):
                 user = users[index] or _last_known(tailer, request.user_id)
