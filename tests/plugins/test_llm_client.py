@@ -14,6 +14,7 @@ from thawline.pipeline import registry
 from thawline.pipeline.host import LocalHost
 from thawline.plugin import LlmClient, NoAnswer, json_objects, object_schema
 from thawline.plugin.llm.circuit_breaker import CircuitBreaker
+from thawline.plugin.llm.endpoint import Endpoint
 
 
 @pytest.fixture
@@ -53,6 +54,14 @@ async def test_reasoning_that_was_cut_off_is_not_read(server, content):
     server.script = lambda _: completion(content, "length")
     with pytest.raises(NoAnswer, match="ran out of max_tokens"):
         await ask(client_of(server))
+
+
+async def test_certificates_are_loaded_once_and_no_connection_is_left_open(server, monkeypatch):
+    made, connect = [], Endpoint._connect
+    monkeypatch.setattr(Endpoint, "_connect", lambda self: made.append(self) or connect(self))
+    client = client_of(server)
+    assert [await ask(client), await ask(client)] == ["fine", "fine"] and len(made) == 1
+    assert [each["Connection"] for each in server.headers] == ["close", "close"]
 
 
 async def test_a_reasoning_model_has_room_to_answer(server):

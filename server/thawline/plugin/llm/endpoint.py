@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
 _OPENAI = "api.openai.com"
-_PLAIN = {"Accept", "Content-Type", "User-Agent"}
+_PLAIN = {"Accept", "Connection", "Content-Type", "User-Agent"}
 _THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)  # some templates open it in the prompt
 _TOO_LARGE = re.compile(r"too large|context (length|window)|range|less than|at most|exceed", re.I)
 _ABOUT_SCHEMA = re.compile(r"response.format|schema|grammar|structured", re.I)
@@ -75,6 +75,7 @@ class Endpoint:
     def __init__(self, settings: LlmClientSettings) -> None:
         self._settings = settings
         self._dialect = _Dialect(settings.max_tokens)
+        self._client: AsyncOpenAI | None = None
 
     async def complete(self, prompt: str, schema: dict[str, Any], answer_tokens: int) -> Reply:
         dialect = self._dialect
@@ -104,22 +105,22 @@ class Endpoint:
     async def _post(self, body: dict[str, Any]) -> Any:
         """The HTTP response itself, since the SDK's models do not fit every server's answer."""
         # Importing the SDK and loading certificates would block the event loop.
-        async with await asyncio.to_thread(self._connect) as client:
-            from openai import APIConnectionError, APIStatusError
+        client = self._client = self._client or await asyncio.to_thread(self._connect)
+        from openai import APIConnectionError, APIStatusError
 
-            try:
-                answer = await client.chat.completions.with_raw_response.create(
-                    model=self._settings.model,
-                    messages=[],
-                    extra_body=body,
-                    extra_headers=self._headers(client),
-                )
-            except APIStatusError as error:
-                return error.response
-            except APIConnectionError as error:
-                detail = self._redacted(repr(error.__cause__))
-                raise NotBilled("could not be reached", detail) from None
-            return answer.http_response
+        try:
+            answer = await client.chat.completions.with_raw_response.create(
+                model=self._settings.model,
+                messages=[],
+                extra_body=body,
+                extra_headers=self._headers(client),
+            )
+        except APIStatusError as error:
+            return error.response
+        except APIConnectionError as error:
+            detail = self._redacted(repr(error.__cause__))
+            raise NotBilled("could not be reached", detail) from None
+        return answer.http_response
 
     def _connect(self) -> "AsyncOpenAI":
         from openai import AsyncOpenAI, DefaultAsyncHttpxClient
@@ -132,6 +133,7 @@ class Endpoint:
             base_url=str(url).partition("?")[0].rstrip("/").removesuffix("/chat/completions"),
             default_query=dict(url.query_params()),
             api_key=self._key or "none",
+            default_headers={"Connection": "close"},  # so a client that is dropped holds nothing
             max_retries=0,
             timeout=None,
             http_client=DefaultAsyncHttpxClient(follow_redirects=False),
