@@ -164,7 +164,7 @@ class Workspace:
         **fields: Unpack[RequestFields],
     ) -> list[Recommendation]:
         """A list for one user, for each of several, or for an anonymous session."""
-        user_ids = _ids(users if isinstance(users, Iterable) else [users])
+        user_ids = _ids(users)
         request = _request(count or 0, fields)
         if count is None:
             candidates = len(request.candidate_ids)
@@ -207,8 +207,10 @@ def _id(given: Id) -> str:
     return str(given) if isinstance(given, str) else str(given).removesuffix(".0")
 
 
-def _ids(ids: Iterable[Id]) -> list[str]:
-    return [ids] if isinstance(ids, str) else list(map(_id, ids))
+def _ids(ids: Id | Iterable[Id]) -> list[str]:
+    if hasattr(ids, "columns"):  # pandas would give their names
+        raise InvalidInput("give one column of ids, and not a frame")
+    return [_id(ids)] if isinstance(ids, str) or not isinstance(ids, Iterable) else [*map(_id, ids)]
 
 
 def _request(count: int, fields: Mapping[str, Any]) -> Request:

@@ -49,6 +49,11 @@ def test_an_id_that_pandas_made_a_float_is_the_same_id(site):
     assert site.similar_items(row["item"]) == site.similar_items("5")
 
 
+def test_a_frame_is_not_taken_for_the_users_that_its_columns_name(site):
+    with pytest.raises(ThawlineError, match="one column"):
+        site.recommend(pd.DataFrame({"user": [3]}))
+
+
 async def test_it_recommends_while_an_event_loop_runs_as_in_a_notebook(site):
     rows = site.recommend(3, count=2)
     assert [(row.user_id, row.rank, row.title) for row in rows] == [
