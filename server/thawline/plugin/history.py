@@ -37,6 +37,7 @@ _ORDERING = [action(name) for name in ORDERING]
 _LOOSE_SEEN = 16
 _NOTHING = read_only(NO_ITEMS)
 _ALL, _NONE = read_only(np.ones(WINDOW, np.bool_)), read_only(np.zeros(WINDOW, np.bool_))
+_ACTION_BITS = 34  # a custom type's code is a 32-bit checksum, and a little more
 
 Step = tuple[int, int, float, float, int]
 """Item, time, weight, value or NaN, and the type's `action`: 1 or more for an interaction.
@@ -67,10 +68,12 @@ class _Older(NamedTuple):
         if len(pending) <= WINDOW:
             return _Older(self.compacted, pending)
         rows = _by_time(np.concatenate((self.compacted, pending)))
-        order = np.lexsort((rows[:, _ACTION], rows[:, _ITEM]))
-        is_latest = np.diff(rows[order][:, [_ITEM, _ACTION]], axis=0, append=np.inf).any(axis=1)
-        ordering = np.flatnonzero(_is_among(rows[:, _ACTION], _ORDERING))[-OLDER_PURCHASES:]
-        return _Older(rows[np.union1d(order[is_latest], ordering)])
+        items, actions = rows[:, _ITEM].astype(np.int64), rows[:, _ACTION].astype(np.int64)
+        _, from_end = np.unique(((items << _ACTION_BITS) + actions)[::-1], return_index=True)
+        kept = np.zeros(len(rows), np.bool_)
+        kept[-1 - from_end] = True
+        kept[np.flatnonzero(_is_among(rows[:, _ACTION], _ORDERING))[-OLDER_PURCHASES:]] = True
+        return _Older(rows.compress(kept, axis=0))
 
 
 class History:
@@ -253,7 +256,7 @@ def _is_among(actions: Floats, codes: Sequence[int]) -> Flags:
 
 
 def _by_time(rows: Floats) -> Floats:
-    return rows[_in_order(rows)]
+    return rows.take(_in_order(rows), axis=0)
 
 
 @compiled
