@@ -25,8 +25,8 @@ _USUAL_SLOPE, _SLOPE_SPREAD = 0.6, 0.25
 """With a capable model, each point of appeal nearly doubles an item's audience."""
 _ODDS_OF_USE = 3.0
 """Before any event, that a model's notes are worth something."""
-_FRESH_BOOST, _FRESH_FOR = 300.0, 14 * DAY
-"""How much likelier an item is at its `publish_time`. It halves each day."""
+_FRESH_BOOST, _FRESH_HALF_LIFE, _FRESH_FOR = 1_000.0, 6 * HOUR, 4 * DAY
+"""How much likelier an item is at its `publish_time`."""
 _LEADERS = 2_048
 _LEAST_LIFT = 0.2
 
@@ -92,7 +92,7 @@ class AppealPrior:
         total = odds.sum()
         rows = np.flatnonzero(times > present - _FRESH_FOR)
         ages = np.maximum(present - times[rows], 0)
-        odds[appeal.dated[rows]] *= 1 + _FRESH_BOOST * np.exp2(-ages / DAY)
+        odds[appeal.dated[rows]] *= 1 + _FRESH_BOOST * np.exp2(-ages / _FRESH_HALF_LIFE)
         odds *= total / (odds.sum() or 1)  # fresh items gain what the others lose
         votes = MOST_VOTES * odds / (1 + odds)
         total = float(votes.sum()) or 1.0
