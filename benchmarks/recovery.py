@@ -1,8 +1,8 @@
 """The faults whose outcome is a time or a size. They need an idle Linux machine.
 
-    python benchmarks/recovery.py [--url EMPTY_DATABASE] [--scale 1.0] [crowd heavy restart]
+    python benchmarks/recovery.py [--url EMPTY_DATABASE] [--scale 1.0] [crowd heavy upsert restart]
 
-It runs the default config, with one worker and a model trained on a synthetic log.
+It runs the default config, with a model trained on a synthetic log.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from pathlib import Path
 from threading import Event as Flag
 
 import numpy as np
+import psutil
 
-from thawline.client import Client, Event, RecommendRequest
+from thawline.client import Client, Event, RecommendRequest, User
 from thawline.config.storage import StorageSettings
 from thawline.domain import clock, records
 from thawline.domain.writes import RecordEvents
@@ -33,13 +34,13 @@ draw = random.Random(0)
 class Site:
     def __init__(self, folder: Path, url: str, scale: float) -> None:
         self.folder, self.url, self.scale = folder, url, scale
-        self._env = {"THAWLINE_DATABASE_URL": url}
+        self.env = {"THAWLINE_DATABASE_URL": url}
         self._time = clock.now() - 30 * clock.DAY
         (folder / "thawline.toml").write_text("[training]\nauto = false")
         self.fill(20_000, lambda: f"u{draw.randrange(ASKED)}")
         train = [*THAWLINE, "train", "--budget", "20"]
         subprocess.run(
-            train, cwd=folder, env=environment(self._env), check=True, stdout=subprocess.DEVNULL
+            train, cwd=folder, env=environment(self.env), check=True, stdout=subprocess.DEVNULL
         )
 
     def fill(self, count: int, user: Callable[[], str]) -> None:
@@ -53,7 +54,7 @@ class Site:
     @contextmanager
     def serving(self) -> Iterator[Client]:
         with (
-            ChildServer(self.folder, env=self._env) as server,
+            ChildServer(self.folder, env=self.env) as server,
             Client(server.address, timeout=120) as client,
         ):
             yield client
@@ -120,6 +121,31 @@ def heavy(site: Site) -> None:
         browsing.result()
 
 
+def upsert(site: Site) -> None:
+    """A profile upsert and then a list, for a user with a long history, on each of two workers."""
+    site.fill(count := round(50_000 * site.scale), lambda: "regular")
+    with ChildServer(site.folder, "--workers", "2", env=site.env) as server:
+        clients: dict[int, Client] = {}
+        while len(clients) < 2:
+            client = Client(server.address, timeout=120)
+            clients.setdefault(client.status().process_id, client)
+        workers, writer = list(map(psutil.Process, clients)), next(iter(clients.values()))
+
+        def clocks() -> np.ndarray:
+            return np.array([time.perf_counter(), sum(sum(w.cpu_times()[:2]) for w in workers)])
+
+        for client in clients.values():
+            catch_up(client)
+            client.recommend("regular")
+        for name, reader in zip(("the same", "another"), clients.values(), strict=True):
+            started = clocks()
+            for visit in range(100):
+                writer.upsert_users([User(user_id="regular", profile={"visit": visit})])
+                reader.recommend("regular")
+            wall, cpu = 1000 * (clocks() - started) / 100
+            print(f"{count:,} events, a list on {name} worker: {wall:.1f} ms, CPU {cpu:.1f} ms")
+
+
 def restart(site: Site) -> None:
     """The worst case first: the events came while the server was down, so no snapshot has them."""
     site.fill(count := round(5_000_000 * site.scale), lambda: f"u{draw.randrange(USERS)}")
@@ -134,7 +160,7 @@ def restart(site: Site) -> None:
 
 
 def main() -> None:
-    rows = {row.__name__: row for row in (crowd, heavy, restart)}
+    rows = {row.__name__: row for row in (crowd, heavy, upsert, restart)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(rows), help=", ".join(rows))
     parser.add_argument("--url", help="an empty database; by default a temporary SQLite one")

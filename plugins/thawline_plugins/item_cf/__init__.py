@@ -108,7 +108,7 @@ class ItemCF(Strategy):
         if self.options.similarity != "ordered":
             return
         self._cover_catalogue()
-        items, times, choices = [], [], []
+        items, times, choices = [], [], list[float]()
         for event in changes.events:
             history = event.history
             if event.weight > 0 and is_first_choice(history, event.item):

@@ -1,8 +1,19 @@
 """Recording events, in a handful of statements however many there are, and deleting one."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from sqlalchemy import BigInteger, Text, bindparam, cast, func, null, select, union_all
+from sqlalchemy import (
+    BigInteger,
+    CompoundSelect,
+    Text,
+    bindparam,
+    cast,
+    func,
+    null,
+    select,
+    union_all,
+)
 
 from thawline.domain import dating
 from thawline.domain.clock import MINUTE, SECOND
@@ -17,7 +28,7 @@ from thawline.store.writing.commit import Commit, WriteCounts
 
 _NO_TEXT, _NO_NUMBER = cast(null(), Text), cast(null(), BigInteger)
 # One statement, since for a few events each statement costs more than its rows.
-_KNOWN = union_all(
+_KNOWN: CompoundSelect[Any] = union_all(
     select(items.c.item_id, _NO_TEXT, items.c.number, items.c.first_event_time).where(
         among(items.c.item_id, "items")
     ),
