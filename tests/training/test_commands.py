@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.logs import fill, walks
 from support.trainees import spec
 from thawline.cli.evaluate import evaluate
 from thawline.cli.models import list_models, pin, rollback, show, unpin
@@ -125,3 +126,17 @@ def _wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
+
+
+def test_a_strategy_is_scored_on_the_requests_that_its_placement_can_answer(
+    site, in_process, capsys
+):
+    again = 'again = { routes = [{ name = "all", use = "latest" }], repeats = true }'
+    site.configure(fallback=(), extra=again)
+    rows = walks(1_200, first=1_800)
+    fill(site.store, [(user, item, time + late) for user, item, time in rows for late in (0, 1)])
+    scores = site.train().report["strategies"]
+    assert scores["next"]["10+"]["ndcg"]["value"] == 1
+    assert scores["latest"]["all"]["requests"] == 2 * scores["next"]["all"]["requests"]
+    show(1)
+    assert capsys.readouterr().out.count("NDCG by history length") == 2

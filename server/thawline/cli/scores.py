@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thawline.cli.shared import console
+from thawline.domain.scores import by_requests
 
 _METRICS = (
     "ndcg",
@@ -28,13 +29,14 @@ def print_metrics(strategies: Mapping[str, Any]) -> None:
 
 
 def print_by_length(strategies: Mapping[str, Any]) -> None:
-    if groups := next(iter(strategies.values()), None):
+    for number, (requests, peers) in enumerate(by_requests(strategies)):
         rows = [
-            [name, *(_cell(group["ndcg"]) for group in own.values())]
-            for name, own in strategies.items()
+            [name, *(_cell(group["ndcg"]) for group in own.values())] for name, own in peers.items()
         ]
-        sizes = ["requests", *(f"{group['requests']:,}" for group in groups.values())]
-        print_table(["NDCG by history length", *groups], [sizes, *rows])
+        sizes = ["requests", *(f"{count:,}" for count in requests.values())]
+        if number:
+            console.print()
+        print_table(["NDCG by history length", *requests], [sizes, *rows])
 
 
 def print_differences(differences: Mapping[str, Any]) -> None:

@@ -7,6 +7,7 @@ from starlette.requests import Request
 
 from thawline.console.axis import Axis
 from thawline.domain.errors import NotFound, quoted
+from thawline.domain.scores import by_requests
 from thawline.service import Service
 from thawline.store import ModelStore, Version
 
@@ -26,7 +27,7 @@ async def page(service: Service, request: Request) -> dict[str, Any]:
         "versions": versions,
         "shown": shown,
         **_changes(shown.report.get("comparison", {}).get("strategies", {})),
-        **_by_length(shown.report["strategies"]),
+        "charts": [_by_length(*each) for each in by_requests(shown.report["strategies"])],
     }
 
 
@@ -55,9 +56,8 @@ def _changes(strategies: dict[str, Any]) -> dict[str, Any]:
     return {"changes": changes, "change_axis": Axis.covering(min(ends), max(ends), steps=3)}
 
 
-def _by_length(strategies: dict[str, Any]) -> dict[str, Any]:
-    groups: dict[str, Any] = next(iter(strategies.values()), {})
-    requests = {length: groups[length]["requests"] for length in _LENGTHS if length in groups}
+def _by_length(counts: dict[str, int], strategies: dict[str, Any]) -> dict[str, Any]:
+    requests = {length: counts[length] for length in _LENGTHS if length in counts}
     curves = {
         name: [own[length]["ndcg"] for length in requests] for name, own in strategies.items()
     }

@@ -11,10 +11,11 @@ from scipy.sparse import csr_array
 
 from thawline.config import Config, Placement
 from thawline.domain.model import Part
+from thawline.domain.records import EMPTY
 from thawline.evaluation import metrics
 from thawline.evaluation.replay import Step, engine_for, narrowed, replay, slow_strategies
 from thawline.evaluation.splits import Split
-from thawline.plugin import Floats, Ints
+from thawline.plugin import Flags, Floats, Ints
 
 LENGTHS = {
     "all": (0, math.inf),
@@ -51,9 +52,14 @@ class ReplayedLists:
     def ndcg(self, name: str) -> Floats:
         return metrics.accuracy(self.shown[name], self.relevant)["ndcg"]
 
-    def report(self) -> dict[str, Any]:
-        """Name, then group of `LENGTHS`, then metric. Empty groups are left out."""
-        return {name: self._report(name) for name in self.shown}
+    def report(self, scored: Mapping[str, Flags] = EMPTY) -> dict[str, Any]:
+        """Name, then group of `LENGTHS`, then metric. Empty groups are left out.
+
+        `scored` has the requests that count for a name, where not all do.
+        """
+        every = np.ones(len(self.rows), np.bool_)
+        reports = {name: self._report(name, scored.get(name, every)) for name in self.shown}
+        return {name: report for name, report in reports.items() if report or name not in scored}
 
     def differences(self) -> dict[str, dict[str, metrics.Estimate | None]]:
         """For each two names, the first one's NDCG less the second one's, on the same requests."""
@@ -67,7 +73,7 @@ class ReplayedLists:
             for name in ndcg
         }
 
-    def _report(self, name: str) -> dict[str, Any]:
+    def _report(self, name: str, scored: Flags) -> dict[str, Any]:
         shown = self.shown[name]
         values = metrics.accuracy(shown, self.relevant)
         values["candidate_recall"] = self.candidate_recall[name]
@@ -75,7 +81,7 @@ class ReplayedLists:
         values["novelty"] = metrics.novelty(shown, self.popularity)
         report = {}
         for group, (least, most) in LENGTHS.items():
-            if (rows := (least <= self.lengths) & (self.lengths <= most)).any():
+            if (rows := scored & (least <= self.lengths) & (self.lengths <= most)).any():
                 users = self.users[rows]
                 report[group] = {
                     "requests": int(rows.sum()),

@@ -71,7 +71,9 @@ def check(config: Config, plan: Plan | None, fitter: Fitter, live: Live | None) 
     serving = {name for _, each in config.all_placements() for name in each.strategies}
     judged = {name: placements[name] for name in fitter.working(placements) if name in serving}
     ours = {name: _served(lists, plan, name) for name in judged}
-    held_out: dict[str, Any] = {"requests": len(lists.rows), "strategies": lists.report()}
+    # A request for a repeat, say, is a sure miss for a strategy whose placement shows none.
+    showable = {n: plan.split.under([each]).targets[lists.rows] for n, each in placements.items()}
+    held_out: dict[str, Any] = {"requests": len(lists.rows), "strategies": lists.report(showable)}
     passed, reason = True, "there is no usable model to compare it with"
     if live:
         theirs = _live_scores(plan, fitter, lists, live, judged)

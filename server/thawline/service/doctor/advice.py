@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from thawline.domain.clock import DAY
+from thawline.domain.scores import by_requests
 from thawline.service.doctor.data import DataStats
 from thawline.service.doctor.findings import Finding, note
 from thawline.store import Version
@@ -20,7 +21,8 @@ def suggest(stats: DataStats, model: Version | None) -> Iterator[Finding]:
         yield note("Until there are events: newest, bandit, and content with stated interests.")
         return
     yield from map(note, _rules_of_thumb(stats))
-    strategies = model.report["strategies"] if model else {}
+    comparable = by_requests(model.report["strategies"]) if model else []
+    strategies = comparable[0][1] if comparable else {}
     for group, users in ("0-9", "under 10"), ("10+", "10 or more"):
         scores = {n: own[group]["ndcg"]["value"] for n, own in strategies.items() if group in own}
         if best := sorted(scores, key=scores.__getitem__, reverse=True)[:4]:
