@@ -63,6 +63,8 @@ class Ease(Strategy):
             penalties = [self.options.penalty] * 2
         elif data.catching_up and data.previous:
             penalties = data.previous["penalties"]
+        elif data.overdue:
+            penalties = list(_PENALTIES)
         else:
             penalties = _tune(liked, size, self.options.history, data.seconds / 2)
         (short, long), rows = penalties, _matrix(liked, size)

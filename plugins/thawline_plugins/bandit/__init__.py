@@ -78,10 +78,7 @@ class Bandit(Strategy):
             (CLICKS, clicks),
             (CREDITED, clicks.take(clicks.credited)),
         ):
-            user_ids = (each.user_ids[user] for user in each.users.tolist())
-            self._arms.add(
-                kind, zip(user_ids, each.items.tolist(), each.times.tolist(), strict=True)
-            )
+            self._arms.add_logged(kind, each)
         for served in data.served:
             self._arms.add_served(served)
         self._prior.fit(data.events.liked)

@@ -4,10 +4,20 @@ That is decayed evidence, under a prior drawn from its peers.
 """
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 import numpy as np
 
-from thawline.plugin import Counters, Floats, Ints, Served, State, compiled, compiled_in_place
+from thawline.plugin import (
+    Counters,
+    Events,
+    Floats,
+    Ints,
+    Served,
+    State,
+    compiled,
+    compiled_in_place,
+)
 from thawline.plugin.counters import advance, claim, find
 from thawline_plugins.bandit.senders import Senders
 
@@ -42,6 +52,18 @@ class Arms:
                 items.append(item)
                 times.append(time)
         self._add(kind, np.array(items, np.int64), np.array(times, np.int64), np.ones(len(items)))
+
+    def add_logged(self, kind: int, events: Events) -> None:
+        """The same for millions of events."""
+        senders, user_ids = self._senders, events.user_ids
+        if kind == IMPRESSIONS:
+            firsts = map(
+                senders.is_first_view, map(user_ids.__getitem__, events.users), events.items
+            )
+            events = events.take(np.fromiter(firsts, np.bool_, len(events)))
+        for user in takewhile(lambda _: not senders.has_quorum(kind), events.users):
+            senders.add(kind, user_ids[user])
+        self._add(kind, events.items, events.times, np.ones(len(events)))
 
     def add_served(self, served: Served) -> None:
         items, views = np.array(served.items, np.int64), np.array(served.views, np.float64)

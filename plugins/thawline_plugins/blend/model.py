@@ -46,15 +46,17 @@ class Model(NamedTuple):
 
 def fit(data: TrainingData, catalogue: Catalogue, options: BlendOptions) -> State | None:
     """None with too few examples."""
+    if data.overdue and data.catching_up and data.previous:
+        return {**data.previous, "audiences": audiences(data.events)}
     sales = _sales(data, options)
     aims_at_sales = len(sales) >= MIN_TARGETS
     main = sales if aims_at_sales else targets.next_choices(data.examples)
     if len(main) < MIN_TARGETS:
         return None
-    lasting = [] if aims_at_sales else targets.later_likes(data.examples)
+    lasting = [] if aims_at_sales or data.overdue else targets.later_likes(data.examples)
     earlier = audiences(data.events if data.before_examples is None else data.before_examples)
     builder, spare = FeatureBuilder.fit([each.query for each in main], catalogue, earlier), []
-    if options.spare_sources:
+    if options.spare_sources and not data.overdue:
         spare = elimination.spare_sources(main, lasting, builder, data.seed)
     main, lasting = elimination.without(main, spare), elimination.without(lasting, spare)
 

@@ -83,7 +83,7 @@ class ItemCF(Strategy):
         if self.options.similarity == "ordered":
             start = _params_of(data.previous) if data.previous else self._params
             fixed = {"half_life"} if self.options.half_life_hours else set()
-            settled = data.catching_up and data.previous
+            settled = data.overdue or (data.catching_up and data.previous)
             params = start if settled else tune(liked, start, fixed, _TUNING_SHARE * data.seconds)
             graph = build(Histories.of(liked), params)
         else:

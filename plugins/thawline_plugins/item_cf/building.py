@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thawline.plugin import (
     Events,
@@ -31,21 +32,22 @@ from thawline_plugins.item_cf.graph import (
 
 _MAX_HALF_LIVES = 900
 _SUM, _PENDING, _USERS = range(3)
+_Indices = NDArray[np.int32]
 
 
 class Histories(NamedTuple):
     """Events user by user, and where each item occurs among them."""
 
-    steps: Ints
+    steps: _Indices
     """How many events the user had before."""
-    items: Ints
+    items: _Indices
     amounts: Floats
     """What an event's pairs with earlier ones weigh: 0 for a repeat."""
-    repeated_at: Ints
+    repeated_at: _Indices
     """The next event on the same item, by this user or a later one."""
-    occurrences: Ints
+    occurrences: _Indices
     item_starts: Ints
-    choices: Ints
+    choices: _Indices
     """The events that are no repeats, in time order."""
     choice_users: Ints
     choice_times: Ints
@@ -53,16 +55,15 @@ class Histories(NamedTuple):
     @classmethod
     def of(cls, liked: Events) -> "Histories":
         (rows, starts), first = liked.by_user, first_choices(liked)
-        items, amounts = liked.items[rows], (np.minimum(liked.weights, 1.0) * first)[rows]
-        occurrences, places, repeated_at = (
-            np.argsort(items, kind="stable"),
-            *np.empty((2, len(rows)), np.int64),
-        )
-        places[rows] = np.arange(len(rows))
-        same = items[occurrences] == np.append(items[occurrences[1:]], -1)
-        repeated_at[occurrences] = np.where(same, np.roll(occurrences, -1), len(rows))
+        items = liked.items[rows].astype(np.int32)
+        occurrences = np.argsort(items, kind="stable").astype(np.int32)
         item_starts = np.concatenate(([0], np.bincount(items).cumsum()))
-        steps = np.arange(len(rows)) - starts[liked.users[rows]]
+        places, repeated_at, steps = (np.arange(len(rows), dtype=np.int32) for _ in range(3))
+        places[rows] = steps
+        steps -= starts[:-1].astype(np.int32).repeat(np.diff(starts))
+        repeated_at[occurrences] = np.roll(occurrences, -1)
+        repeated_at[occurrences[item_starts[1:] - 1]] = len(rows)
+        amounts = (np.minimum(liked.weights, 1.0) * first)[rows]
         choices = places[first], user_tags(liked)[first], liked.times[first]
         return cls(steps, items, amounts, repeated_at, occurrences, item_starts, *choices)
 

@@ -11,10 +11,7 @@ from thawline.plugin.training import Events
 
 def first_choices(liked: Events) -> Flags:
     """Which events are their user's first on their item."""
-    keys = liked.users * (liked.items.max(initial=0) + 1) + liked.items
-    first = np.zeros(len(keys), np.bool_)
-    first[np.unique(keys, return_index=True)[1]] = True
-    return first
+    return liked.is_first.copy()
 
 
 def is_first_choice(history: History, item: int) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from thawline.domain.event_types import action, normalised, spellings
 from thawline.domain.log import Served
 from thawline.domain.model import State
 from thawline.domain.records import Attribute
-from thawline.plugin.arrays import Flags, Floats, Ints
+from thawline.plugin.arrays import Flags, Floats, Ints, read_only
 from thawline.plugin.history import judge
 from thawline.plugin.query import Query
 
@@ -44,11 +44,25 @@ class Events:
     request_ids: Sequence[str]
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(vars(self)["_taken_from"][1] if "_taken_from" in vars(self) else self.items)
 
     def take(self, rows: Ints | Flags | slice) -> "Events":
-        columns = {name: value for name, value in vars(self).items() if name in _COLUMNS}
-        return replace(self, **{name: column[rows] for name, column in columns.items()})
+        """Some of the events. A column is copied only when it is first read."""
+        whole, own = vars(self).get("_taken_from", (self, None))
+        if isinstance(rows, slice) and own is None:
+            return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
+        taken = object.__new__(Events)
+        vars(taken).update({name: getattr(self, name) for name in _LABELS})
+        vars(taken)["_taken_from"] = whole, _numbers(rows, len(self)) if own is None else own[rows]
+        return taken
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in _COLUMNS:
+                return object.__getattribute__(self, name)
+            whole, rows = self._taken_from
+            return vars(self).setdefault(name, getattr(whole, name)[rows])
 
     def of_type(self, *names: str) -> Flags:
         """Which events have one of these types. A standard type covers its synonyms."""
@@ -73,8 +87,18 @@ class Events:
 
     @property
     def is_liked(self) -> Flags:
-        keys = self.users * (int(self.items.max(initial=0)) + 1) + self.items
-        return judge(keys, np.array(self.weights), np.array(self.ratings), self.actions)[0]
+        return judge(self._pairs, np.array(self.weights), np.array(self.ratings), self.actions)[0]
+
+    @cached_property
+    def is_first(self) -> Flags:
+        """Which events are their user's first on their item."""
+        first = np.zeros(len(self), np.bool_)
+        first[np.unique(self._pairs, return_index=True)[1]] = True
+        return read_only(first)
+
+    @property
+    def _pairs(self) -> Ints:
+        return self.users * (int(self.items.max(initial=0)) + 1) + self.items
 
     @cached_property
     def by_user(self) -> tuple[Ints, Ints]:
@@ -84,6 +108,16 @@ class Events:
 
 
 _COLUMNS = {column.name for column in fields(Events) if column.type in (Ints, Floats, Flags)}
+_LABELS = {column.name for column in fields(Events)} - _COLUMNS
+
+
+def _numbers(rows: Any, size: int) -> Ints:
+    rows = np.array(rows)
+    if rows.dtype != np.bool_:
+        return np.asarray(rows, np.int64)
+    if len(rows) != size:
+        raise IndexError(f"a mask of {len(rows)} does not fit {size} events")
+    return np.flatnonzero(rows)
 
 
 class Example(NamedTuple):
@@ -99,7 +133,7 @@ class Example(NamedTuple):
 @dataclass(frozen=True)
 class TrainingData:
     events: Events
-    """The whole log, impressions and dislikes included. Most models want `events.liked`."""
+    """The log, or the newest part of a long one, impressions included. Most want `events.liked`."""
     seconds: float
     """The time budget. A fit that runs far past it is stopped."""
     seed: int = 0
@@ -115,3 +149,5 @@ class TrainingData:
     """The same for made-up newcomers, who give five of a held-out user's likes at one time."""
     before_examples: Events | None = None
     """What the sources had been fitted on when they answered the examples."""
+    overdue: bool = False
+    """The training is well past its budget: do the least that gives a usable state."""
