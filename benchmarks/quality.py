@@ -111,10 +111,10 @@ def main(
     reports: dict[str, Any] = {}
     for name in rows:
         row = ROWS[name]
-        if not (folder := _find(row.data, folders)):
+        if not (folder := find(row.data, folders)):
             print(f"{name}: skipped, as there is no {row.data.folder} folder", file=sys.stderr)
             continue
-        log = _imported(row.data, folder, settings)
+        log = imported(row.data, folder, settings)
         protocol = Protocol(row.split, same_time=True, validation=validation)
         groups = [strategies or STRATEGIES[row.split], *([each] for each in extras if optional)]
         print(f"\n### {name}\n\n| | {' | '.join(COLUMNS[row.split])} |")
@@ -134,12 +134,12 @@ def main(
             output.write_text(json.dumps(reports, indent=1))
 
 
-def _find(data: DataSet, folders: tuple[Path, ...]) -> Path | None:
+def find(data: DataSet, folders: tuple[Path, ...]) -> Path | None:
     places = [place for folder in folders for place in (folder, folder / data.folder)]
     return next((p for p in places if p.name == data.folder and (p / data.events).exists()), None)
 
 
-def _imported(data: DataSet, folder: Path, settings: configs.Config) -> Log:
+def imported(data: DataSet, folder: Path, settings: configs.Config) -> Log:
     with (
         tempfile.TemporaryDirectory() as scratch,
         Store.open(settings.storage.at(f"sqlite:///{scratch}/log.db")) as store,

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from cyclopts import run
-from quality import ML_1M, _imported
+from quality import ML_1M, imported
 
 from thawline import config as configs
 from thawline.evaluation.replay import alone, engine_for, narrowed, replay
@@ -35,7 +35,7 @@ def main(folder: Path, peer_python: Path, peer_seconds: float = 600) -> None:
         peer_seconds: How long RecTools trains.
     """
     config, protocol = configs.parse(""), Protocol("last")
-    log = _imported(ML_1M, folder, config)
+    log = imported(ML_1M, folder, config)
     split = protocol.test(log)
     peer = _peer(split, peer_python, peer_seconds)
     print("| | Training | NDCG@10 | One list |\n|---|---|---|---|")

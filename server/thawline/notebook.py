@@ -29,7 +29,7 @@ from thawline.service.bulk import Prospect, Recommendation
 from thawline.service.embedded import EmbeddedService
 from thawline.store import ModelStore, Store
 from thawline.training import trainer, trial
-from thawline.training.reading import read_log
+from thawline.training.reading import read_affordable
 
 __all__ = ["Prospect", "Recommendation", "Report", "Score", "ThawlineError", "Workspace"]
 
@@ -147,7 +147,7 @@ class Workspace:
         config, protocol = self.config, Protocol(split, validation=validation)
         placements = trial.placements_to_score(config, placement, strategies, False, bool(sample))
         with Store.open(config.storage) as store:
-            log = read_log(store, config.events)
+            log = read_affordable(store, config, budget or config.training.budget)
         report = trial.run(config, log, protocol, placements, budget, sample, count).report()
         return [
             Score(strategy, group, metric, estimate["value"], estimate["low"], estimate["high"])

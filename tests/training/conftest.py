@@ -14,7 +14,7 @@ from thawline.training.process import Failure, InProcess
 class Catching(InProcess):
     """Saves a spawn in tests that are not about processes."""
 
-    def call(self, seconds, method, *arguments):
+    def call(self, seconds, method, *arguments, parallel=False):
         try:
             return super().call(seconds, method, *arguments)
         except ValueError as error:

@@ -1,17 +1,21 @@
+import io
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 from support.logs import fill, walks
 from support.trainees import spec
 from thawline.cli.evaluate import evaluate
 from thawline.cli.models import list_models, pin, rollback, show, unpin
 from thawline.cli.train import train
+from thawline.cli.training_bar import showing_progress
 from thawline.domain.errors import InvalidInput, ThawlineError
 
 
@@ -140,3 +144,19 @@ def test_a_strategy_is_scored_on_the_requests_that_its_placement_can_answer(
     assert scores["latest"]["all"]["requests"] == 2 * scores["next"]["all"]["requests"]
     show(1)
     assert capsys.readouterr().out.count("NDCG by history length") == 2
+
+
+def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere():
+    shown = []
+    for is_terminal in True, False:
+        console = Console(
+            file=io.StringIO(),
+            markup=False,
+            force_terminal=is_terminal,
+            force_interactive=is_terminal,
+        )
+        with showing_progress(console) as progress:
+            progress("Fitting [a]", 3_599)
+        shown.append(console.file.getvalue())
+    assert re.search(r"━.*up to 0:\d\d:\d\d left.*Fitting \[a\]", shown[0])
+    assert shown[1] == "Fitting [a] (up to 0:59:59 left)\n"

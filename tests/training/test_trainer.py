@@ -196,7 +196,7 @@ def test_an_old_model_serves_until_its_successor_is_ready_unless_trainings_keep_
 ):
     first = site.train()
     write(site.store, DeleteUser("u3"))
-    monkeypatch.setattr(trainer, "read_log", lambda *_: 1 / 0)
+    monkeypatch.setattr(trainer, "read_affordable", lambda *_: 1 / 0)
     for days, kept in ((30, [first]), (31, [first]), (32, [])):
         monkeypatch.setattr(clock, "now", lambda days=days: first.time + days * DAY)
         with pytest.raises(ZeroDivisionError):

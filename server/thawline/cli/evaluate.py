@@ -52,7 +52,7 @@ def evaluate(
     from thawline.evaluation.splits import Protocol
     from thawline.store import Store
     from thawline.training import trial
-    from thawline.training.reading import read_log
+    from thawline.training.reading import read_affordable
 
     settings = load_config(config)
     placements = trial.placements_to_score(
@@ -61,7 +61,7 @@ def evaluate(
     if repeats is not None:
         placements = {n: p.model_copy(update={"repeats": repeats}) for n, p in placements.items()}
     with Store.open(settings.storage) as store:
-        log = read_log(store, settings.events)
+        log = read_affordable(store, settings, budget or settings.training.budget)
     protocol = Protocol(split, same_time, validation)
     result = trial.run(settings, log, protocol, placements, budget, sample, count, progress)
     report = result.report()

@@ -21,12 +21,14 @@ def train(*, budget: Budget = None, config: ConfigPath = None) -> None:
     """Fit the strategies in use, check them on held-out events, and publish a model."""
     os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
     from thawline.cli.models import describe
+    from thawline.cli.training_bar import showing_progress
     from thawline.store import ModelStore, Store
     from thawline.training import trainer
 
     settings = load_config(config)
     with Store.open(settings.storage) as store:
         models = ModelStore(settings.storage, store)
-        version = trainer.train(settings, store, models, budget, console.print)
+        with showing_progress(console) as progress:
+            version = trainer.train(settings, store, models, budget, progress)
         describe(version, models)
     trainer.require_success(version)

@@ -30,12 +30,12 @@ def tune(
     """
     from thawline.evaluation.splits import Protocol
     from thawline.store import Store
-    from thawline.training.reading import read_log
+    from thawline.training.reading import read_affordable
     from thawline.training.tuning import tuner
 
     settings = load_config(config)
     with Store.open(settings.storage) as store:
-        log = read_log(store, settings.events)
+        log = read_affordable(store, settings, min(budget, settings.training.budget))
     advice = tuner.tune(settings, log, Protocol(split), placement, strategy, budget, progress)
     for line in _findings(advice):
         console.print(f"# {line}")

@@ -100,9 +100,10 @@ def collect(
     *,
     count: int = 10,
     seconds: float = math.inf,
+    until: float = math.inf,
     visit: Callable[[Step], Awaitable[None]] | None = None,
 ) -> ReplayedLists:
-    """Ask each placement before each of the rows, or as many of them as `seconds` allow."""
+    """Ask each placement before each of the rows, or as many of them as the time allows."""
     config = narrowed(config, placements.values())
     slow = {
         strategy: placement
@@ -115,7 +116,7 @@ def collect(
 
     async def walk() -> int:
         answered = 0
-        for step in replay(engine, split, rows, count, seconds):
+        for step in replay(engine, split, rows, count, seconds, until):
             for strategy, placement in slow.items():
                 await step.prefetch(placement, strategy)
             for name, placement in placements.items():

@@ -25,6 +25,8 @@ class Log:
     served: Sequence[Served]
     position: int
     """What a model fitted on this has learnt up to. A replay numbers events by time, from 1."""
+    since: int | None = None
+    """The time before which a long log's events were left out."""
 
     def __len__(self) -> int:
         return len(self.events)
@@ -33,7 +35,7 @@ class Log:
     def interactions(self) -> Flags:
         return self.events.actions > 0
 
-    def only(self, rows: Flags) -> "Log":
+    def only(self, rows: Flags | slice) -> "Log":
         """The log as it would be with these events alone. Nothing leaks from the others."""
         events = self.events.take(rows)
         firsts = np.full(len(self.items), _NO_EVENT)
@@ -44,6 +46,8 @@ class Log:
         start = stored[stored > 0].min() if stored.any() else 0
         plausible = events.times >= np.maximum(stored, max(floor, start))[events.items]
         np.minimum.at(firsts, events.items[plausible], events.times[plausible])
+        if self.since is not None:  # or every old item would look new at the window's start
+            firsts = np.where((stored > 0) & (stored < self.since), stored, firsts)
         # The log does not say when an item was hidden or deleted, so that may lie in the future.
         items = [
             item._replace(
@@ -56,7 +60,9 @@ class Log:
             for item, first in zip(self.items, firsts.tolist(), strict=True)
         ]
         served = [count._replace(position=0) for count in self.served if count.time <= end]
-        return Log(events, self.positions[rows], items, self.profiles, served, len(events))
+        return Log(
+            events, self.positions[rows], items, self.profiles, served, len(events), self.since
+        )
 
     def timeless(self) -> "Log":
         """Every item is available throughout, as in published leave-one-out protocols."""

@@ -23,6 +23,7 @@ from thawline.plugin.arrays import NO_ITEMS
 from thawline.state import User
 
 _BATCH_SIZE = 50
+_ENOUGH = 600
 _EVENTS_AT_ONCE = 5_000
 _WARM_UP = 100_000
 """What a plugin with neither a fit nor snapshots sees of the past, as after a restart."""
@@ -104,9 +105,18 @@ def _without_working_arrays(query: Query) -> Query:
 
 
 def replay(
-    engine: Engine, split: Split, rows: Ints, count: int = 10, seconds: float = math.inf
+    engine: Engine,
+    split: Split,
+    rows: Ints,
+    count: int = 10,
+    seconds: float = math.inf,
+    until: float = math.inf,
 ) -> Iterator[Step]:
-    """Stop before these rows of the future, with only what came earlier learnt."""
+    """Stop before these rows of the future, with only what came earlier learnt.
+
+    It ends after `seconds` of work, or once it has enough rows and the monotonic clock is past
+    `until`.
+    """
     past, future = split.past, split.future
     # A model that has seen part of the future skips that part by itself; histories must not.
     readers = [each for each in engine.plugins.values() if each.learns and each.plugin.reads_events]
@@ -117,10 +127,11 @@ def replay(
     # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
     inline = all(each.inline for each in engine.plugins.values())
     timer = time.thread_time if inline else time.monotonic
-    applied, deadline = 0, timer() + seconds
+    applied, asked, deadline = 0, 0, timer() + seconds
     for batch in _batches(split, rows, _BATCH_SIZE if inline else 1):
-        if timer() > deadline:
+        if timer() > deadline or (asked >= _ENOUGH and time.monotonic() > until):
             return
+        asked += len(batch)
         step = Step(engine, future.events, batch, count)
         for row in batch:
             feeder.apply(future, applied, applied := split.known.item(row), learn=split.online)

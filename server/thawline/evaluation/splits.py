@@ -115,21 +115,29 @@ class Protocol:
         if self.kind == "period":
             times = log.events.times
             return sets(log, times >= (times[-size] if size else np.inf))
-        visible = np.arange(len(log))
-        if self.online and not self.same_time:
-            visible = log.events.times.searchsorted(log.events.times)
-        lengths, repeats = _histories(log, visible)
+        if self.online:
+            return self._newest(log, size)
+        lengths, repeats = _histories(log, np.arange(len(log)), np.arange(len(log)))
         targets = log.events.weights > 0
         if self.kind == "last":
             held, targets = _last_of_each(log, targets & ~repeats & (lengths > 0))
-        elif self.kind == "users":
-            held, targets = _some_users(log, size), targets & (lengths < FIRST_EVENTS)
         else:
-            held = visible >= (visible[-size] if size else len(log))
-        log = log if self.online else log.timeless()
-        known = (held.cumsum() - held)[visible[held]]
-        columns = targets[held], repeats[held], known, lengths[held]
-        return Split(log.only(~held), log.only(held), *columns, self.online)
+            held, targets = _some_users(log, size), targets & (lengths < FIRST_EVENTS)
+        log = log.timeless()
+        columns = targets[held], repeats[held], np.arange(held.sum()), lengths[held]
+        return Split(log.only(~held), log.only(held), *columns, False)
+
+    def _newest(self, log: Log, size: int) -> Split:
+        """Both parts are views of the log, and only the held-out users' histories are looked at."""
+        events, cut = log.events, len(log) - size
+        if size and not self.same_time:
+            cut = int(events.times.searchsorted(events.times[cut]))
+        rows = np.flatnonzero(np.isin(events.users, events.users[cut:], kind="table"))
+        visible = rows if self.same_time else events.times.searchsorted(events.times[rows])
+        lengths, repeats = _histories(log, rows, visible)
+        held = rows >= cut
+        columns = events.weights[cut:] > 0, repeats[held], visible[held] - cut, lengths[held]
+        return Split(log.only(slice(cut)), log.only(slice(cut, None)), *columns, True)
 
 
 def sets(log: Log, held: Flags) -> Split:
@@ -174,15 +182,18 @@ def sample(rows: Ints, most: int | None, keys: Ints | None = None) -> Ints:
     return np.sort(rows[np.argsort(hashes)[:most]])
 
 
-def _histories(log: Log, visible: Ints) -> tuple[Ints, Flags]:
-    """For each event: its user's interactions among the first `visible`, and if it is a repeat."""
-    events, rows = log.events, np.arange(len(log))
-    interactions = log.interactions
+def _histories(log: Log, rows: Ints, visible: Ints) -> tuple[Ints, Flags]:
+    """For each row: its user's interactions among the first `visible`, and if it is a repeat.
+
+    `rows` are all the events of some users.
+    """
+    events, interactions = log.events, log.interactions[rows]
+    users = events.users[rows]
     # One sorted key for user and row lets a binary search count a user's earlier rows.
-    starts = events.users * len(log)
-    keys = np.sort((starts + rows)[interactions & (events.weights != 0)])
+    starts = users * len(log)
+    keys = np.sort((starts + rows)[interactions & (events.weights[rows] != 0)])
     lengths = keys.searchsorted(starts + visible) - keys.searchsorted(starts)
-    distinct, pairs = np.unique(events.users * len(log.items) + events.items, return_inverse=True)
+    distinct, pairs = np.unique(users * len(log.items) + events.items[rows], return_inverse=True)
     firsts = np.full(len(distinct), len(log))
     np.minimum.at(firsts, pairs[interactions], rows[interactions])
     return lengths, firsts[pairs] < rows

@@ -1,7 +1,8 @@
-"""The whole event log as arrays, for training."""
+"""The event log as arrays, for training."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from operator import itemgetter
@@ -9,10 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, tuple_
 
+from thawline.store import window
 from thawline.store.contexts import ContextCodes
-from thawline.store.database import Database
+from thawline.store.database import PAGE, Database, Row
 from thawline.store.schema import events
 
 _DTYPES = {
@@ -30,6 +32,10 @@ _CODED = "user_id", "type", "request_id", "order_id"
 _EVENTS = select(*(events.c[name] for name in _DTYPES)).where(
     events.c.position <= bindparam("through")
 )
+_IN_WINDOW = _EVENTS.where(
+    tuple_(events.c.time, events.c.position) >= tuple_(bindparam("time"), bindparam("position"))
+)
+_POSITIONS_A_QUERY = 10 * PAGE
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,29 +63,29 @@ class EventColumns:
     type_names: list[str]
     context_values: Sequence[Mapping[str, str]]
     request_ids: list[str]
+    since: int | None = None
+    """The time before which events were left out, if any were."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
 
-def read_columns(database: Database, through: int) -> EventColumns:
+def read_columns(database: Database, through: int, newest: int | None) -> EventColumns:
+    kept = window.newest(database, through, newest) if newest else None
     codes: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in _CODED}
     codes["request_id"][""], codes["order_id"][""]
     codes["context"] = contexts = ContextCodes()
-    # There are no more events than positions, and pages that are never written take no memory.
-    columns: dict[str, NDArray[Any]] = {
-        name: np.empty(through, dtype) for name, dtype in _DTYPES.items()
-    }
-    size = 0
-    for page in database.pages(_EVENTS, 0, through=through):
+    columns = {name: array(np.dtype(dtype).char) for name, dtype in _DTYPES.items()}
+    for page in _pages(database, through, kept):
         for index, (name, column) in enumerate(columns.items()):
             values = map(itemgetter(index), page)
             if name in codes:
                 values = map(codes[name].__getitem__, values)
-            column[size : size + len(page)] = np.fromiter(values, column.dtype, len(page))
-        size += len(page)
-    order = np.argsort(columns["time"][:size], kind="stable")
-    ordered: list[Any] = [columns.pop(name)[order] for name in _DTYPES]
+            column.frombytes(np.fromiter(values, _DTYPES[name], len(page)).tobytes())
+    order = np.argsort(columns["time"], kind="stable")
+    ordered: list[Any] = [
+        np.frombuffer(columns.pop(n), dtype)[order] for n, dtype in _DTYPES.items()
+    ]
     return EventColumns(  # type: ignore[misc]
         through,
         *ordered,
@@ -87,4 +93,17 @@ def read_columns(database: Database, through: int) -> EventColumns:
         type_names=list(codes["type"]),
         context_values=contexts.contexts(),
         request_ids=list(codes["request_id"]),
+        since=kept.time if kept else None,
     )
+
+
+def _pages(database: Database, through: int, kept: window.Window | None) -> Iterator[list[Row]]:
+    if kept is None:
+        yield from database.pages(_EVENTS, 0, through=through)
+        return
+    # In stretches, so that no query has to pass over millions of older events to fill its page.
+    for after in range(kept.after, through, _POSITIONS_A_QUERY):
+        end = min(after + _POSITIONS_A_QUERY, through)
+        yield from database.pages(
+            _IN_WINDOW, after, through=end, time=kept.time, position=kept.position
+        )

@@ -32,6 +32,7 @@ _CHECKPOINT_POSITIONS = 250
 _CHECKPOINT_EXPOSURES = 2_000
 
 _DATABASE_ID = select(log.c.database_id)
+_ITEM_COUNT = select(log.c.item_count)
 _NEWEST = select(log.c.newest_event_time)
 _LAST_TIMES = (
     select(func.max(events.c.time))
@@ -154,9 +155,9 @@ class Store:
     def served(self, after: int = 0) -> list[Served]:
         return list(map(rows.to_served, self._scan(select(schema.served), after)))
 
-    def event_columns(self, through: int | None = None) -> EventColumns:
+    def event_columns(self, through: int | None = None, newest: int | None = None) -> EventColumns:
         head = self.head()
-        return read_columns(self.database, head if through is None else min(through, head))
+        return read_columns(self.database, head if through is None else min(through, head), newest)
 
     def iter_items(self) -> Iterator[Item]:
         """By number, deleted ones included."""
@@ -188,6 +189,10 @@ class Store:
         """Of the last few hundred events, newest first."""
         with self.database.reading() as session:
             return list(dict.fromkeys(session.column(_LATEST_USERS)))
+
+    def count_items(self) -> int:
+        with self.database.reading() as session:
+            return int(session.value(_ITEM_COUNT))
 
     def count_events(self, after: int = 0) -> int:
         with self.database.snapshot(no_timeout=True) as session:

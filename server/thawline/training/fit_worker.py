@@ -1,6 +1,7 @@
 """Every step of a training that runs a plugin's code. It lives in a process of its own."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -36,6 +37,9 @@ class Job(NamedTuple):
     """On the whole log, and not only on what lies before the cut."""
     seconds: float
     previous: State | None
+    overdue: bool = False
+    until: float = math.inf
+    """When a replay for its examples should end, by the monotonic clock."""
 
 
 @dataclass
@@ -77,6 +81,7 @@ class FitWorker:
             examples=_Lazy(partial(self._examples, job)),
             picks=_Lazy(partial(self._picks, job)),
             before_examples=self.log_for(False).events,
+            overdue=job.overdue,
         )
         return dict(plugin.fit(data))
 
@@ -86,7 +91,11 @@ class FitWorker:
         return asyncio.run(smoke_test(self.config, log, parts, names, self.replay_seconds))
 
     def replay(
-        self, placements: Mapping[str, Placement], rows: Ints, other: Mapping[str, Part] | None
+        self,
+        placements: Mapping[str, Placement],
+        rows: Ints,
+        other: Mapping[str, Part] | None,
+        until: float,
     ) -> ReplayedLists:
         """Answer held-out requests with an `other` model, or else with ours, keeping examples."""
         assert self.plan
@@ -95,7 +104,9 @@ class FitWorker:
             queries = self._check_queries = {n: [] for n in self._queries if n in placements}
         parts, visit = _read_only(other or self.parts), partial(self._gather, queries=queries)
         split, seconds = self.plan.split, self.replay_seconds
-        return collect(self.config, split, parts, placements, rows, seconds=seconds, visit=visit)
+        return collect(
+            self.config, split, parts, placements, rows, seconds=seconds, until=until, visit=visit
+        )
 
     def _catalogue(self, log: Log) -> Catalogue:
         if self._latest is None or self._latest[0] is not log:
@@ -111,7 +122,7 @@ class FitWorker:
             # Strategies of one depth share a replay. A deeper one needs them fitted first.
             level = depth(self.config, name)
             peers = [peer for peer in plan.traffic if depth(self.config, peer) == level]
-            self._queries |= asyncio.run(self._replay_queries(plan, peers))
+            self._queries |= asyncio.run(self._replay_queries(plan, peers, job.until))
         queries = self._queries[name] + self._check_queries.get(name, [])
         return _later_choices(plan, job).examples(queries)
 
@@ -129,10 +140,14 @@ class FitWorker:
         placements = [alone(plan.traffic[name].placement, name) for name in names]
         return engine_for(narrowed(self.config, placements), plan.split, _read_only(self.parts))
 
-    async def _replay_queries(self, plan: Plan, names: Sequence[str]) -> dict[str, Queries]:
+    async def _replay_queries(
+        self, plan: Plan, names: Sequence[str], until: float
+    ) -> dict[str, Queries]:
         queries: dict[str, Queries] = {name: [] for name in names}
         with self._engine(plan, names) as engine:
-            for step in replay(engine, plan.split, plan.example_rows, seconds=self.replay_seconds):
+            for step in replay(
+                engine, plan.split, plan.example_rows, seconds=self.replay_seconds, until=until
+            ):
                 await self._gather(step, queries)
         return queries
 

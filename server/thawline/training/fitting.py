@@ -22,15 +22,19 @@ from thawline.training.fit_worker import FitWorker, Job, depth
 from thawline.training.plan import SECONDS_PER_REQUEST, Plan
 from thawline.training.process import CallResult, Failure, InProcess, Process
 from thawline.training.schedule import digests
+from thawline.training.sharing import shared
 
 Progress = Callable[[str], None]
 
 _SECONDS_PER_EVENT = 0.001
 _MIN_SECONDS = 2.0
+_START_SECONDS, _REST_PER_EVENT = 10.0, 0.0001
 _QUICK_SHARE = 0.1
 _REPLAY_SHARE = 0.1
 _BEFORE_CUT_SHARE = 0.7
 _OVERRUN = 1.5
+_SLACK = 20.0
+"""Seconds past the budget that start-up may account for. After that, corners are cut."""
 
 
 class BrokenPlugins(ThawlineError):
@@ -67,6 +71,17 @@ class Fitter:
         """What the slow fits may still be given."""
         self._overrun = 0.0
         self._previous: dict[str, State] = {}
+        self._rest_end = time.monotonic() + _START_SECONDS + _REST_PER_EVENT * len(log)
+        self._rest_end += 3 * SECONDS_PER_REQUEST * (plan.requests if plan else 0)
+        """When all but the slow fits are expected to be done."""
+
+    @property
+    def seconds_left(self) -> float:
+        """An estimate on the high side: a fit may be done before its time is up."""
+        config, now = self._config, time.monotonic()
+        slow = any(registry.resolve(config, n)[0].needs_fit for n in config.plugins_in_use())
+        expected = max(self._rest_end - now, _MIN_SECONDS) + slow * max(self._left, 0.0)
+        return min(expected, self._deadline - now)
 
     @cached_property
     def _cluster(self) -> Cluster | None:
@@ -102,7 +117,7 @@ class Fitter:
     ) -> ReplayedLists:
         self._progress("Checking on held-out events")
         lists: ReplayedLists = self._process.call(
-            self._replay_limit, "replay", placements, rows, other
+            self._replay_limit, "replay", placements, rows, other, self._replay_end()
         )
         return lists
 
@@ -156,6 +171,7 @@ class Fitter:
         rounds = math.ceil(len(names) / (self._cluster.width if self._cluster else 1))
         self._run(self._jobs(names, final, seconds / max(rounds, 1)), remote=True)
         self._left -= seconds
+        self._rest_end += time.monotonic() - started
         # Half of a first overrun is start-up, such as imports; the rest will come again.
         self._overrun = max(time.monotonic() - started - seconds, 0.0) / 2
 
@@ -179,11 +195,18 @@ class Fitter:
         stage = "the whole log" if job.final else "the events before the cut"
         self._progress(f"Fitting {job.name.strip('_')} on {stage}")
         started, state, error = time.monotonic(), None, ""
+        job = job._replace(overdue=started > self._deadline + _SLACK, until=self._replay_end())
+        is_base = not depth(self._config, job.name)  # a composite's products are too small to share
         try:
-            state = self._process.call(self._limit(job), "fit", job)
+            state = self._process.call(self._limit(job), "fit", job, parallel=is_base)
         except Failure as failure:
             error = str(failure)
         return CallResult(state, time.monotonic() - started, error)
+
+    def _replay_end(self) -> float:
+        """On a busy host, a replay gives up requests for the fits that have yet to come."""
+        now = time.monotonic()
+        return now + (max(self._deadline - now, 0.0) + _SLACK) / 3
 
     def _limit(self, job: Job) -> float:
         replays = self._plan is not None and depth(self._config, job.name) > 0
@@ -191,7 +214,7 @@ class Fitter:
 
     def _keep(self, name: str, state: State, final: bool, learnt: bool = True) -> None:
         try:
-            state = as_stored(state)
+            state = shared(as_stored(state))
         except (TypeError, ValueError) as error:
             self.fitted.errors[name] = f"its state cannot be stored: {error}"
             return
@@ -215,6 +238,7 @@ class InProcessFitter(Fitter):
         super().__init__(config, log, plan, seconds, lambda _: None)
         self._worker.seed, self._each = seed, seconds
         self._process, self._cluster = InProcess(self._worker), None
+        self._deadline = math.inf
 
     def _jobs(self, names: Sequence[str], final: bool, seconds: float) -> list[Job]:
         # Nothing is checked, so before the cut only the examples need a fit.

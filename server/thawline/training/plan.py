@@ -10,6 +10,7 @@ from thawline.evaluation.log import Log
 from thawline.evaluation.replay import replayable, slow_strategies
 from thawline.evaluation.splits import Protocol, Split, sample
 from thawline.plugin import Flags, Ints
+from thawline.training import resources
 
 SECONDS_PER_REQUEST = 0.0015
 
@@ -68,6 +69,7 @@ def plan(
 
     `newest` caps the events held out. `routed` has the real routes, if `config` is narrowed.
     """
+    budget *= min(resources.cpu_quota(), 1)
     affordable = max(round(_BUDGET_SHARE * budget / SECONDS_PER_REQUEST), _ALWAYS_AFFORDABLE)
     requests = min(config.training.held_out, affordable)
     # Impressions can outnumber the events that are asked about many times over.

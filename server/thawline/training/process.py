@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from thawline.training import sharing
+from thawline.training.resources import ThreadPools
+
 log = logging.getLogger(__name__)
 
 _TICK = 0.25
@@ -48,7 +51,7 @@ class InProcess:
     def __init__(self, subject: object) -> None:
         self._subject = subject
 
-    def call(self, seconds: float, method: str, *arguments: Any) -> Any:
+    def call(self, seconds: float, method: str, *arguments: Any, parallel: bool = False) -> Any:
         return getattr(self._subject, method)(*arguments)
 
     def update(self, method: str, *arguments: Any) -> None:
@@ -65,14 +68,15 @@ class Process:
         self._subject = subject
         self._running: tuple[BaseProcess, Connection] | None = None
 
-    def call(self, seconds: float, method: str, *arguments: Any) -> Any:
+    def call(self, seconds: float, method: str, *arguments: Any, parallel: bool = False) -> Any:
+        """A `parallel` call gets a thread for each free core. Others get one, as in a server."""
         try:
             process, pipe = self._running or self._start()
-            pipe.send((method, arguments))
+            sharing.send(pipe, (method, arguments, parallel), unchanged=True)
             if not _answers(process, pipe, seconds):
                 self.close()
                 raise Failure.late(seconds)
-            result = pipe.recv()
+            result = sharing.receive(pipe)
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             raise Failure(f"its process died ({self.close()})") from None
         if isinstance(result, Failure):
@@ -111,7 +115,7 @@ class Process:
             sys.modules["__main__"] = main
         theirs.close()
         self._running = process, ours
-        ours.send(self._subject)
+        sharing.send(ours, self._subject, unchanged=True)
         return self._running
 
 
@@ -133,14 +137,21 @@ def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when this ends
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a plugin's prints must not spoil --json
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    subject = pipe.recv()
+    pools = ThreadPools()
+    subject = sharing.receive(pipe)
     while True:
-        method, arguments = pipe.recv()
-        try:
-            pipe.send(getattr(subject, method)(*arguments))
-        except Exception as error:
-            log.exception("a step of the training failed")
-            pipe.send(Failure.of(error))
+        _answer(pipe, subject, pools)
+
+
+def _answer(pipe: Connection, subject: object, pools: ThreadPools) -> None:
+    method, arguments, parallel = sharing.receive(pipe)
+    free = pools.free_cores()
+    pools.resize(free if parallel else 1)
+    try:
+        sharing.send(pipe, getattr(subject, method)(*arguments), unchanged=False)
+    except Exception as error:
+        log.exception("a step of the training failed")
+        sharing.send(pipe, Failure.of(error), unchanged=False)
 
 
 def _die_with_parent() -> None:

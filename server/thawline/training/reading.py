@@ -1,20 +1,37 @@
 """From the store to a log in memory."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from thawline.config import Config
 from thawline.config.events import WEIGHED_BY_VALUE, EventSettings
 from thawline.domain.event_types import standard_type
 from thawline.domain.log import Item, Served, StoredUser
 from thawline.domain.records import RATING
 from thawline.evaluation.log import Log
-from thawline.plugin import Events, Floats
+from thawline.plugin import Events, Floats, Ints
 from thawline.store import EventColumns, Store
+from thawline.training import resources
+from thawline.training.sharing import shared
+
+_EVENTS_PER_SECOND, _ALWAYS_IN_TIME = 35_000, 2_000_000
+_BASE_BYTES, _ITEM_BYTES, _EVENT_BYTES, _ALWAYS_IN_MEMORY = 700 << 20, 1_500, 150, 200_000
 
 
-def read_log(store: Store, settings: EventSettings) -> Log:
-    columns = store.event_columns()
+def read_affordable(store: Store, config: Config, budget: float) -> Log:
+    """The newest events, as many as the settings, the budget and the free memory allow."""
+    in_time = _EVENTS_PER_SECOND * budget * min(resources.cpu_quota(), 1)
+    room = resources.free_memory() - _BASE_BYTES - _ITEM_BYTES * store.count_items()
+    limits = max(round(in_time), _ALWAYS_IN_TIME), max(room // _EVENT_BYTES, _ALWAYS_IN_MEMORY)
+    return read_log(store, config.events, min(config.training.max_events, *limits))
+
+
+def read_log(store: Store, settings: EventSettings, newest: int | None = None) -> Log:
+    """All events, or about so many of the `newest`."""
+    columns = store.event_columns(newest=newest)
     served = [count for count in store.served() if count.position <= columns.position]
     # Items are read last, so that every event's item is among them.
     return log_of(columns, settings, store.items(), store.profiles(), served)
@@ -29,22 +46,27 @@ def log_of(
 ) -> Log:
     is_rating = np.array([standard_type(name) == RATING for name in columns.type_names], np.bool_)
     events = Events(
-        columns.users.astype(np.int64),
-        columns.items.astype(np.int64),
-        columns.times,
-        _weights(columns, settings),
-        np.where(is_rating[columns.types], columns.values, np.nan),
-        columns.types.astype(np.int64),
-        columns.contexts.astype(np.int64),
+        _wide(columns.users),
+        _wide(columns.items),
+        _wide(columns.times),
+        shared(_weights(columns, settings)),
+        shared(np.where(is_rating[columns.types], columns.values, np.nan)),
+        _wide(columns.types),
+        _wide(columns.contexts),
         columns.user_ids,
         columns.type_names,
         columns.context_values,
-        columns.requests.astype(np.int64),
-        columns.orders.astype(np.int64),
-        columns.values,
+        _wide(columns.requests),
+        _wide(columns.orders),
+        shared(columns.values),
         columns.request_ids,
     )
-    return Log(events, columns.positions, items, profiles, served, columns.position)
+    positions = _wide(columns.positions)
+    return Log(events, positions, items, profiles, served, columns.position, columns.since)
+
+
+def _wide(column: NDArray[np.integer[Any]]) -> Ints:
+    return shared(column.astype(np.int64, copy=False))
 
 
 def _weights(columns: EventColumns, settings: EventSettings) -> Floats:

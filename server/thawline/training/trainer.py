@@ -1,7 +1,7 @@
 """One training, from reading the log to publishing a version."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,9 +16,12 @@ from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
 from thawline.training import forgetting, schedule
 from thawline.training.check import CHECK_DIGEST, CHECK_PART, Live, check
-from thawline.training.fitting import BrokenPlugins, Fitted, Fitter, Progress
+from thawline.training.fitting import BrokenPlugins, Fitted, Fitter
 from thawline.training.plan import Plan, plan
-from thawline.training.reading import read_log
+from thawline.training.reading import read_affordable
+
+Progress = Callable[[str, float], None]
+"""Is told each step as it begins, and how many seconds the training may still take."""
 
 
 class Busy(ThawlineError):
@@ -30,7 +33,7 @@ def train(
     store: Store,
     models: ModelStore,
     budget: float | None = None,
-    progress: Progress = lambda _: None,
+    progress: Progress = lambda *_: None,
 ) -> Version:
     if schedule.is_serving_only():
         raise ThawlineError("this install only serves, since it lacks PyTorch: train on a full one")
@@ -78,11 +81,16 @@ class _Training:
 
     def run(self, budget: float) -> Version:
         config, models, live = self._config, self._models, self._live()
-        self._progress("Reading the log")
-        log = read_log(self._store, config.events)
+        self._progress("Reading the log", budget)
+        log = read_affordable(self._store, config, budget)
         self._erasure = self._store.last_erasure_position().position  # there may be a new one
         held, warm = self._plan(log, live, budget)
-        with Fitter(config, log, held, budget - self._elapsed(), self._progress) as fitter:
+
+        def announce(step: str) -> None:
+            self._progress(step, fitter.seconds_left)
+
+        fitter: Fitter = Fitter(config, log, held, budget - self._elapsed(), announce)
+        with fitter:
             fitter.before_cut(self._previous(live, warm))
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
             fitted = fitter.catch_up()
@@ -91,6 +99,7 @@ class _Training:
             parts, carried = self._stage(staging, fitted)
             report = {
                 "events": len(log),
+                "since": log.since,
                 "seconds": self._elapsed(),
                 "read_time": min([self._read_time, *map(forgetting.read_time, carried.values())]),
                 "warm_start": warm,
