@@ -12,6 +12,7 @@ from support.servers import worker
 from support.sites import BY_HAND
 from thawline.domain import clock, limits
 from thawline.domain.errors import Unavailable
+from thawline.domain.event_types import standard_type
 from thawline.service import metrics
 
 ENV = {f"THAWLINE_{scope.upper()}_KEYS": scope for scope in ("read", "write", "admin")}
@@ -132,11 +133,50 @@ def test_refunds_in_part_and_of_a_whole_order(database_url):
     with worker(database_url, BY_HAND, http=True) as client:
         for _ in range(2):
             answer = client.http.post("/v1/batch", json={"batch": batch}).json()
-            assert (answer["accepted"], [each["index"] for each in answer["rejected"]]) == (6, [6])
+            assert (answer["accepted"], answer["rejected"]) == (7, [])
         assert stored(client, "cy", "type", "order_id", "item_id", "value")[5:] == [
             ("return", "b", "rug", None),
             *(("return", "a", *line) for line in BOUGHT),
         ]
+
+
+@pytest.mark.parametrize("undoing", ["Order Cancelled", "Order Refunded"])
+def test_a_reversal_that_arrives_before_its_order_waits_for_it(database_url, undoing):
+    order = track("visitor", "Order Completed", order_id="a", products=LINES[:2])
+    others = [
+        track("visitor", "Order Completed", order_id="b", sku="rug"),
+        track("other", "Order Completed", order_id="a", sku="rug"),
+        {"type": "alias", "previousId": "visitor", "userId": "cy"},
+    ]
+    early = track("cy", undoing, order_id="a") | {"messageId": "early"}
+    with worker(database_url, BY_HAND, http=True) as client:
+        assert client.http.post("/v1/batch", json=early).json()["accepted"] == 1
+    with worker(database_url, BY_HAND, http=True) as client:
+        for body in (others, order | {"messageId": "late"}, early):
+            assert not client.http.post("/v1/batch", json=body).json()["rejected"]
+        events = stored(client, "cy", "order_id", "item_id", "value")
+        assert events == [("b", "rug", None), *[("a", *line) for line in BOUGHT[:2]] * 2]
+        newest = client.list_events("cy").events[0]
+        assert (newest.type, len(stored(client, "other"))) == (standard_type(undoing), 1)
+
+
+def test_any_message_with_both_ids_merges_them_once(client, send, monkeypatch):
+    for visitor in "phone", "laptop":
+        send(track(None, "Product Viewed", sku=visitor) | {"anonymousId": visitor})
+    view = track("kim", "Product Viewed", sku="rug") | {"anonymousId": "phone"}
+    answer = send([view, view, {"type": "page", "userId": "kim", "anonymousId": "laptop"}])
+    assert (answer["accepted"], answer["ignored"]) == (2, 1)
+    assert stored(client, "kim", "item_id") == [("phone",), ("laptop",), ("rug",), ("rug",)]
+
+    monkeypatch.delattr(type(client.service.writer), "merge_users")
+    assert send([view, view | {"userId": "kims sister"}])["accepted"] == 2
+    assert stored(client, "kims sister", "item_id") == [("rug",)]
+
+
+def test_a_merge_that_is_refused_does_not_cost_the_event(client, send):
+    send({"type": "delete", "userId": "erased tablet"})
+    view = track("lee", "Product Viewed", sku="rug") | {"anonymousId": "erased tablet"}
+    assert (send(view)["accepted"], stored(client, "lee", "item_id")) == (1, [("rug",)])
 
 
 def test_the_forms_of_a_body(client, send):
@@ -239,6 +279,8 @@ BAD = {
     "userId": track("\ud83d", "Product Viewed", sku="rug"),
     "sku": track("ivy", "Product Viewed", sku="\ud83d"),
     "NUL": track("ivy", "Product Viewed", sku="\0"),
+    "order_id": track("ivy", "Order Completed", sku="rug", order_id="\0"),
+    "future": track("ivy", "Order Cancelled", order_id=1) | {"timestamp": "2999-01-01"},
     "products": track("ivy", "Order Completed", products="rug"),
     "at most 1000": track("ivy", "Order Completed", products=[{}] * 1_001),
     "item_id is empty": track("ivy", "Order Completed", products=[{"name": "Rug"}]),

@@ -3,15 +3,16 @@
 from collections.abc import Collection
 from hashlib import blake2b
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from thawline.domain.log import StoredUser
 from thawline.store import rows
 from thawline.store.database import Session, among
-from thawline.store.schema import aliases, tombstones, users
+from thawline.store.schema import aliases, events, tombstones, users
 
 _OWNERS = select(aliases).where(among(aliases.c.alias))
-_ALIASES = select(aliases.c.alias).where(among(aliases.c.user_id))
+_ALIASES = select(aliases).where(among(aliases.c.user_id))
+_MERGED = _OWNERS.where(~exists().where(events.c.user_id == aliases.c.alias))
 _USERS = select(users).where(among(users.c.user_id))
 _TOMBSTONES = select(tombstones).where(among(tombstones.c.digest))
 
@@ -19,6 +20,17 @@ _TOMBSTONES = select(tombstones).where(among(tombstones.c.digest))
 def owners(session: Session, user_ids: Collection[str]) -> dict[str, str]:
     """For those ids that are aliases, the users they were merged into."""
     return dict(session.rows(_OWNERS, ids=user_ids))
+
+
+def merged(session: Session, user_ids: Collection[str]) -> list[str]:
+    return session.column(_MERGED, ids=user_ids)
+
+
+def aliases_of(session: Session, user_ids: Collection[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for alias, user_id in session.rows(_ALIASES, ids=user_ids):
+        found.setdefault(user_id, []).append(alias)
+    return found
 
 
 def with_aliases(session: Session, user_ids: Collection[str]) -> list[str]:
@@ -32,7 +44,7 @@ def profiles(session: Session, user_ids: Collection[str]) -> dict[str, StoredUse
 
 
 class Tombstones:
-    """When the ids of one kind were erased. Only their hashes are kept."""
+    """When the ids of one kind were erased or withdrawn. Only their hashes are kept."""
 
     def __init__(self, session: Session, database_id: str, kind: str) -> None:
         self._session = session

@@ -1,4 +1,4 @@
-"""The reads that serving waits for: the log's tail, and users' histories and orders."""
+"""The reads that serving waits for: the log's tail, and users' histories."""
 
 from collections.abc import Collection
 from itertools import groupby
@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Select, Table, bindparam, select
 
 from thawline.domain.log import Entries, StoredUser
-from thawline.domain.records import IMPRESSION, PURCHASE
+from thawline.domain.records import IMPRESSION
 from thawline.store import identity, rows
 from thawline.store.database import Row, Session, among
 from thawline.store.event_types import type_is_not
@@ -32,13 +32,6 @@ _HISTORY = select(events.c.item, events.c.time, events.c.type, events.c.value).w
 _ORDER = events.c.user_id, events.c.time, events.c.position
 _ONE_HISTORY = _HISTORY.where(events.c.user_id == bindparam("user")).order_by(*_ORDER)
 _HISTORIES = _HISTORY.add_columns(events.c.user_id).where(among(events.c.user_id)).order_by(*_ORDER)
-_ORDER_LINES = (
-    select(items.c.item_id, events.c.value)
-    .join_from(events, items, events.c.item == items.c.number)
-    .where(events.c.user_id == bindparam("user"), events.c.order_id == bindparam("order"))
-    .where(~type_is_not(PURCHASE))
-    .order_by(events.c.position)
-)
 
 
 def entries(session: Session, after: int, items_after: int, limit: int) -> Entries:
@@ -67,12 +60,6 @@ def users(session: Session, user_ids: Collection[str], position: int) -> dict[st
     for user_id, history in _histories(session, found, position).items():
         found[user_id] = found[user_id]._replace(events=history)
     return {user_id: found[owners.get(user_id, user_id)] for user_id in user_ids}
-
-
-def order_lines(session: Session, user_id: str, order_id: str) -> list[tuple[str, float | None]]:
-    owner = identity.owners(session, [user_id]).get(user_id, user_id)
-    found = session.rows(_ORDER_LINES, user=owner, order=order_id)
-    return [(item_id, value) for item_id, value in found]
 
 
 def _histories(session: Session, user_ids: Collection[str], position: int) -> dict[str, list[Row]]:

@@ -128,7 +128,7 @@ served = Table(
     Index("served_by_time", "time"),
 )
 
-# Keyed hashes of erased user ids and event ids.
+# Keyed hashes of erased user ids and event ids, and of orders that were reversed.
 tombstones = Table("tombstones", metadata, _key("digest", Id), _required("time", BigInteger))
 
 fingerprints = Table("fingerprints", metadata, _key("position", RowKey), _required("token", Id))

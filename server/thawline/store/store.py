@@ -17,7 +17,17 @@ from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Entries, Item, Served, StoredUser
 from thawline.domain.records import Event
 from thawline.domain.writes import Write, WriteResult
-from thawline.store import copying, housekeeping, opening, reading, rows, schema, values, writing
+from thawline.store import (
+    copying,
+    housekeeping,
+    identity,
+    opening,
+    reading,
+    rows,
+    schema,
+    values,
+    writing,
+)
 from thawline.store.columns import EventColumns, read_columns
 from thawline.store.database import SMALL_PAGE, Database, Row, among
 from thawline.store.exposures import Exposures
@@ -134,10 +144,10 @@ class Store:
         with self.database.snapshot() as session:
             return reading.users(session, user_ids, position)
 
-    def order_lines(self, user_id: str, order_id: str) -> list[tuple[str, float | None]]:
-        """The item id and value of each purchase in one of a user's orders, as they were stored."""
-        with self.database.snapshot() as session:
-            return reading.order_lines(session, user_id, order_id)
+    def merged_ids(self, user_ids: Collection[str]) -> list[str]:
+        """Those that are aliases, with no event left to move."""
+        with self.database.reading() as session:
+            return identity.merged(session, user_ids)
 
     def item(self, item_id: str) -> Item | None:
         """A deleted item is returned too, marked as such."""

@@ -12,11 +12,13 @@ from cachetools import TTLCache
 
 from thawline.domain import limits
 from thawline.domain.errors import InvalidInput, quoted
-from thawline.domain.records import Event, UserPatch
+from thawline.domain.event_types import standard_type
+from thawline.domain.records import PURCHASE, Event, UserPatch
 from thawline.domain.time_slice import TimeSlice
 from thawline.rpc.segment import messages
 from thawline.rpc.segment.messages import Erasure, Merge, Reversal
 from thawline.service import Service, metrics
+from thawline.store import orders
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +58,15 @@ class Ingestion:
         batch, writer = await self._read(sent), self._writer
         changes = batch.changes
         # Sign-ins come first, while an account is still new and takes over its visitor's variant.
-        refused = await _each(changes[Merge], lambda merge: writer.merge_users(*merge))
+        merges = await self._new_merges(changes[Merge])
+        refused = await _each(merges, self._merge)
         await self._record(batch, changes[Event])
         # An erased user is refused until a new event, which this batch may just have brought.
-        again = [(index, merge) for index, merge in changes[Merge] if index in refused]
-        refused = await _each(again, lambda merge: writer.merge_users(*merge))
-        await self._record(batch, await self._order_lines(batch))
+        again = [(index, merge) for index, merge in merges if index in refused]
+        refused = await _each(again, self._merge)
+        implied = {index for index, merge in again if merge.is_implied}
+        refused = {index: reason for index, reason in refused.items() if index not in implied}
+        await self._record(batch, await self._reversal_events(batch))
         refused |= await _each(changes[UserPatch], lambda user: writer.upsert_users([user]))
         refused |= await _each(changes[Erasure], lambda erasure: writer.delete_user(*erasure))
         batch.rejected |= refused
@@ -75,14 +80,29 @@ class Ingestion:
             try:
                 message = messages.parse(fields)
                 batch.names[index] = message.name
-                change = None
+                is_used = False
                 for change in messages.changes(message, self._service.config):
                     batch.changes[type(change)].append((index, change))
-                if change is None:
+                    is_used |= not (isinstance(change, Merge) and change.is_implied)
+                if not is_used:
                     batch.ignored.add(index)
             except InvalidInput as error:
                 batch.rejected[index] = str(error)
         return batch
+
+    async def _new_merges(self, merges: Indexed) -> Indexed:
+        """A signed-in browser sends both ids with every message, which must not cost a write."""
+        if not (implied := {merge.anonymous_id for _, merge in merges if merge.is_implied}):
+            return merges
+        taken, new = set(await asyncio.to_thread(self._service.store.merged_ids, implied)), []
+        for index, merge in merges:
+            if not (merge.is_implied and merge.anonymous_id in taken):
+                new.append((index, merge))
+                taken.add(merge.anonymous_id)
+        return new
+
+    async def _merge(self, merge: Merge) -> None:
+        await self._writer.merge_users(merge.anonymous_id, merge.user_id)
 
     async def _record(self, batch: _Batch, events: Indexed) -> None:
         for first in range(0, len(events), limits.BATCH_SIZE):
@@ -91,16 +111,23 @@ class Ingestion:
             for at, reason in outcome.rejected:
                 batch.rejected.setdefault(part[at][0], reason)
 
-    async def _order_lines(self, batch: _Batch) -> Indexed:
-        events: list[tuple[int, Event]] = []
-        for index, (template,) in batch.changes[Reversal]:
-            read = self._service.store.order_lines
-            lines = await asyncio.to_thread(read, template.user_id, template.order_id)
-            if not lines:
-                batch.rejected[index] = "it lists no products, and its order is not stored"
-            undone = (template._replace(item_id=item_id, value=value) for item_id, value in lines)
-            events += [(index, event) for event in messages.numbered(undone)]
-        return events
+    async def _reversal_events(self, batch: _Batch) -> Indexed:
+        """Each side is stored before it looks for the other, so the later one finds both."""
+        store = self._service.store
+        reversals = [(index, template) for index, (template,) in batch.changes[Reversal]]
+        if reversals:
+            await asyncio.to_thread(orders.mark_reversed, store, [each for _, each in reversals])
+        purchases = [
+            (index, event)
+            for index, event in batch.changes[Event]
+            if event.order_id and standard_type(event.type) == PURCHASE
+        ]
+        indices = {
+            orders.Order(event.user_id, event.order_id): index
+            for index, event in (*purchases, *reversals)
+        }
+        found = await asyncio.to_thread(orders.reversal_events, store, indices) if indices else {}
+        return [(indices[order], event) for order, events in found.items() for event in events]
 
     def _receipt(self, batch: _Batch, size: int) -> Receipt:
         ignored, rejected = len(batch.ignored), len(batch.rejected)

@@ -1,11 +1,19 @@
 """What one message of Segment's spec means here."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic.alias_generators import to_camel
 
 from thawline.config import Config
@@ -24,11 +32,19 @@ def _without_fraction(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _without_nul(value: str) -> str:
+    """PostgreSQL would fail the whole batch's lookups."""
+    if "\0" in value:
+        raise ValueError("it contains NUL")
+    return value
+
+
 # A constraint also has pydantic refuse half of a surrogate pair, which no database takes.
 _Id = Annotated[
     str,
     Field(max_length=limits.ID_LENGTH, coerce_numbers_to_str=True),
     BeforeValidator(_without_fraction),
+    AfterValidator(_without_nul),
 ]
 _Text = Annotated[str, Field(max_length=limits.VALUE_LENGTH)]
 
@@ -41,6 +57,8 @@ _PRODUCTS = TypeAdapter[list[Any]](Annotated[list[Any], Field(max_length=limits.
 class Merge(NamedTuple):
     anonymous_id: str
     user_id: str
+    is_implied: bool = False
+    """Its message is about something else, and stands even if the merge is refused."""
 
 
 class Erasure(NamedTuple):
@@ -95,6 +113,8 @@ def parse(fields: object) -> Message:
 
 def changes(message: Message, config: Config) -> Iterator[Change]:
     """There are none for a message that is passed over. A bad trait does not cost a sign-in."""
+    if message.type in ("track", "page", "screen", "group"):
+        yield from _merge(message.anonymous_id, message.user_id, is_implied=True)
     match message.type:
         case "track" | "page" | "screen":
             yield from _track(message, config)
@@ -106,14 +126,6 @@ def changes(message: Message, config: Config) -> Iterator[Change]:
             yield from _merge(previous, _required("userId", message.user_id))
         case "delete":
             yield Erasure(message.actor)
-
-
-def numbered(events: Iterable[Event]) -> list[Event]:
-    """The events of one message, with ids that are the same on a retry."""
-    return [
-        event._replace(event_id=f"{event.event_id}:{line}") if line else event
-        for line, event in enumerate(events)
-    ]
 
 
 def _track(message: Message, config: Config) -> Iterator[Change]:
@@ -134,6 +146,7 @@ def _track(message: Message, config: Config) -> Iterator[Change]:
     products = [_Properties(each) for each in properties.get("products", _PRODUCTS) or ()]
     if not products and not _item_id(properties, mapping, config):
         if template.order_id and standard_type(mapping.type) in REVERSALS:
+            validation.check_event(template._replace(item_id="any"), clock.now())
             yield Reversal(template)
         return
     events, errors = [], []
@@ -144,7 +157,8 @@ def _track(message: Message, config: Config) -> Iterator[Change]:
             events.append(template._replace(item_id=item_id, value=value, request_id=request_id))
         except InvalidInput as error:
             errors.append(error)
-    yield from numbered(events)
+    for line, event in enumerate(events):  # the ids are the same on a retry
+        yield event._replace(event_id=f"{event.event_id}:{line}") if line else event
     if errors:
         raise errors[0]
 
@@ -188,9 +202,9 @@ def _value(product: _Properties, mapping: EventMapping) -> float | None:
     return None if price is None else abs(price * (quantity or 1))
 
 
-def _merge(anonymous_id: str | None, user_id: str | None) -> list[Change]:
+def _merge(anonymous_id: str | None, user_id: str | None, is_implied: bool = False) -> list[Change]:
     is_sign_in = anonymous_id and user_id and anonymous_id != user_id
-    return [Merge(str(anonymous_id), str(user_id))] if is_sign_in else []
+    return [Merge(str(anonymous_id), str(user_id), is_implied)] if is_sign_in else []
 
 
 def _traits(message: Message, config: Config) -> list[Change]:
