@@ -1,12 +1,14 @@
 import re
 
 import pytest
+from pydantic import create_model
 
 from support.trials import T0, VARIANTS, Trial, configured
 from thawline import config, experiments
 from thawline.domain.clock import SECOND
 from thawline.domain.errors import InvalidInput
 from thawline.pipeline import registry
+from thawline.store.experiments import definitions
 
 BASE = 'traffic = 20\ntarget.profile.plan = ["pro", "team"]'
 NEW = '{ name = "new", use = { cold = "popular" } }'
@@ -108,6 +110,79 @@ def test_an_upgrade_that_changes_a_default_option_closes_the_results(trial, monk
     monkeypatch.setattr(registry, "resolve", upgraded)
     experiments.register(trial.config, trial.store, T0 + 10 * SECOND)
     assert "rerankers.diversity" in trial.report().note
+
+
+@pytest.mark.parametrize(("stated", "state"), [({}, "running"), ({"added": 2}, "ended")])
+def test_an_option_that_a_release_adds_is_no_change_at_its_default(
+    trial, monkeypatch, stated, state
+):
+    resolve = registry.resolve
+
+    def upgraded(config, name):
+        plugin, options = resolve(config, name)
+        wider = create_model("Wider", __base__=type(options), added=(int, 1))
+        return plugin, wider(**options.model_dump(exclude_unset=True), **stated)
+
+    with monkeypatch.context() as release:
+        release.setattr(registry, "resolve", upgraded)
+        experiments.register(trial.config, trial.store, T0 + 10 * SECOND)
+    experiments.register(trial.config, trial.store, T0 + 20 * SECOND)  # and rolled back
+    assert trial.report().state == state
+
+
+@pytest.mark.parametrize(("use", "state"), [("sequential", "running"), ("popular", "ended")])
+def test_an_experiment_of_the_first_release_goes_on_unless_its_plugins_have_changed(
+    sqlite_store, use, state
+):
+    plain = ROUTES % (10, "newest", "newest") + '\nfallback = []\nrerank = ["diversity"]'
+    trial = Trial(sqlite_store, plain, VARIANTS.replace("popular", use))
+    trial.serve("ann", "new")
+    definitions.update(sqlite_store, lambda stored: [each._replace(history="") for each in stored])
+    experiments.register(trial.config, sqlite_store, T0 + 10 * SECOND)
+    assert trial.report().state == state
+
+
+NESTED = """placement = "redesign"
+[placements.redesign]
+routes = [{ name = "cold", use = "newest" }]
+"""
+OUTER = '[experiments.outer]\nvariants = [{ name = "a" }, { name = "b", placement = "redesign" }]\n'
+
+
+@pytest.mark.parametrize(
+    ("outer", "cause"),
+    [
+        (OUTER + "paused = true", "is paused"),
+        (OUTER + "traffic = 0", "is paused"),
+        (OUTER + "end = 2024-10-04T00:00:10Z", "has ended"),
+        (OUTER + 'ship = "a"', "has ended"),
+        ("", "has ended"),
+    ],
+)
+def test_a_nested_experiment_says_when_no_user_can_reach_it(sqlite_store, outer, cause):
+    trial = Trial(sqlite_store, NESTED + OUTER)
+    trial.serve("ann", "new")
+    assert trial.report().state == "running"
+    trial.config = configured(NESTED + outer)
+    experiments.register(trial.config, sqlite_store, T0 + 10 * SECOND)
+    report = trial.report()
+    assert report.state == "paused" and f"through outer, which {cause}" in report.note
+    trial.serve("bob", "new", at=20, placement="redesign")
+    assert (trial.report().state, trial.report().note) == ("running", "")
+
+
+@pytest.mark.parametrize(("placement", "counted"), [("default", 0), ("redesign", 1)])
+def test_what_users_do_while_the_outer_experiment_is_paused_does_not_count(
+    sqlite_store, placement, counted
+):
+    trial = Trial(sqlite_store, NESTED + OUTER)
+    trial.serve("ann", "new", placement=placement)
+    trial.serve("bob", "control")
+    for at, edit in (10, "paused = true"), (20, ""):
+        experiments.register(configured(NESTED + OUTER + edit), sqlite_store, T0 + at * SECOND)
+    trial.act("ann", 9, at=15, type="purchase")
+    trial.act("bob", 9, at=25, type="purchase")
+    assert trial.values("conversion") == [1, counted]
 
 
 def test_a_holdout_lets_the_live_placement_change_but_not_its_own(sqlite_store):

@@ -11,7 +11,8 @@ from thawline.config import Config
 from thawline.config.experiments import Choices, Experiment
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput
-from thawline.experiments.treatments import treatments
+from thawline.experiments import nesting
+from thawline.experiments.treatments import Setting, changed_key, treatments
 from thawline.store import Store
 from thawline.store.experiments import definitions
 from thawline.store.experiments.definitions import NEVER, Definition
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class History(BaseModel):
-    treatments: dict[str, str] = {}
+    treatments: dict[str, Setting] = {}
     """Empty if 0.1.0 recorded the experiment."""
     traffic: list[tuple[int, float]] = []
     """Each time from which another fraction of users took part."""
@@ -64,6 +65,7 @@ def register(config: Config, store: Store, now: int | None = None) -> None:
     One whose variants now serve something else, as after an upgrade, is closed with its results.
     """
     time = now or clock.now()
+    paused = {name for name in config.experiments if nesting.is_paused(config, store, name)}
 
     def changes(stored: list[Definition]) -> list[Definition]:
         recorded = _records(stored)
@@ -71,7 +73,7 @@ def register(config: Config, store: Store, now: int | None = None) -> None:
         for name, new in config.experiments.items():
             old = recorded.get(name, Record(new, NEVER))
             _check_definition(name, old, new, time)
-            records[name] = _continued(config, name, old, time)
+            records[name] = _continued(config, name, old, time, name in paused)
         return [
             Definition(name, experiment.model_dump_json(), stop, history.model_dump_json())
             for name, (experiment, stop, history, *_) in records.items()
@@ -110,7 +112,7 @@ def names(config: Config, store: Store) -> list[str]:
     return list(known(config, store))
 
 
-def _continued(config: Config, name: str, old: Record, now: int) -> Record:
+def _continued(config: Config, name: str, old: Record, now: int, is_paused: bool) -> Record:
     new, history = config.experiments[name], old.history
     if history.closed_because:
         return old._replace(experiment=new)
@@ -124,8 +126,9 @@ def _continued(config: Config, name: str, old: Record, now: int) -> Record:
     traffic = list(history.traffic)
     if old.stop < now < _end(new):  # it is taken up again, and was served to nobody meanwhile
         traffic.append((old.stop, 0.0))
-    if not traffic or traffic[-1][1] != new.live_traffic:
-        traffic.append((now, new.live_traffic))
+    share = 0.0 if is_paused else new.live_traffic
+    if not traffic or traffic[-1][1] != share:
+        traffic.append((now, share))
     history = History(treatments=treatments(config, name), traffic=traffic)
     return old._replace(experiment=new, stop=_end(new), history=history)
 
@@ -133,11 +136,9 @@ def _continued(config: Config, name: str, old: Record, now: int) -> Record:
 def _changed_treatment(config: Config, name: str, record: Record) -> str:
     if not record.has_users:
         return ""
-    if not (before := record.history.treatments):
-        return "the upgrade changed the strategies that its variants serve"
-    after = treatments(config, name)
-    changed = (key for key in before | after if before.get(key) != after.get(key))
-    return next((f"what it serves has changed at {key}" for key in changed), "")
+    if not (key := changed_key(before := record.history.treatments, treatments(config, name))):
+        return ""
+    return f"what it serves has changed at {key}" if before else f"the upgrade changed {key}"
 
 
 def _end(experiment: Experiment) -> int:

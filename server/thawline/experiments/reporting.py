@@ -1,7 +1,7 @@
 """One experiment's results, as of now."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from thawline.config.experiments import Experiment
 from thawline.config.variants import thresholds
 from thawline.domain import clock
 from thawline.domain.errors import NotFound, quoted
-from thawline.experiments import registry
+from thawline.experiments import nesting, registry
 from thawline.experiments.cohort import Cohort, read_cohort
 from thawline.experiments.diagnosis import why_nobody
 from thawline.experiments.estimates import estimate
@@ -54,16 +54,19 @@ def read_report(
     if final := record.history.final_report:
         return Report.model_validate(json.loads(final) | {"note": f"{note} {_FINAL}".strip()})
     experiment, stop = record.experiment, record.stop
+    state = _state(record, now)
+    if starved := state == "running" and _why_starved(config, store, name, records, now):
+        state, note = "paused", f"It is served to nobody: {starved}."
     cohort = read_cohort(store, name, record, now)
     metrics, variants, split, decision = analyse(experiment, cohort, ended=stop <= now)
     if not (users := len(cohort.enrolled)):
-        why = why_nobody(config, store, name, record, untrained, now)
+        why = starved or why_nobody(config, store, name, record, untrained, now)
         decision = decision._replace(summary=f"Nobody is enrolled: {why}.")
     return Report(
         experiment=name,
         placement=experiment.placement,
         kind=experiment.kind,
-        state=_state(record, now),
+        state=state,
         note=note,
         traffic=experiment.traffic / 100,
         start=experiment.start,
@@ -108,6 +111,16 @@ def _state(record: registry.Record, now: int) -> Literal["ended", "scheduled", "
     if now < record.experiment.period[0]:
         return "scheduled"
     return "paused" if record.experiment.paused else "running"
+
+
+def _why_starved(
+    config: Config, store: Store, name: str, records: Mapping[str, registry.Record], now: int
+) -> str:
+    if name not in config.experiments:
+        return ""
+    began = next((time for time, _ in records[name].history.traffic), now)
+    past = {other: each.experiment for other, each in records.items() if each.stop > began}
+    return nesting.why_starved(config, store, name, past, now)
 
 
 def _note(record: registry.Record, is_served: bool, now: int) -> str:
