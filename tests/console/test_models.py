@@ -6,7 +6,7 @@ from support.logs import config_text, fill, walks
 from support.pages import PATHS
 from support.servers import eventually
 from support.trainees import spec
-from thawline.training import trainer
+from thawline.training import schedule, trainer
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +34,12 @@ def test_every_page_says_what_keeps_a_model_from_serving(serve, tmp_path):
     assert "not fully trained: default/all (next)" in notices("")
     train()
     assert notices("1") == ""
+    schedule.note_start(service.store, 0)
+    with service.store.lease(schedule.LEASE):
+        assert notices("1") == ""
+    assert "A training since 1970-01-01 00:00 UTC did not finish" in notices("1")
     train("nonsense")
+    assert "did not finish" not in notices("1")
     assert "version 2, does not serve: its NDCG is below version 1's: next -" in notices("1")
     loss, plotted = change()
     assert loss.startswith("-") and loss.count("%") == 3 and plotted

@@ -114,6 +114,11 @@ def test_a_killed_trainer_takes_its_fit_along_and_leaves_the_last_model(site):
             process.kill()
     _wait_until(lambda: not _is_running(marker.read_text()))
     assert site.models.versions() == [first]
+    doctor = [sys.executable, "-m", "thawline", "doctor"]
+    assert (
+        "did not finish"
+        in subprocess.run(doctor, env=environment, capture_output=True, text=True).stdout
+    )
     site.orders.unlink()
     assert site.train().live
 

@@ -23,7 +23,8 @@ async def notices(service: Service) -> list[Finding]:
     found += [problem(re.sub("^the ", "The ", text)) for text in service.problems]
     if service.reloader.can_read_models:
         with suppress(Unavailable):  # by the next page, it is among the problems
-            found += await asyncio.to_thread(list, model_faults(engine, service.models))
+            faults = model_faults(engine, service.store, service.models)
+            found += await asyncio.to_thread(list, faults)
     # An empty installation has nothing to train on, and its pages say what to do first.
     return [*found, *_untrained_routes(engine)] if len(engine.catalogue) else found
 

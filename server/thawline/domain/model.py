@@ -10,6 +10,9 @@ CONTENT_PART = "_content"
 INTERESTS_PART = "_interests"
 """No strategy can have these names."""
 
+UNFINISHED_TRAININGS = "training.unfinished"
+"""A setting: how many have begun since one finished, and when the first and the last began."""
+
 
 class Part(NamedTuple):
     state: State
