@@ -63,8 +63,8 @@ def test_items_come_with_the_fields_that_they_have(client):
 
 def test_a_misspelt_field_is_named_and_the_list_still_comes(client):
     response = client.recommend(fields=["titel", "colour"])
-    assert len(response.items) == 10
-    assert response.degraded == "fields has the unknown field 'titel'; did you mean 'title'?"
+    assert (len(response.items), response.degraded) == (10, "")
+    assert response.warning == "fields has the unknown field 'titel'; did you mean 'title'?"
 
 
 def test_fields_are_limited(client, monkeypatch):
@@ -140,7 +140,7 @@ def test_a_row_is_about_the_sessions_latest_item_even_if_it_was_seen_before(clie
 def test_a_row_about_nothing_is_empty_and_not_logged(client, row):
     response = client.recommend("newcomer", **{row: 1})
     assert (ids(response), response.request_id, response.HasField("about")) == ([], "", False)
-    assert response.degraded == "the user has no such item or category"
+    assert (response.degraded, response.warning) == ("", "the user has no such item or category")
     assert client.recommend(recent_item_ids=["i5"], **{row: 1}).HasField("about")
     assert "count from 1" in refusal(lambda: client.recommend(**{row: -1}))
     assert "only one of" in refusal(lambda: client.recommend(item_id="i1", **{row: 1}))

@@ -43,6 +43,7 @@ class Basket(Strategy):
 
     options: BasketOptions
     inline = True
+    may_fall_short = True
 
     def setup(self) -> None:
         self._sales, self._orders = Sales(), OrderIndex()

@@ -24,6 +24,7 @@ class BuyAgain(Strategy):
 
     options: BuyAgainOptions
     inline = True
+    may_fall_short = True
 
     def setup(self) -> None:
         self._sales = Sales()

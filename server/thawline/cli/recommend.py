@@ -129,6 +129,8 @@ def _show(answer: "Answer", catalogue: "Catalogue", fields: Sequence[str]) -> No
     console.print(table if answer.item_ids else "No item is eligible.", soft_wrap=False)
     for cause in answer.degraded:
         console.print(f"degraded: {cause}")
+    for warning in answer.warnings:
+        console.print(f"warning: {warning}")
     if answer.trace:
         _show_trace(answer.trace)
 

@@ -1,7 +1,6 @@
 """A finished request's page as its answer: ids, reasons, fields, and why it fell short."""
 
 import logging
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,6 @@ def answer_for(context: RequestContext) -> Answer:
     items, ids = page.items.tolist(), catalogue.ids
     if len(items) < context.count:
         _explain_shortfall(context)
-    fields = _read_fields(context, items) if request.fields else ()
     feed = np.concatenate((context.feed, page.items)) if len(context.feed) else page.items
     answer = Answer(
         request_id="" if request.dry_run else context.request_id,
@@ -35,13 +33,15 @@ def answer_for(context: RequestContext) -> Answer:
         degraded=list(dict.fromkeys(context.degraded)) if context.degraded else [],
         next_page_token=paging.encode(feed) if context.has_more else "",
         trace=context.trace,
-        fields=fields,
     )
+    if names := request.fields:
+        answer.fields = item_fields.read(map(catalogue.__getitem__, items), names)
+        answer.warnings = item_fields.misspellings(names, catalogue.filters.fields)
     if request.recent_item or request.top_category:
         answer.about = context.anchor
         if not context.anchor:  # there is no row to show, so it is not logged either
-            answer.request_id = ""
-            answer.degraded = ["the user has no such item or category"]
+            answer.request_id, answer.degraded = "", []
+            answer.warnings = [*answer.warnings, "the user has no such item or category"]
     if assignment:
         answer.experiment, answer.variant = assignment.experiment, assignment.variant
         answer.enrols, answer.participations = assignment.enrols, assignment.participations
@@ -52,12 +52,6 @@ def answer_for(context: RequestContext) -> Answer:
             rejection = context.eligibility.rejection(catalogue.number(item_id), page.items)
             context.trace.why_not[item_id] = rejection or context.trace.fate(item_id)
     return answer
-
-
-def _read_fields(context: RequestContext, items: list[int]) -> list[dict[str, Any]]:
-    catalogue, names = context.engine.catalogue, context.request.fields
-    context.degraded += item_fields.misspellings(names, catalogue.filters.fields)
-    return item_fields.read(map(catalogue.__getitem__, items), names)
 
 
 def _explain_shortfall(context: RequestContext) -> None:

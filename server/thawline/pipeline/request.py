@@ -125,6 +125,8 @@ class Answer:
     trace: Trace | None
     fields: Sequence[dict[str, Any]] = ()
     """For each item, if the request named any."""
+    warnings: Sequence[str] = ()
+    """About the request. Unlike `degraded`, they say nothing against the list."""
     about: Item | None = None
     """The anchor that `recent_item` or `top_category` found."""
     experiment: str = ""

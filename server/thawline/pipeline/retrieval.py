@@ -33,9 +33,11 @@ async def retrieve(group: Group) -> None:
                 context.ranking = longer
                 fillers[context].append(name or f"the {CATALOGUE}")
         pending = [each for each in pending if len(each.ranking) < each.wanted]
+    is_expected = group[0].engine.plugins[strategy].plugin.may_fall_short
     for context in short:
         context.advance("top-up", context.ranking)
-        if fillers[context] and (own := len(context.rankings[strategy])) < context.count:
+        own = len(context.rankings[strategy])
+        if fillers[context] and own < context.count and not is_expected:
             context.degraded.append(
                 f"{strategy} gave {own} of {context.count}, "
                 f"filled from {', '.join(fillers[context])}"

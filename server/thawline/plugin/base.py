@@ -127,6 +127,9 @@ class Strategy(Plugin, ABC):
     cross_scores: ClassVar[bool] = False
     """Have each source `score` the candidates that only the other sources proposed."""
 
+    may_fall_short: ClassVar[bool] = False
+    """It often has little to say by design, so a list that fallbacks fill is not `degraded`."""
+
     spare_sources: Collection[str] = ()
     """Sources to ask only where the others are not enough, by `query.is_covered_by`.
 

@@ -123,6 +123,8 @@ def _fill(response: _Response, answer: Answer) -> _Response:
     response.next_page_token = answer.next_page_token
     if answer.degraded:
         response.degraded = "; ".join(answer.degraded)
+    if answer.warnings:
+        response.warning = "; ".join(answer.warnings)
     if answer.variant:
         response.experiment, response.variant = answer.experiment, answer.variant
     if (about := answer.about) and isinstance(response, pb.RecommendResponse):

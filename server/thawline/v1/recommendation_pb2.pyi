@@ -81,7 +81,7 @@ class Rule(_message.Message):
     def __init__(self, name: _Optional[str] = ..., filter: _Optional[str] = ..., boost: _Optional[float] = ..., bury: bool = ..., pin: _Optional[_Iterable[int]] = ..., reason: _Optional[str] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation", "about")
+    __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation", "about", "warning")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
@@ -92,6 +92,7 @@ class RecommendResponse(_message.Message):
     EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     ABOUT_FIELD_NUMBER: _ClassVar[int]
+    WARNING_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[RecommendedItem]
     request_id: str
     route: str
@@ -102,7 +103,8 @@ class RecommendResponse(_message.Message):
     experiment: str
     explanation: Explanation
     about: Subject
-    def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., about: _Optional[_Union[Subject, _Mapping]] = ...) -> None: ...
+    warning: str
+    def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., about: _Optional[_Union[Subject, _Mapping]] = ..., warning: _Optional[str] = ...) -> None: ...
 
 class Subject(_message.Message):
     __slots__ = ("item_id", "title", "category")
@@ -237,7 +239,7 @@ class SimilarItemsRequest(_message.Message):
     def __init__(self, item_id: _Optional[str] = ..., count: _Optional[int] = ..., placement: _Optional[str] = ..., filter: _Optional[str] = ..., exclude_item_ids: _Optional[_Iterable[str]] = ..., candidate_ids: _Optional[_Iterable[str]] = ..., user_id: _Optional[str] = ..., context: _Optional[_Mapping[str, str]] = ..., page_token: _Optional[str] = ..., explain: bool = ..., why_not: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ..., dry_run: bool = ..., rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ...) -> None: ...
 
 class SimilarItemsResponse(_message.Message):
-    __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation")
+    __slots__ = ("items", "request_id", "route", "strategy", "variant", "degraded", "next_page_token", "experiment", "explanation", "warning")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
@@ -247,6 +249,7 @@ class SimilarItemsResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    WARNING_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[RecommendedItem]
     request_id: str
     route: str
@@ -256,4 +259,5 @@ class SimilarItemsResponse(_message.Message):
     next_page_token: str
     experiment: str
     explanation: Explanation
-    def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ...) -> None: ...
+    warning: str
+    def __init__(self, items: _Optional[_Iterable[_Union[RecommendedItem, _Mapping]]] = ..., request_id: _Optional[str] = ..., route: _Optional[str] = ..., strategy: _Optional[str] = ..., variant: _Optional[str] = ..., degraded: _Optional[str] = ..., next_page_token: _Optional[str] = ..., experiment: _Optional[str] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., warning: _Optional[str] = ...) -> None: ...
