@@ -109,6 +109,14 @@ def test_with_few_examples_it_is_as_good_as_its_best_source():
     assert hit_rate(fitted(examples_of(40, choose, 0)), examples_of(100, choose, 1)) > 0.9
 
 
+def test_a_few_random_choices_leave_it_near_the_untrained_order():
+    rng = np.random.default_rng(0)
+
+    few = [examples_of(40, lambda *_: rng.gumbel(size=40), seed) for seed in range(3)]
+    later = examples_of(200, lambda a, b, length: a + b, 9)
+    assert min(hit_rate(fitted(each), later) for each in few) > 0.75 * hit_rate(fitted([]), later)
+
+
 def test_stated_interests_count_though_the_log_shows_no_use_for_content():
     blend = fitted(examples_of(100, lambda a, b, length: a, 0))
     sources = {"a": 1e4 * np.exp(-ITEMS / 10), "content": ITEMS / 10 - 7}

@@ -13,6 +13,7 @@ from thawline_plugins.blend.targets import Target
 MIN_TARGETS = 30
 
 _PRIOR_RANK_WEIGHT = 0.3
+_FULL_EVIDENCE = 1_000
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
@@ -24,8 +25,7 @@ def lists_of(targets: Sequence[Target], builder: FeatureBuilder) -> Lists:
 
 def fit(lists: Lists, read: Flags, sources: int, seed: int) -> Network:
     """The network ignores the features that are not `read`."""
-    prior = _by_rank(np.full(sources, _PRIOR_RANK_WEIGHT), read)
-    return train(lists, prior.linear, read, seed)
+    return train(lists, _prior(sources, read).linear, read, seed)
 
 
 def fit_or_follow(lists: Lists, read: Flags, sources: int, seed: int) -> Network:
@@ -33,6 +33,21 @@ def fit_or_follow(lists: Lists, read: Flags, sources: int, seed: int) -> Network
     alone = [_by_rank(1e-4 + only, read) for only in np.eye(sources)]
     contenders = [fit(lists, read, sources, seed), *alone]
     return max(contenders, key=lambda each: ndcg(logits(each, lists), lists) @ lists.weights)
+
+
+def trust(network: Network, lists: Lists, sources: int) -> float:
+    """From 0 to 1. It takes many requests, or a fit that mends most of the prior's errors."""
+    prior = _prior(sources, np.ones(len(network.linear), np.bool_))
+    before, after = (ndcg(logits(each, lists), lists).mean() for each in (prior, network))
+    mended = float(max(after - before, 0) / (1 - before or 1))
+    return min(max(len(lists.labels) / _FULL_EVIDENCE, mended**2), 1)
+
+
+def shrunk(network: Network, trust: float, sources: int) -> Network:
+    """Towards the prior, which ranks like the untrained blend and beats a fit on few requests."""
+    share, prior = np.float32(trust), _prior(sources, np.ones(len(network.linear), np.bool_))
+    linear = share * network.linear + (1 - share) * prior.linear
+    return network._replace(linear=linear, outer=share * network.outer)
 
 
 def logits(network: Network, lists: Lists) -> list[Vectors]:
@@ -60,6 +75,10 @@ class Estimate(NamedTuple):
         if clusters is not None:
             residuals = np.bincount(np.unique(clusters, return_inverse=True)[1], residuals)
         return cls(float(values.mean()), float(np.linalg.norm(residuals)) / len(values))
+
+
+def _prior(sources: int, read: Flags) -> Network:
+    return _by_rank(np.full(sources, _PRIOR_RANK_WEIGHT), read)
 
 
 def _by_rank(weights: Floats, read: Flags) -> Network:

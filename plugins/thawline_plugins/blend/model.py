@@ -71,6 +71,8 @@ def fit(data: TrainingData, catalogue: Catalogue, options: BlendOptions) -> Stat
         if len(picks := elimination.without(targets.later_likes(data.picks), spare)) >= MIN_TARGETS:
             networks[PICKS] = train(fitting.lists_of(picks, builder), timeless)
         chosen = gating.choose(Results(networks, main, lists), Results(networks, lasting, later))
+    trust = fitting.trust(networks[NEXT], lists, builder.sources)
+    networks = {n: fitting.shrunk(networks[n], trust, builder.sources) for n in chosen}
     return {
         **builder._replace(audiences=audiences(data.events)).state(),
         **{f"{n}_{part}": array for n in chosen for part, array in networks[n]._asdict().items()},
