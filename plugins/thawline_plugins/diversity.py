@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from thawline.plugin import (
-    Changes,
     Flags,
     Ints,
     Options,
@@ -44,18 +43,6 @@ class Diversity(Reranker):
     inline = True
     reads_events = False
 
-    def setup(self) -> None:
-        self._categories: Ints = np.zeros(0, np.int64)
-        self.update(Changes(items=range(len(self.catalogue))))
-
-    def update(self, changes: Changes) -> None:
-        if not changes.items:
-            return
-        if (missing := len(self.catalogue) - len(self._categories)) > 0:
-            self._categories = np.pad(self._categories, (0, missing + len(self.catalogue) // 4))
-        firsts = [self.catalogue[item].categories[:1] for item in changes.items]
-        self._categories[list(changes.items)] = [hash(first) if first else 0 for first in firsts]
-
     def rerank(self, query: Query, ranking: Ranking) -> Ranking:
         strength = self.options.strength if query.diversity is None else query.diversity
         if not strength:
@@ -71,7 +58,7 @@ class Diversity(Reranker):
         return ranking.take(order)
 
     def _order(self, query: Query, items: Ints, strength: float, share: float) -> Ints:
-        vectors, categories = self.catalogue.vectors(items), self._categories[items]
+        vectors, categories = self.catalogue.vectors(items), self.catalogue.category_keys[items]
         return _diversified_order(vectors, categories, query.count, float(strength), share)
 
 

@@ -1,7 +1,5 @@
 """The most recently published items."""
 
-from itertools import islice
-
 import numpy as np
 from pydantic import Field
 
@@ -71,7 +69,7 @@ class Newest(Strategy):
     def _merge(self, now: int) -> None:
         changed = np.array(list(self._changed), np.int64)
         self._changed.clear()
-        live = np.array([self._is_live(item, now) for item in changed.tolist()], np.bool_)
+        live = self.catalogue.end_times[changed] > now
         items = self._newest_first(np.append(changed[live], np.setdiff1d(self._pool, changed)))
         times = self.catalogue.publish_times[items]
         scheduled, known = int((times > now).sum()), int((times >= self._floor).sum())
@@ -87,15 +85,9 @@ class Newest(Strategy):
 
     def _live_items(self, now: int) -> Ints:
         """All that are scheduled, and one published item more than the pool holds."""
-        items = self._newest_first(np.arange(len(self.catalogue)))
-        scheduled = np.count_nonzero(self.catalogue.publish_times > now)
-        live = (item for item in items[scheduled:] if self._is_live(item, now))
-        return np.append(items[:scheduled], np.fromiter(islice(live, _POOL + 1), np.int64))
-
-    def _is_live(self, number: int, now: int) -> bool:
-        item = self.catalogue[number]
-        expired = item.expire_time is not None and item.expire_time <= now
-        return not (item.hidden or item.deleted or expired)
+        times = self.catalogue.publish_times
+        items = np.flatnonzero((times > now) | (self.catalogue.end_times[: len(times)] > now))
+        return self._newest_first(items)[: np.count_nonzero(times > now) + _POOL + 1]
 
     def _newest_first(self, items: Ints) -> Ints:
         return items[np.lexsort((-items, -self.catalogue.publish_times[items]))]

@@ -148,11 +148,11 @@ def test_unknown_fields_follow_the_catalogue(shop):
     stock = "unknown field 'Stock'; did you mean 'stock'?"
     since = "unknown field 'since'; did you mean 'price'?"
     assert problems(filters, expression) == [stock]
-    shop[2] = shop[2]._replace(attributes={"Stock": True})
-    filters.update([2])
+    shop[2] = (old := shop[2])._replace(attributes={"Stock": True})
+    filters.update([2], [old])
     assert problems(filters, expression) == [since]
-    shop[2] = shop[2]._replace(deleted=True)
-    filters.update([2])
+    shop[2] = (old := shop[2])._replace(deleted=True)
+    filters.update([2], [old])
     assert problems(filters, expression) == [stock, since]
 
 
@@ -164,8 +164,9 @@ def test_distinct_names_and_filters_leave_no_memory_behind(shop, monkeypatch):
     tracemalloc.start()
     for number in range(400):
         name = "名" * 250 + str(number)
-        shop[0] = shop[0]._replace(attributes={name: "x", **{f"{name}{n}": 1.0 for n in range(5)}})
-        filters.update([0])
+        old = shop[0]
+        shop[0] = old._replace(attributes={name: "x", **{f"{name}{n}": 1.0 for n in range(5)}})
+        filters.update([0], [old])
         expression = f"{name} = '{'字' * 1_000}'"
         assert not problems(filters, expression)
         assert not len(select(filters, f"no{expression}", expression).items)

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from support.tables import table_of
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
 from thawline.plugin import GOOD_MATCH
@@ -16,14 +17,14 @@ NONE = np.zeros(0, np.int64)
 
 
 def index_of(fields, fitted=True, settings=SETTINGS):
-    items = [Item(n, f"i{n}", position=n + 1, **each) for n, each in enumerate(fields)]
+    items = table_of([Item(n, f"i{n}", position=n + 1, **each) for n, each in enumerate(fields)])
     state = ContentIndex.fit(settings, items) if fitted else None
     return ContentIndex(settings, items, state), items
 
 
 def change(index, items, number, **fields):
     position = max(item.position for item in items) + 1
-    items[number : number + 1] = [Item(number, f"i{number}", position=position, **fields)]
+    items.put([Item(number, f"i{number}", position=position, **fields)])
     index.update([number])
 
 
@@ -110,8 +111,8 @@ def test_a_fit_changes_no_answer():
 
 def test_the_space_is_the_same_in_another_process():
     code = (
-        "from thawline.state.content import ContentIndex as C; from thawline.config.content import"
-        " ContentSettings as S; print(C(S(), [], None).encode(['sport 经济']).tolist())"
+        "from thawline.state import Catalogue as C; from thawline.config.content import"
+        " ContentSettings as S; print(C([], S()).encode(['sport 经济']).tolist())"
     )
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     other = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
+from support.tables import table_of
 from thawline.config.content import ContentSettings
 from thawline.domain.errors import InvalidInput
 from thawline.domain.log import Item
@@ -17,7 +18,7 @@ COLOURS = ["red", "green", "blue"]
 
 
 def titled(titles):
-    return [Item(n, f"i{n}", title, position=n + 1) for n, title in enumerate(titles)]
+    return table_of([Item(n, f"i{n}", title, position=n + 1) for n, title in enumerate(titles)])
 
 
 def best(index, text):
@@ -27,7 +28,7 @@ def best(index, text):
 
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(InvalidInput, match=r"content\.encoder: cannot get config\.json"):
-        ContentIndex(ContentSettings(encoder=str(tmp_path)), [], None)
+        ContentIndex(ContentSettings(encoder=str(tmp_path)), table_of([]), None)
 
 
 @pytest.mark.slow
@@ -36,7 +37,7 @@ def test_minilm_matches_by_meaning():
     index = ContentIndex(MINILM, items, ContentIndex.fit(MINILM, items))
     assert [best(index, text) for text in ("football", "cooking", "space travel")] == [0, 1, 2]
     assert best(index, "cooking, but no football") == 1
-    items.append(Item(3, "new", "Guitar chords for beginners", position=9))
+    items.put([Item(3, "new", "Guitar chords for beginners", position=9)])
     index.update([3])
     assert best(index, "guitar") == 3  # by its words, before the encoder has got to it
     index.backlog.wait(60)
@@ -177,7 +178,7 @@ def test_an_interest_matches_a_cover(tiny_clip, tmp_path):
     (covers / "broken.png").write_text("not a picture")
     uris = ["a.jpg", (covers / "b.png").as_uri(), str(covers / "c.gif")]
     uris += ["../outside.png", "link.png", "broken.png", "missing.png", "s3://covers/a.jpg"]
-    items = [Item(n, f"i{n}", image_uri=uri) for n, uri in enumerate(uris)]
+    items = table_of([Item(n, f"i{n}", image_uri=uri) for n, uri in enumerate(uris)])
     settings = ContentSettings(encoder=tiny_clip, image_folder=covers)
     index = ContentIndex(settings, items, ContentIndex.fit(settings, items))
     assert [best(index, colour) for colour in COLOURS] == [0, 1, 2]

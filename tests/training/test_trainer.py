@@ -6,7 +6,7 @@ from support.trainees import BROKEN, spec
 from thawline.domain import clock
 from thawline.domain.clock import DAY
 from thawline.domain.errors import InvalidInput
-from thawline.domain.model import CONTENT_PART, INTERESTS_PART
+from thawline.domain.model import CATALOGUE_PART, CONTENT_PART, INTERESTS_PART
 from thawline.domain.records import ItemPatch
 from thawline.domain.writes import DeleteEvent, DeleteUser, UpsertItems
 from thawline.pipeline import Engine
@@ -22,7 +22,7 @@ def test_a_version_holds_every_part_and_knows_the_whole_log(site):
     version = site.train()
     head = site.store.head()
     positions = {name: part.position for name, part in version.parts.items()}
-    whole = CONTENT_PART, INTERESTS_PART, CHECK_PART, "next", "latest"
+    whole = CONTENT_PART, INTERESTS_PART, CHECK_PART, CATALOGUE_PART, "next", "latest"
     assert positions == dict.fromkeys(whole, head) | {"online": 0}
     assert len(site.state(version, "latest")["items"]) == 1_800
     assert site.models.current() == version

@@ -8,6 +8,7 @@ State = Mapping[str, Any]
 
 CONTENT_PART = "_content"
 INTERESTS_PART = "_interests"
+CATALOGUE_PART = "_catalogue"
 """No strategy can have these names."""
 
 UNFINISHED_TRAININGS = "training.unfinished"

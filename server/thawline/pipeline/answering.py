@@ -16,14 +16,14 @@ log = logging.getLogger(__name__)
 def answer_for(context: RequestContext) -> Answer:
     request, page, assignment = context.request, context.ranking, context.assignment
     catalogue = context.engine.catalogue
-    items, ids = page.items.tolist(), catalogue.ids
+    items = page.items.tolist()
     if len(items) < context.count:
         _explain_shortfall(context)
     feed = np.concatenate((context.feed, page.items)) if len(context.feed) else page.items
     answer = Answer(
         request_id="" if request.dry_run else context.request_id,
         items=page.items,
-        item_ids=[ids[item] for item in items],
+        item_ids=catalogue.ids.of(items),
         scores=page.scores.tolist(),
         sources=_texts(context, page.source, items),
         reasons=_texts(context, page.reason, items),

@@ -1,16 +1,18 @@
 """Items that share a title are one story, unless one is a later edition, as today's briefing is."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thawline.domain.clock import DAY, HOUR
-from thawline.plugin import Flags, History, Ints, Ranking, compiled
+from thawline.plugin import Flags, History, Ints, Ranking, compiled, compiled_in_place
 from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.plugin.ranking import text_of
 from thawline.state import Catalogue
 from thawline.state.catalogue import DATED, FOREVER, FROM, NEVER
-from thawline.state.content.growing import with_room
+from thawline.state.growing import with_room
+from thawline.state.int_map import IntMap, Slots, slot
 
 _RECENT = 7 * DAY
 _MIN_GAP = HOUR
@@ -19,39 +21,39 @@ _JUST_READ = 50
 _NEAR, _FAR = 100, 10_000
 """How many namesakes are followed each way: to keep them out, and to find an edition."""
 
-_BEFORE, _AFTER, _TITLE = range(3)
+_BEFORE, _AFTER = range(2)
 _NONE = -1
+_Links = NDArray[np.int32]
 
 
 class Editions:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._links: Ints = np.zeros((0, 3), np.int64)
+        self._links: _Links = np.zeros((len(catalogue), 2), np.int32)
         """A doubly linked list of items for each title. Links are numbers plus 1, or 0."""
-        self._last: dict[int, int] = {}
-        """By title, the end of its list."""
+        self._titles: Ints = np.zeros(len(catalogue), np.int64)
+        self._last = IntMap()
+        """By title, a link to the end of its list, or `_NONE` once that is empty."""
         self._latest: dict[int, int] = {}
         """For a title of several items, a time that no `publish_time` exceeds."""
         self._latest_of_all = NEVER
         self._any_shared = False
-        self.update(range(len(catalogue)))
+        self.update(np.arange(len(catalogue)))
 
-    def update(self, numbers: Iterable[int]) -> None:
-        self._links = links = with_room(self._links, len(self._catalogue))
-        items = np.fromiter(numbers, np.int64)
-        titles = self._catalogue.groups(("title",))[items, 0]
-        for item, title in zip(items.tolist(), titles.tolist(), strict=True):
-            if title != links.item(item, _TITLE):
-                self._unlink(item)
-                self._link(item, title)
-        shared = items[links[items, :_TITLE].any(axis=1)]
+    def update(self, numbers: Sequence[int] | Ints) -> None:
+        size, items, last = len(self._catalogue), np.array(numbers, np.int64), self._last
+        self._links, self._titles = with_room(self._links, size), with_room(self._titles, size)
+        links, titles = self._links, self._catalogue.groups(("title",))
+        last.size += _relink(links, self._titles, last.reserve(len(items)), items, titles)
+        shared = items[links[items].any(axis=1)]
         self._any_shared |= len(shared) > 0
         before = links[shared, _BEFORE] - 1
-        for item in np.append(shared, before[before != _NONE]).tolist():
-            if (time := self._catalogue[item].publish_time) is not None:
-                title = links.item(item, _TITLE)
-                self._latest[title] = max(time, self._latest.get(title, time))
-                self._latest_of_all = max(time, self._latest_of_all)
+        shared, windows = np.append(shared, before[before != _NONE]), self._catalogue.windows
+        dated = shared[windows[shared, DATED] > 0]
+        times = windows[dated, FROM].tolist()
+        for title, time in zip(self._titles[dated].tolist(), times, strict=True):
+            self._latest[title] = max(time, self._latest.get(title, time))
+        self._latest_of_all = max([self._latest_of_all, *times])
 
     def namesakes(self, items: Ints, reach: int = _NEAR) -> Ints:
         """The other items that have these items' titles."""
@@ -69,7 +71,7 @@ class Editions:
         """An item with a recent `publish_time` takes the place of an older one with its title."""
         if self._latest_of_all < now - _RECENT:
             return ranking
-        titles = self._links[ranking.items, _TITLE]
+        titles = self._titles[ranking.items]
         times = self._catalogue.publish_times[ranking.items]
         items, renewed, latest = ranking.items.copy(), {}, self._latest
         for row, (title, time) in enumerate(zip(titles.tolist(), times.tolist(), strict=True)):
@@ -96,37 +98,41 @@ class Editions:
         editions: Ints = items[recent][np.argsort(-times[recent], kind="stable")]
         return editions
 
-    def _link(self, item: int, title: int) -> None:
-        self._links[item, _TITLE] = title
-        if title:
-            if (last := self._last.get(title, _NONE)) != _NONE:
-                self._links[item, _BEFORE], self._links[last, _AFTER] = last + 1, item + 1
-            self._last[title] = item
 
-    def _unlink(self, item: int) -> None:
-        if not (title := self._links.item(item, _TITLE)):
-            return
-        before, after = self._links[item, :_TITLE].tolist()
-        self._links[item] = 0
+@compiled_in_place
+def _relink(links: _Links, linked: Ints, last: Slots, items: Ints, titles: Ints) -> int:
+    """Move the items whose title is not the one that they are `linked` by. Counts new titles."""
+    new = 0
+    for item in items:
+        title = titles[item, 0]
+        if title == linked[item]:
+            continue
+        before, after = links[item, _BEFORE], links[item, _AFTER]
         if before:
-            self._links[before - 1, _AFTER] = after
+            links[before - 1, _AFTER], links[item, _BEFORE] = after, 0
         if after:
-            self._links[after - 1, _BEFORE] = before
-        elif before:
-            self._last[title] = before - 1
-        else:
-            del self._last[title]
+            links[after - 1, _BEFORE], links[item, _AFTER] = before, 0
+        elif linked[item]:
+            last[1][slot(last, linked[item])] = before or _NONE
+        linked[item] = title
+        if title:
+            at = slot(last, title)
+            end = last[1][at]
+            if end > 0:
+                links[item, _BEFORE], links[end - 1, _AFTER] = end, item + 1
+            last[0][at], last[1][at], new = title, item + 1, new + (end == 0)
+    return new
 
 
 @compiled
 def _namesakes(
-    items: Ints, times: Ints, latest: int, reach: int, links: Ints, windows: Ints
+    items: Ints, times: Ints, latest: int, reach: int, links: _Links, windows: Ints
 ) -> Ints:
     """Those of the `latest` items, unless they are editions that came out after `times`."""
     found = []
     for row in range(max(len(items) - latest, 0), len(items)):
         item = items[row]
-        for way in range(_TITLE if item < len(windows) else 0):
+        for way in range(2 if item < len(windows) else 0):
             other, steps = links[item, way] - 1, 0
             while other != _NONE and steps < reach:
                 if windows[other, FROM] < max(times[row], windows[item, FROM] + _MIN_GAP):

@@ -1,14 +1,14 @@
 """One config and one model, with all that they have learnt from the log."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from thawline.config import Config, Placement
 from thawline.domain.errors import InvalidInput, quoted
 from thawline.domain.log import Entries, Item
-from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, Part, State
 from thawline.domain.records import EMPTY
 from thawline.pipeline import registry
 from thawline.pipeline.assignment import Assigner
@@ -28,17 +28,21 @@ class Engine:
     def __init__(
         self,
         config: Config,
-        items: Sequence[Item],
+        items: Iterable[Item],
         parts: Mapping[str, Part],
         *,
         snapshots: Mapping[str, Part] = EMPTY,
+        catalogue: State | None = None,
         model: str = "",
         start: int = 0,
         host: Callable[[str], Host] = LocalHost,
         cache_bytes: float = math.inf,
         seed: int | None = 0,
     ) -> None:
-        """A plugin with no model, or no way to take a snapshot, learns from after `start`."""
+        """A plugin with no model, or no way to take a snapshot, learns from after `start`.
+
+        With a snapshot of the `catalogue`, `items` are those that have changed since.
+        """
         self.config = config
         self.model = model
         self.rng = np.random.default_rng(seed)
@@ -47,7 +51,7 @@ class Engine:
         content = parts.get(CONTENT_PART)
         fits = content and content.digest == registry.digest(config.content)
         self.catalogue = Catalogue(
-            items, config.content, content.state if content and fits else None
+            items, config.content, content.state if content and fits else None, catalogue
         )
         tastes = parts.get(INTERESTS_PART)
         self.interests = Interests(
@@ -164,6 +168,6 @@ class Engine:
                 runner.problem = f"{cause} while loading its model, and serves untrained"
             return runner
         if runner.learns and runner.ready and runner.plugin.reads_events:
-            items = [item.number for item in self.catalogue.items if item.position > known]
+            items = self.catalogue.items.changed_after(known).tolist()
             runner.update(Changes(items=items), runner.position)
         return runner

@@ -73,7 +73,8 @@ class Catalogue(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, number: int) -> Item: ...
+    def __getitem__(self, number: int) -> Item:
+        """It is unpacked on demand, so keep arrays of what each request needs of many items."""
 
     def numbers(self, item_ids: Sequence[str]) -> Ints:
         """Translate callers' ids, in order, leaving out unknown ones."""
@@ -81,6 +82,14 @@ class Catalogue(Protocol):
     @property
     def publish_times(self) -> Ints:
         """By item: its publish time, else its first event or when it was added."""
+
+    @property
+    def end_times(self) -> Ints:
+        """By item: when it expires, or else far ahead; far back if it is hidden or deleted."""
+
+    @property
+    def category_keys(self) -> Ints:
+        """By item: a hash of its first category, or 0."""
 
     @property
     def appeal(self) -> Appeal | None:

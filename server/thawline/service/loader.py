@@ -18,6 +18,7 @@ from thawline.service.log_tailer import LogTailer
 from thawline.service.stacks import busy_plugins
 from thawline.state import filters
 from thawline.store import ModelStore, Store, UnusableModel, Version
+from thawline.training import catalogue_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -116,10 +117,12 @@ class Loader:
             log.error("serving without a model: %s", error)
             version, parts, snapshots, self.outage = None, {}, {}, str(error)
         head = self._store.head()  # read first: later changes to items are then read again
+        catalogue, items = catalogue_snapshot.restore(self._store, parts)
         engine = Engine(
             config,
-            self._store.items(),
+            items,
             parts,
+            catalogue=catalogue,
             snapshots=snapshots,
             model=str(version.number) if version else "",
             start=max(head - _UNFITTED_REACH, 0),

@@ -45,7 +45,8 @@ class EngineReloader:
     async def refresh(self) -> None:
         if self._file:
             await self._reload(self._file)
-        if self.tailer.obsolete or await self._loader.is_outdated():
+        is_bloated = self.tailer.engine.catalogue.items.is_bloated  # and a new engine is not
+        if self.tailer.obsolete or is_bloated or await self._loader.is_outdated():
             await self._swap(self.tailer.engine.config)
 
     async def snapshot(self) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from thawline.domain.log import Item
-from thawline.plugin import Appeal, read_only
-from thawline.state.content.growing import with_room
+from thawline.plugin import Appeal, State, read_only
+from thawline.state.growing import with_room
 
 _LEVEL, _IS_DATED, _PUBLISHED = range(3)
 """The level is the appeal plus 1. An item without one has a row of zeros."""
@@ -16,16 +16,20 @@ _LARGE = 100_000
 
 
 class AppealIndex:
-    def __init__(self) -> None:
-        self._rows = np.zeros((0, 3), np.int64)
+    def __init__(self, snapshot: State | None = None) -> None:
+        self._rows = snapshot["appeal"] if snapshot else np.zeros((0, 3), np.int64)
         self._appeal: Appeal | None = None
-        self._is_stale, self._next_build = False, 0.0
+        self._is_stale, self._next_build = len(self._rows) > 0, 0.0
+
+    def snapshot(self) -> State:
+        return {"appeal": self._rows[: np.flatnonzero(self._rows[:, _LEVEL]).max(initial=-1) + 1]}
 
     def update(self, items: Sequence[Item]) -> None:
         for item in items:
             if item.notes or item.number < len(self._rows):
                 self._rows, row = with_room(self._rows, item.number + 1), _row(item)
                 if self._rows[item.number].tolist() != row:
+                    self._rows = np.require(self._rows, requirements="W")  # a copy, if mapped
                     self._rows[item.number], self._is_stale = row, True
 
     def get(self) -> Appeal | None:

@@ -1,7 +1,7 @@
 """Every item, with the columns that eligibility reads."""
 
-from collections.abc import Sequence
-from types import MappingProxyType
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,55 +10,105 @@ from thawline.domain import dating
 from thawline.domain.log import Item
 from thawline.plugin import Appeal, Floats, Ints, Likeness, Matches, State, Vectors
 from thawline.plugin.arrays import NO_ITEMS, read_only
+from thawline.state import groups
 from thawline.state.appeal import AppealIndex
 from thawline.state.content import ContentIndex
-from thawline.state.content.growing import with_room
 from thawline.state.filters import Filters
+from thawline.state.filters.fields import Fields
+from thawline.state.filters.stored import ColumnBuilder
+from thawline.state.growing import with_room
+from thawline.state.item_ids import ItemIds
+from thawline.state.item_table import ItemTable, in_chunks
 
 FROM, UNTIL, BARE, DATED = range(4)
 """Columns of `Catalogue.windows`: when an item may show, and whether it has a publish time."""
 
 NEVER, FOREVER = -(2**63), 2**63 - 1
 
+_CATEGORY = ("category",)
+
 _MAX_BARE = 0.1
 """With a larger share of events on bare items, the catalogue is taken to be partial."""
 
 
 class Catalogue:
+    snapshot_version: ClassVar[str] = "1"
+    """A snapshot of another is passed over."""
+
     def __init__(
-        self, items: Sequence[Item], settings: ContentSettings, content: State | None = None
+        self,
+        items: Iterable[Item],
+        settings: ContentSettings,
+        content: State | None = None,
+        snapshot: State | None = None,
     ) -> None:
-        self.items: list[Item] = []
-        self.ids: list[str] = []
-        self._numbers: dict[str, int] = {}
-        self._windows = self.windows = np.empty((0, 4), np.int64)
-        self._publish_times = read_only(self.windows[:, FROM])
+        """`items` are in order. With a `snapshot`, they are only those that have changed since."""
+        self._snapshot = snapshot = snapshot or self.snapshot_of([])
+        self.items, self.ids = ItemTable(snapshot), ItemIds(snapshot)
+        self.filters = Filters(self.items, snapshot)
+        self._appeal = AppealIndex(snapshot)
         self._groups: dict[tuple[str, ...], Ints] = {}
-        self._audience_sizes = NO_ITEMS
+        self.groups(_CATEGORY)
+        self.groups(("title",))
+        self._windows: Ints = np.array(snapshot["windows"])
+        self._renew_views()
         self._evidence = np.zeros(2, np.int64)
         self.is_complete = False
         """Nearly all events are on items that the catalogue describes."""
-        self._appeal = AppealIndex()
-        self._store(items)
-        self.filters = Filters(self.items)
+        self.set_audience_sizes(NO_ITEMS)
+        for chunk in in_chunks(items):
+            self._store(chunk)
         self.content = ContentIndex(settings, self.items, content)
 
+    @staticmethod
+    def snapshot_of(items: Iterable[Item]) -> State:
+        """All items, in order, as arrays that workers can map and share."""
+        table, fields, columns, appeal = ItemTable(), Fields(), ColumnBuilder(), AppealIndex()
+        ids: list[str] = []
+        windows, keys = [np.zeros((0, 4), np.int64)], [groups.keys_of([], groups.BUILT_IN)]
+        for chunk in in_chunks(items):
+            table.put(chunk)
+            fields.replace((), chunk)
+            columns.add(chunk)
+            appeal.update(chunk)
+            ids += [item.item_id for item in chunk]
+            windows.append(np.array([_window(item) for item in chunk], np.int64))
+            keys.append(groups.keys_of(chunk, groups.BUILT_IN))
+        by_field = zip(groups.BUILT_IN, np.concatenate(keys).T.copy(), strict=True)
+        return {
+            "windows": np.concatenate(windows),
+            **{f"{field}_keys": each for field, each in by_field},
+            **ItemIds.build(ids),
+            **table.snapshot(),
+            **fields.snapshot(),
+            **columns.snapshot(),
+            **appeal.snapshot(),
+        }
+
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self.windows)
 
     def __getitem__(self, number: int) -> Item:
         return self.items[number]
 
     def number(self, item_id: str) -> int | None:
-        return self._numbers.get(item_id)
+        found = self.ids.numbers([item_id])
+        return found.item() if len(found) else None
 
     def numbers(self, item_ids: Sequence[str]) -> Ints:
-        known = self._numbers
-        return np.array([known[item_id] for item_id in item_ids if item_id in known], np.int64)
+        return self.ids.numbers(item_ids)
 
     @property
     def publish_times(self) -> Ints:
         return self._publish_times
+
+    @property
+    def end_times(self) -> Ints:
+        return self._end_times
+
+    @property
+    def category_keys(self) -> Ints:
+        return self._category_keys
 
     @property
     def appeal(self) -> Appeal | None:
@@ -82,17 +132,20 @@ class Catalogue:
     def groups(self, fields: tuple[str, ...]) -> Ints:
         """Items × fields: a hash of each value, or 0 where the item has none."""
         if fields not in self._groups:
-            self._groups[fields] = _group_keys(self.items, fields)
+            keys = np.zeros((len(self.items), len(fields)), np.int64)
+            for column, field in enumerate(fields):
+                stored = groups.stored_keys(self._snapshot, self.items, field)
+                keys[: len(stored), column] = stored
+            changed = self.items.logged().tolist() if fields else ()
+            for chunk in in_chunks(map(self.items.__getitem__, changed)):
+                keys[[item.number for item in chunk]] = groups.keys_of(chunk, fields)
+            self._groups[fields] = keys
         return self._groups[fields]
 
     def update(self, items: Sequence[Item]) -> None:
-        self._store(items)
-        numbers = [item.number for item in items]
-        for fields, keys in self._groups.items():
-            self._groups[fields] = keys = with_room(keys, len(self.items))
-            keys[numbers] = _group_keys(items, fields)
-        self.filters.update(numbers)
-        self.content.update(numbers)
+        if latest := sorted({item.number: item for item in items}.values()):
+            self._store(latest)
+            self.content.update([item.number for item in latest])
 
     def set_audience_sizes(self, sizes: Ints) -> None:
         """Each item's users at the last training. Live counts would differ between workers."""
@@ -106,31 +159,39 @@ class Catalogue:
         """
         if time >= self.windows.item(item, FROM) or self.windows.item(item, DATED):
             return False
-        added = self.items[item].added_time
+        old = self.items[item]
+        added = old.added_time
         if time < (clock or added) - dating.LATE or time < dating.EARLIEST <= added:
             return False
         self.windows[item, FROM] = time
-        self.items[item] = self.items[item]._replace(first_event_time=time)
-        self.filters.update([item])
+        self.items.put([old._replace(first_event_time=time)])
+        self.filters.update([item], [old])
         return True
 
     def _store(self, items: Sequence[Item]) -> None:
-        if not items:
-            return
-        numbers = np.unique([item.number for item in items])
-        self._count_coverage(numbers[numbers < len(self)], -1)
-        for item in sorted(items):
-            if isinstance(item.attributes, dict):  # plugins see them, and filters go by them
-                item = item._replace(attributes=MappingProxyType(item.attributes))
-            self.items[item.number : item.number + 1] = [item]
-            self.ids[item.number : item.number + 1] = [item.item_id]
-            self._numbers[item.item_id] = item.number
+        """`items` are distinct and in order."""
+        numbers = np.array([item.number for item in items], np.int64)
+        known = numbers[numbers < len(self)]
+        replaced = [self.items[number] for number in known.tolist()]
+        self._count_coverage(known, -1)
+        self.items.put(items)
         self._windows = with_room(self._windows, len(self.items))
-        self._windows[[item.number for item in items]] = [_window(item) for item in items]
-        self.windows = self._windows[: len(self.items)]
-        self._publish_times = read_only(self.windows[:, FROM])
+        self._windows[numbers] = [_window(item) for item in items]
+        for fields, keys in self._groups.items():
+            self._groups[fields] = keys = with_room(keys, len(self.items))
+            keys[numbers] = groups.keys_of(items, fields)
+        self._renew_views()
+        for item in items[len(known) :]:
+            self.ids.append(item.item_id)
         self._count_coverage(numbers, 1)
         self._appeal.update(items)
+        self.filters.update(numbers.tolist(), replaced)
+
+    def _renew_views(self) -> None:
+        windows = self._windows[: len(self.items)]
+        self._publish_times, self._end_times = (read_only(windows[:, n]) for n in (FROM, UNTIL))
+        self._category_keys = read_only(self._groups[_CATEGORY][: len(windows), 0])
+        self.windows = windows
 
     def _count_coverage(self, numbers: Ints, sign: int) -> None:
         """Add these items to the counts of described and bare ones, or take them out of it."""
@@ -145,18 +206,3 @@ def _window(item: Item) -> tuple[int, int, bool, bool]:
     until = FOREVER if item.expire_time is None else item.expire_time
     shut, bare = item.hidden or item.deleted, item.bare and not item.deleted
     return item.shown_from, NEVER if shut else until, bare, item.publish_time is not None
-
-
-def _group_keys(items: Sequence[Item], fields: tuple[str, ...]) -> Ints:
-    keys = [_group_key(item, field) for item in items for field in fields]
-    return np.array(keys, np.int64).reshape(len(items), len(fields))
-
-
-def _group_key(item: Item, field: str) -> int:
-    if field == "title":
-        text = " ".join(item.title.casefold().split())
-    elif field == "category":
-        text = "".join(item.categories[:1])
-    else:
-        text = str(item.attributes.get(field, ""))
-    return hash(text) if text else 0

@@ -52,6 +52,13 @@ _LAST_TIMES = (
 _CLOCK_POSITIONS = 20_000
 _ERASURE = select(log.c.erasure_position, log.c.erasure_time)
 _ITEM = select(items).where(items.c.item_id == bindparam("item_id"))
+_NUMBERED_ITEMS = select(items).where(among(items.c.number)).order_by(items.c.number)
+_CHANGED_ITEMS = select(items.c.number).where(items.c.position > bindparam("after"))
+_DATED_ITEMS = select(items.c.number, items.c.first_event_time).where(
+    items.c.number.in_(select(events.c.item).where(events.c.position > bindparam("after"))),
+    items.c.publish_time.is_(None),
+    items.c.first_event_time < items.c.added_time,
+)
 _EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
 _STORED_IDS = select(events.c.event_id).where(among(events.c.event_id))
 _COUNT_EVENTS = select(func.count()).where(events.c.position > bindparam("after"))
@@ -169,9 +176,19 @@ class Store:
         head = self.head()
         return read_columns(self.database, head if through is None else min(through, head), newest)
 
-    def iter_items(self) -> Iterator[Item]:
-        """By number, deleted ones included."""
-        return map(rows.to_item, self._scan(select(items), -1))
+    def iter_items(self, numbers: Sequence[int] | None = None) -> Iterator[Item]:
+        """By number, deleted ones included. `numbers` are in order."""
+        found = self._scan(select(items), -1) if numbers is None else self._numbered(numbers)
+        return map(rows.to_item, found)
+
+    def items_changed_after(self, position: int) -> list[int]:
+        with self.database.snapshot(no_timeout=True) as session:
+            return session.column(_CHANGED_ITEMS, after=position)
+
+    def items_dated_after(self, position: int) -> list[Row]:
+        """(number, first event time) of the items that a later event may have dated."""
+        with self.database.snapshot(no_timeout=True) as session:
+            return session.rows(_DATED_ITEMS, after=position)
 
     def iter_events(self) -> Iterator[Event]:
         """In log order, up to the head at the time of the call."""
@@ -321,6 +338,12 @@ class Store:
     def _truncate_wal(self) -> None:
         self.database.truncate_wal()
         self.exposures.database.truncate_wal()
+
+    def _numbered(self, numbers: Sequence[int]) -> Iterator[Row]:
+        for first in range(0, len(numbers), SMALL_PAGE):
+            with self.database.reading() as session:
+                page = session.rows(_NUMBERED_ITEMS, ids=numbers[first : first + SMALL_PAGE])
+            yield from page
 
     def _scan(self, query: Any, after: int | str) -> Iterator[Row]:
         return chain.from_iterable(self.database.pages(query, after, SMALL_PAGE))

@@ -8,13 +8,13 @@ from pathlib import Path
 from thawline.config import Config
 from thawline.domain import clock
 from thawline.domain.errors import InvalidInput, ThawlineError
-from thawline.domain.model import CONTENT_PART, Part
+from thawline.domain.model import CATALOGUE_PART, CONTENT_PART, Part
 from thawline.evaluation.log import Log
 from thawline.evaluation.splits import Protocol
 from thawline.pipeline import registry
 from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
-from thawline.training import forgetting, schedule
+from thawline.training import catalogue_snapshot, forgetting, schedule
 from thawline.training.check import CHECK_DIGEST, CHECK_PART, Live, check
 from thawline.training.fitting import BrokenPlugins, Fitted, Fitter
 from thawline.training.plan import Plan, plan
@@ -95,6 +95,7 @@ class _Training:
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
             fitted = fitter.catch_up()
         fitted.parts[CHECK_PART] = Part(verdict.record, log.position, CHECK_DIGEST)
+        fitted.parts[CATALOGUE_PART] = catalogue_snapshot.take(self._store, log.position)
         with models.staging() as staging:
             parts, carried = self._stage(staging, fitted)
             report = {

@@ -21,7 +21,6 @@ from thawline.domain.log import Item
 from thawline.plugin import GOOD_MATCH, Flags, Floats, Ints, Likeness, Matches, State, Vectors
 from thawline.state.content import neural
 from thawline.state.content.backlog import Backlog
-from thawline.state.content.growing import with_room
 from thawline.state.content.keywords import KeywordIndex
 from thawline.state.content.likeness import EmbeddingLikeness, TextLikeness
 from thawline.state.content.matching import WordLikeness
@@ -30,9 +29,10 @@ from thawline.state.content.search import PhraseSearch
 from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Analyzer, Bags, labels
+from thawline.state.growing import with_room
+from thawline.state.item_table import ItemTable, in_chunks
 
 _DIMENSIONS = 256
-_CHUNK = 10_000
 _MAX_PHRASES, _PHRASE_TOKENS, _NEAREST = 10, 32, 200
 _COSINES, _STRENGTHS = (0.1, 0.35, 1), (0, GOOD_MATCH, 1)  # of a phrase with an item
 _EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
@@ -42,8 +42,8 @@ class ContentIndex:
     state_version: ClassVar[int] = 2
     """As `Plugin.state_version`."""
 
-    def __init__(self, settings: ContentSettings, items: list[Item], state: State | None) -> None:
-        """`items` is the catalogue's own list, which `update` reads again."""
+    def __init__(self, settings: ContentSettings, items: ItemTable, state: State | None) -> None:
+        """`items` is the catalogue's own table, which `update` reads again."""
         self._items = items
         self.pending: OrderedDict[int, None] = OrderedDict()
         """Changed items that `index` has yet to see, oldest first."""
@@ -61,8 +61,8 @@ class ContentIndex:
         self.backlog = Backlog(self._embed)
         self.backlog.add(np.flatnonzero(self._stamps[: len(items)] & _UNENCODED).tolist())
         self._stamps &= ~_UNENCODED
-        position, size = state["position"], len(self._stamps)
-        self.update([i.number for i in items if i.position > position or i.number >= size])
+        added = np.arange(len(self._stamps), len(items))
+        self.update(np.union1d(items.changed_after(state["position"]), added).tolist())
 
     @staticmethod
     def fit(
@@ -113,14 +113,17 @@ class ContentIndex:
         """Returns the items whose content had changed."""
         for number in numbers:
             self.pending.pop(number, None)
-        stamps = {number: _stamp(self._items[number]) for number in sorted(numbers)}
-        # Most upserts change a price or a flag, and leave the content alone.
-        items = [self._items[n] for n, stamp in stamps.items() if stamp != self._stamps[n]]
-        for first in range(0, len(items), _CHUNK):
-            self._put(items[first : first + _CHUNK])
-        self._stamps[list(stamps)] = list(stamps.values())
-        self._search.version += self._keywords.put([self._items[number] for number in stamps])
-        return [item.number for item in items]
+        changed = []
+        for chunk in in_chunks(map(self._items.__getitem__, sorted(set(numbers)))):
+            stamps = {item.number: _stamp(item) for item in chunk}
+            # Most upserts change a price or a flag, and leave the content alone.
+            items = [item for item in chunk if stamps[item.number] != self._stamps[item.number]]
+            if items:
+                self._put(items)
+            self._stamps[list(stamps)] = list(stamps.values())
+            self._search.version += self._keywords.put(chunk)
+            changed += [item.number for item in items]
+        return changed
 
     def vectors(self, items: Ints) -> Vectors:
         return self._table.get(np.asarray(items, np.int64))

@@ -10,9 +10,9 @@ import numpy as np
 
 from thawline.domain.log import Item
 from thawline.plugin import Ints, State
-from thawline.state.content.growing import with_room
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Analyzer, Bags
+from thawline.state.growing import with_room
 
 _PREFIX = "keyword_"
 

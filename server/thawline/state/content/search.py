@@ -36,7 +36,7 @@ _Fields = np.ndarray[Any, np.dtype[np.uint8]]
 
 class PhraseSearch:
     def __init__(
-        self, terms: TermIndex, keywords: TermIndex, analyzer: Analyzer, items: list[Item]
+        self, terms: TermIndex, keywords: TermIndex, analyzer: Analyzer, items: Sequence[Item]
     ) -> None:
         self._terms, self._keywords, self._analyzer, self._items = terms, keywords, analyzer, items
         self._cache: LRUCache[Any, tuple[Any, int]] = LRUCache(_CACHE_BYTES, lambda pair: pair[1])

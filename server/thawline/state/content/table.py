@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from thawline.plugin import Floats, Ints, State, VectorIndex, Vectors, top_k
 from thawline.plugin.arrays import NO_ITEMS, NO_SCORES, compiled, read_only
-from thawline.state.content.growing import with_reserve, with_room
+from thawline.state.growing import spilled, with_room
 
 Codes = NDArray[np.int8]
 """Directions, at a byte for each coordinate."""
@@ -35,7 +35,7 @@ class VectorTable:
         self._rows = with_room(self._rows, items.max(initial=-1) + 1)
         new = items[self._rows[items] == 0]
         size = self._size + len(new)
-        self._overlay = with_reserve(self._overlay, size)
+        self._overlay = spilled(self._overlay, size)
         self._owners = with_room(self._owners, size)
         self._owners[self._size : size] = new
         self._rows[new] = np.arange(self._size, size) + 1

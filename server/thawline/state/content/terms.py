@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 
 from thawline.plugin import Ints, State, Vectors, compiled_in_place
 from thawline.plugin.arrays import read_only
-from thawline.state.content.growing import with_reserve, with_room
 from thawline.state.content.words import Bags, Entries, hashed
+from thawline.state.growing import spilled, with_room
+from thawline.state.int_map import IntMap, Slots, slot
 
 FREQUENCY, LATEST = range(2)
 
@@ -26,7 +27,8 @@ accumulator by item."""
 class TermIndex:
     def __init__(self, state: State) -> None:
         self._fitted_hashes = np.asarray(state["hashes"])
-        self._new_hashes: dict[int, int] = {}
+        self._new_hashes = IntMap()
+        """By hash, 1 + the place of a term among those that the fit did not meet."""
         rows, postings = (
             (read_only(state[f"{name}_starts"]), read_only(state[f"{name}s"]))
             for name in ("row", "posting")
@@ -55,7 +57,9 @@ class TermIndex:
     def find(self, term: str) -> tuple[int, int]:
         """Its number and its document frequency."""
         key, counts = hashed(term), self.arrays[0][4]
-        number = self._new_hashes.get(key, self._fitted(np.array([key], np.int32))[0])
+        number = self._fitted(np.array([key], np.int32)).item()
+        if number < 0 and (new := self._new_hashes.get(key)):
+            number = len(self._fitted_hashes) + new - 1
         return number, counts.item(number, FREQUENCY) if 0 <= number < len(counts) else 0
 
     def postings(self, term: str) -> Entries:
@@ -67,15 +71,16 @@ class TermIndex:
     def put(self, items: Ints, bags: Bags) -> None:
         hashes, new = bags.entries[:, 0], self._new_hashes
         terms, first = self._fitted(hashes), len(self._fitted_hashes)
-        unknown = terms < 0
-        terms[unknown] = [new.setdefault(key, first + len(new)) for key in hashes[unknown].tolist()]
-        size, width, end = items.max(initial=-1) + 1, first + len(new), self._logged + len(terms)
+        unknown, places = np.unique(hashes[terms < 0].astype(np.int64), return_inverse=True)
+        new.size = _number(new.reserve(len(unknown)), new.size, unknown)
+        terms[terms < 0] = first + unknown[places]
+        size, width, end = items.max(initial=-1) + 1, first + new.size, self._logged + len(terms)
         (starts, rows, spans, _, counts, by_term), inverted = self.arrays
         if size > len(spans) or width > len(counts) or end > len(self._log):
             # A reader on another thread keeps the old arrays, which must not point past their ends.
             spans, counts = with_room(spans.copy(), size), with_room(counts.copy(), width)
-            self._log, by_term = with_reserve(self._log, end), with_room(by_term, len(counts))
-            links = with_reserve(inverted[2], end)
+            self._log, by_term = spilled(self._log, end), with_room(by_term, len(counts))
+            links = spilled(inverted[2], end)
             self.arrays = (
                 (starts, rows, spans, read_only(self._log), counts, by_term),
                 (*inverted[:2], links, with_room(inverted[3], len(spans))),
@@ -116,6 +121,18 @@ def read_postings(forward: Forward, inverted: Inverted, term: int, into: Entries
             into[np.uint64(size), 0], into[np.uint64(size), 1] = item, postings[np.uint64(at), 1]
             size += 1
     return size
+
+
+@compiled_in_place
+def _number(slots: Slots, count: int, hashes: Ints) -> int:
+    """Replace each hash by its place among the `count` known ones, and return the new count."""
+    for at, key in enumerate(hashes):
+        own = slot(slots, key)
+        if not slots[1][own]:
+            count += 1
+            slots[0][own], slots[1][own] = key, count
+        hashes[at] = slots[1][own] - 1
+    return count
 
 
 @compiled_in_place

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Values(NamedTuple):
 
 
 class Binder:
-    def __init__(self, values: Values, items: list[Item]) -> None:
+    def __init__(self, values: Values, items: Sequence[Item]) -> None:
         self._values, self._items = values, items
         self.only: Ints | None = None
         """From `bind_apart`: the items outside which nothing passes, sorted."""

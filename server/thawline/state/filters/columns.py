@@ -17,7 +17,8 @@ Steps = Generator[None, None, _T]
 """Work that yields wherever it may be paused."""
 
 _ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-_LIST = math.inf
+LIST = math.inf
+"""The text code of a value that is a list."""
 _FEW = 6
 
 
@@ -54,7 +55,7 @@ class Column:
         if self.kind == "text":
             places = [place for place, value in enumerate(values) if type(value) in (list, tuple)]
             if lists := [values[place] for place in places]:
-                self.codes[rows[places]] = _LIST
+                self.codes[rows[places]] = LIST
                 owners = np.repeat(rows[places].astype(np.uint16), list(map(len, lists)))
                 self.owners = np.concatenate((self.owners, owners))
                 self.entries = np.append(self.entries, text_codes(chain.from_iterable(lists)))

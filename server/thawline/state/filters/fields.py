@@ -1,13 +1,14 @@
 """Which fields and categories the catalogue's items have right now."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 from cachetools import LRUCache
 
 from thawline.domain.errors import quoted
 from thawline.domain.log import Item
+from thawline.plugin import State
 from thawline.state.filters.expression import Expression
 from thawline.state.filters.syntax import syntax_error
 from thawline.state.filters.values import ATTRIBUTE, BUILT_IN
@@ -21,17 +22,17 @@ _HINTS = 3
 class Names:
     """A count of the items that have each name."""
 
-    def __init__(self, noun: str) -> None:
+    def __init__(self, noun: str, counts: Mapping[str, int]) -> None:
         self._noun = noun
-        self._counts: Counter[str] = Counter()
+        self.counts = Counter(counts)
         # Each list with a misspelt standing filter asks. Entries are of bounded size.
         self._closest: LRUCache[object, str] = LRUCache(64)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._counts
+        return name in self.counts
 
     def replace(self, old: Iterable[str], new: Iterable[str]) -> None:
-        counts = self._counts
+        counts = self.counts
         for name in new:
             if name not in counts and self._closest:
                 self._closest.clear()
@@ -50,7 +51,7 @@ class Names:
 
     def misspellings(self, names: Collection[str], also: Collection[str] = ()) -> list[str]:
         """For names that may rightly be unknown, such as a category that is still empty."""
-        unknown = [name for name in names if name not in self._counts and name not in also]
+        unknown = [name for name in names if name not in self.counts and name not in also]
         return [
             self.describe(name, also)
             for name in unknown[:_HINTS]
@@ -62,7 +63,7 @@ class Names:
 
         name = name[:_COMPARED_LENGTH]
         if (closest := self._closest.get(key := (name, likeness, *also))) is None:
-            known = [*also, *islice(self._counts, _COMPARED_NAMES)]
+            known = [*also, *islice(self.counts, _COMPARED_NAMES)]
             best = process.extractOne(
                 name, known, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=likeness
             )
@@ -71,22 +72,20 @@ class Names:
 
 
 class Fields:
-    def __init__(self) -> None:
-        self.attributes, self.categories = Names("field"), Names("category")
-        self._counted: list[Item] = []
-        """To take an item off the counts when it is replaced."""
+    def __init__(self, snapshot: State | None = None) -> None:
+        self.attributes = Names("field", snapshot["attributes"] if snapshot else {})
+        self.categories = Names("category", snapshot["categories"] if snapshot else {})
+
+    def snapshot(self) -> State:
+        return {"attributes": self.attributes.counts, "categories": self.categories.counts}
 
     def __contains__(self, field: str) -> bool:
         return field in BUILT_IN or field.removeprefix(ATTRIBUTE) in self.attributes
 
-    def update(self, items: Iterable[Item]) -> None:
-        """New items must come in the order of their numbers."""
-        for item in items:
-            new = _NO_ITEM if item.deleted else item
-            old = self._counted[item.number] if item.number < len(self._counted) else _NO_ITEM
-            self._counted[item.number : item.number + 1] = [new]
-            self.attributes.replace(old.attributes, new.attributes)
-            self.categories.replace(old.categories, new.categories)
+    def replace(self, old: Iterable[Item], new: Iterable[Item]) -> None:
+        both = [[item for item in items if not item.deleted] for items in (old, new)]
+        self.attributes.replace(*([n for item in items for n in item.attributes] for items in both))
+        self.categories.replace(*([n for item in items for n in item.categories] for items in both))
 
     def check(self, expression: Expression) -> None:
         for field in self._unknown(expression):
@@ -114,6 +113,3 @@ class Fields:
     def _unknown(self, expression: Expression) -> list[str]:
         optional = expression.optional
         return [field for field in expression.fields if field not in self and field not in optional]
-
-
-_NO_ITEM = Item(-1, "")

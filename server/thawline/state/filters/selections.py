@@ -11,16 +11,17 @@ import numpy as np
 from cachetools import LRUCache
 
 from thawline.domain.log import Item
-from thawline.plugin import Flags, Ints
-from thawline.state.content.growing import with_room
+from thawline.plugin import Flags, Ints, State
 from thawline.state.filters.binding import Binder, Values
 from thawline.state.filters.columns import Column, Steps, evaluate, finish
 from thawline.state.filters.conditions import Condition, Junction
 from thawline.state.filters.expression import Expression
 from thawline.state.filters.fields import Fields
 from thawline.state.filters.filter import Filter, Selection
+from thawline.state.filters.stored import StoredColumns
 from thawline.state.filters.syntax import parser
 from thawline.state.filters.values import Kind
+from thawline.state.growing import with_room
 
 SELECTION_BYTES = 96 * 2**20
 PROBATION_BYTES = 28 * 2**20
@@ -39,8 +40,10 @@ _NO_VALUES = Values()
 
 
 class Filters:
-    def __init__(self, items: list[Item]) -> None:
+    def __init__(self, items: Sequence[Item], snapshot: State | None = None) -> None:
+        """`items` is the catalogue's own table, which begins with those of the `snapshot`."""
         self._items = items
+        self._stored = StoredColumns(snapshot) if snapshot else None
         size = attrgetter("size")
         self._expressions: LRUCache[str, Expression] = LRUCache(EXPRESSION_BYTES, size)
         self._selections: LRUCache[object, Selection] = LRUCache(SELECTION_BYTES, size)
@@ -50,20 +53,20 @@ class Filters:
         One-off answers then cannot push out those that many share, as in a segmented LRU.
         """
         self._columns: LRUCache[tuple[str, Kind, int], Column] = LRUCache(COLUMN_BYTES, size)
-        self.fields = Fields()
-        self._version = 0
+        self.fields = Fields(snapshot)
+        self._version = stored = self._stored.size if self._stored else 0
         """How many changes there have been."""
-        self._changed_at: Ints = np.empty(0, np.int64)
+        self._changed_at: Ints = np.full(stored, self._version)
         self._turn = asyncio.Lock()
-        self.update(range(len(items)))
+        self.update(range(stored, len(items)))
         parser()  # built now, so that no request waits for it
 
-    def update(self, numbers: Sequence[int]) -> None:
-        """Note that these items were added to the list, or replaced in it."""
+    def update(self, numbers: Sequence[int], replaced: Sequence[Item] = ()) -> None:
+        """Note that these items were added to the table, or have `replaced` others in it."""
         self._version += len(numbers)
         self._changed_at = with_room(self._changed_at, len(self._items))
         self._changed_at[numbers] = self._version
-        self.fields.update(self._items[number] for number in sorted(numbers))
+        self.fields.replace(replaced, map(self._items.__getitem__, numbers))
 
     def parse(self, text: str) -> Expression:
         if (expression := self._expressions.get(text)) is None:
@@ -176,7 +179,7 @@ class Filters:
     def _column(self, start: int, field: str, kind: Kind) -> Steps[Column | None]:
         if field not in self.fields:
             return None
-        column = self._columns.get((field, kind, start)) or Column(field, kind)
+        column = self._columns.get((field, kind, start)) or self._first_column(start, field, kind)
         if column.version < self._version:
             changed_at = self._changed_at[start : min(start + BLOCK_ROWS, len(self._items))]
             stale = changed_at > column.version
@@ -189,6 +192,15 @@ class Filters:
             with suppress(ValueError):
                 self._columns[field, kind, start] = column
             yield
+        return column
+
+    def _first_column(self, start: int, field: str, kind: Kind) -> Column:
+        if not self._stored:
+            return Column(field, kind)
+        column = self._stored.column(field, kind, start, start + BLOCK_ROWS)
+        column.version = self._stored.size
+        with suppress(ValueError):
+            self._columns[field, kind, start] = column
         return column
 
 

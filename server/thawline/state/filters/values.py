@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -40,12 +41,16 @@ def read(items: Sequence[Item], field: str) -> list[Any]:
 
 
 def text_code(text: str) -> float:
-    """Two texts share a code once in 2**53 pairs, which spares a table of all distinct texts."""
-    return float(hash(text) >> 11)
+    """Two texts share a code once in 2**53 pairs, which spares a table of all distinct texts.
+
+    Codes are stored with the model, so every process must find the same.
+    """
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=7).digest()
+    return float(int.from_bytes(digest) >> 3)
 
 
 def text_codes(texts: Iterable[str]) -> Floats:
-    return (np.fromiter(map(hash, texts), np.int64) >> 11).astype(np.float64)
+    return np.fromiter(map(text_code, texts), np.float64)
 
 
 def time_code(text: str) -> float:
