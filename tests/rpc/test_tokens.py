@@ -55,7 +55,8 @@ def client(tmp_path_factory):
 
 def sign(user_id="ann", seconds=600, secret=SECRET, algorithm="HS256", **claims):
     claims = {"sub": user_id, "exp": int(time.time()) + seconds, **claims}
-    return jwt.encode({k: v for k, v in claims.items() if v is not None}, secret, algorithm)
+    key = secret and jwt.Key.from_secret(secret, algorithm)
+    return jwt.encode({k: v for k, v in claims.items() if v is not None}, key, algorithm)
 
 
 @pytest.fixture

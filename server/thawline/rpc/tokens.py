@@ -19,7 +19,7 @@ _USERS = 50_000  # about 10 MB
 class Tokens:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._secrets = keys.token_secrets()
+        self._secrets = [jwt.Key.from_secret(each, "HS256") for each in keys.token_secrets()]
         # The generic cell rate algorithm: when each user's spending will have been paid off.
         self._paid_off: LRUCache[int, float] = LRUCache(_USERS)
 
