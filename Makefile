@@ -4,6 +4,8 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Stubs refuse a runtime older than their generator, so an old one lets the client fit anywhere.
 PROTOC := .tools/bin/python -m grpc_tools.protoc --proto_path protos protos/thawline/v1/*.proto
 GENERATE = $(PROTOC) --python_out $(1) --pyi_out $(1) --grpc_python_out $(1)
+# A file stays in one process, since its tests share servers and trained models.
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 KERNEL_TESTS := tests/pipeline tests/plugins tests/state tests/interests \
   -k 'not (llm or maml or encoders or test_sequential and not TestContract)'
 
@@ -13,7 +15,7 @@ demo: .venv/.runtime
 	$(BIN)/thawline demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow --ignore tests/faults --ignore tests/scenarios --ignore tests/plugins/test_llm_real.py
@@ -34,7 +36,7 @@ test-bounds: .venv/.dev
 
 # The quick tests, with each lower bound in pyproject.toml installed exactly.
 test-lowest: .tools/lowest/.installed
-	NUMBA_CACHE_DIR=$(CURDIR)/.tools/lowest/kernels .tools/lowest/bin/pytest
+	NUMBA_CACHE_DIR=$(CURDIR)/.tools/lowest/kernels .tools/lowest/bin/pytest $(PARALLEL)
 
 lint: .venv/.dev .tools/.protoc
 	$(BIN)/ruff check .
@@ -78,5 +80,6 @@ $(BIN)/pip:
 	$(@D)/bin/pip install --quiet --no-deps --requirement torch-cpu.txt
 	$(@D)/bin/pip install --quiet --constraint $(@D)/pins.txt --only-binary :all: \
 	  --editable '.[als,encoders,s3,tune,testing]' \
-	  httpx hypothesis ir-measures pandas playwright polars pytest-asyncio segment-analytics-python tea-tasting
+	  beautifulsoup4 httpx hypothesis ir-measures pandas playwright polars pytest-asyncio pytest-xdist \
+	  segment-analytics-python tea-tasting
 	touch $@

@@ -12,7 +12,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from support.servers import NO_TRAINING, eventually, server_process, stock, worker
-from support.sites import TESTS
+from support.sites import WITH_TEST_PLUGINS
 from thawline import files
 from thawline.cli.experiments import export
 from thawline.client import Event
@@ -156,7 +156,7 @@ def test_the_callers_assignment_counts_and_the_page_needs_no_write_lock(sqlite_u
 @pytest.mark.slow
 def test_a_running_server_refuses_a_mixed_treatment_and_ships_the_winner(tmp_path):
     rng, users, text = random.Random(0), [f"visitor {n}" for n in range(300)], NO_TRAINING + CONFIG
-    with server_process(tmp_path, config=text, env={"PYTHONPATH": str(TESTS)}) as server:
+    with server_process(tmp_path, config=text, env=WITH_TEST_PLUGINS) as server:
         client, path = server.client, tmp_path / "thawline.toml"
         stock(client, users=1)
         for user_id in users:

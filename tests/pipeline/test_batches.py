@@ -1,6 +1,7 @@
 """Requests that are answered together get what they would get alone."""
 
 import asyncio
+import inspect
 import threading
 
 from support.servers import ids, stock, worker
@@ -9,6 +10,7 @@ from thawline.client import RecommendRequest
 from thawline.domain.batcher import Batcher
 from thawline.domain.records import ItemPatch
 from thawline.pipeline import Request, RequestContext, recommend
+from thawline.pipeline.answering import answer_for
 from thawline.service import Service
 from thawline.testing import Sandbox
 from thawline.testing.contract import populate
@@ -130,7 +132,7 @@ async def test_jobs_that_were_given_up_on_do_not_pile_up_behind_a_stuck_batch():
 
 
 async def test_a_fault_of_the_host_fails_only_the_call_that_met_it(sqlite_url, monkeypatch):
-    def answer(context, usual=RequestContext.answer):
+    def answer(context, usual=answer_for):
         return 1 / 0 if context.request.user_id == "bad" else usual(context)
 
     config = configs.parse("")
@@ -139,7 +141,7 @@ async def test_a_fault_of_the_host_fails_only_the_call_that_met_it(sqlite_url, m
     ) as site:
         await site.writer.upsert_items([ItemPatch("a")])
         await asyncio.gather(*map(site.recommender.user, ("good", "bad")))
-        monkeypatch.setattr(RequestContext, "answer", answer)
+        monkeypatch.setattr(inspect.getmodule(recommend), "answer_for", answer)
         calls = (site.recommender.recommend(Request(name)) for name in ("good", "bad"))
         good, bad = await asyncio.gather(*calls, return_exceptions=True)
     assert good.item_ids == ["a"] and isinstance(bad, ZeroDivisionError)

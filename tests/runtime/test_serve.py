@@ -19,7 +19,7 @@ from support.servers import (
     stock,
     thawline,
 )
-from support.sites import TESTS, placement, tally
+from support.sites import WITH_TEST_PLUGINS, placement, tally
 from thawline.client import Client, Event, Item
 
 QUICK = (
@@ -32,7 +32,7 @@ QUICK = (
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    env = {"PYTHONPATH": str(TESTS)}
+    env = WITH_TEST_PLUGINS
     with server_process(folder, "--workers", "2", config=QUICK, env=env) as server:
         server.folder = folder
         stock(server.client)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from thawline.store import ModelStore, PartInfo
 from thawline.training.schedule import digests
 
 TESTS = Path(__file__).parents[1]
+WITH_TEST_PLUGINS = {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 def placement(name, plugin, **options):
@@ -55,7 +57,7 @@ class Site:
         folder.mkdir(exist_ok=True)
         self.folder, self.config, self.workers = folder, config, workers
         self.url = url or f"sqlite:///{folder}/.thawline/thawline.db"
-        self.env = {"PYTHONPATH": str(TESTS), **dict(env)}
+        self.env = WITH_TEST_PLUGINS | dict(env)
         self._client_options = {"timeout": 60, **client}
         self._clients, self._port = [], "0"
         self.configure(config)

@@ -12,6 +12,8 @@ from thawline.cli.evaluate import evaluate
 from thawline.cli.train import train
 from thawline.cli.tune import tune
 from thawline.domain.errors import ThawlineError
+from thawline.domain.records import ItemPatch
+from thawline.domain.writes import UpsertItems
 from thawline.evaluation.replay import alone
 from thawline.evaluation.splits import Protocol
 from thawline.store import ModelStore
@@ -47,6 +49,7 @@ def test_built_ins_with_nothing_to_give_yet_are_not_broken(site, in_process, tmp
     others = {name: f"plugin = {name!r}" for name in ("user_cf", "ftrl")}
     site.configure("bandit", list(others), **others)
     with open_store(f"sqlite:///{tmp_path}/tiny/log.db") as store:
+        store.write([UpsertItems([ItemPatch("i0", title="A catalogue is enough to train on")])])
         fill(store, walks(events))
         version = trainer.train(site.config, store, ModelStore(site.config.storage, store))
     assert not any(fit["error"] for fit in version.report["fits"].values())
