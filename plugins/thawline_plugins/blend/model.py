@@ -63,16 +63,21 @@ def fit(data: TrainingData, catalogue: Catalogue, options: BlendOptions) -> Stat
     train = partial(fitting.fit_or_follow, sources=builder.sources, seed=data.seed)
     lists = fitting.lists_of(main, builder)
     networks, chosen = {NEXT: train(lists, builder.all_features)}, [NEXT] * gating.SITUATIONS
+    taught_on = {NEXT: lists}
     if len(lasting) >= MIN_TARGETS:
         later, names = fitting.lists_of(lasting, builder), lasting[0].query.table.names
         timeless = builder.timeless_features([name in options.trend_sources for name in names])
+        taught_on[LATER] = taught_on[TIMELESS] = later
         networks[LATER] = train(later, builder.all_features)
         networks[TIMELESS] = train(later, timeless)
         if len(picks := elimination.without(targets.later_likes(data.picks), spare)) >= MIN_TARGETS:
-            networks[PICKS] = train(fitting.lists_of(picks, builder), timeless)
+            taught_on[PICKS] = fitting.lists_of(picks, builder)
+            networks[PICKS] = train(taught_on[PICKS], timeless)
         chosen = gating.choose(Results(networks, main, lists), Results(networks, lasting, later))
-    trust = fitting.trust(networks[NEXT], lists, builder.sources)
-    networks = {n: fitting.shrunk(networks[n], trust, builder.sources) for n in chosen}
+    trust = {n: fitting.trust(networks[n], taught_on[n], builder.sources) for n in {*chosen}}
+    networks = {
+        n: fitting.shrunk(networks[n], max(trust[n], trust[NEXT]), builder.sources) for n in trust
+    }
     return {
         **builder._replace(audiences=audiences(data.events)).state(),
         **{f"{n}_{part}": array for n in chosen for part, array in networks[n]._asdict().items()},
