@@ -127,7 +127,7 @@ def test_a_standing_filter_waits_for_its_field():
     with pytest.raises(InvalidInput):
         select(filters, "", "adult = false")
     items += [Item(0, "a"), Item(1, "b", attributes={"adult": False})]
-    filters.update([0, 1])
+    filters.update(items)
     assert select(filters, "NOT adult = true", "").items.tolist() == [1]
     assert select(filters, "", "adult = false").items.tolist() == [1]
 
@@ -139,7 +139,7 @@ def test_answers_survive_full_caches_and_bulk_changes(shop, monkeypatch):
     for changes in 1, 200, 20_000:
         assert [len(select(filters, "", f"price > {n}").items) for n in (0, 9, 99)] == [3, 2, 1]
         shop[3] = shop[3]._replace(categories=(str(changes),))
-        filters.update([3] * changes)
+        filters.update([shop[3]] * changes)
         assert select(filters, "", f'category = "{changes}"').items.tolist() == [3]
 
 
@@ -149,10 +149,10 @@ def test_unknown_fields_follow_the_catalogue(shop):
     since = "unknown field 'since'; did you mean 'price'?"
     assert problems(filters, expression) == [stock]
     shop[2] = (old := shop[2])._replace(attributes={"Stock": True})
-    filters.update([2], [old])
+    filters.update([shop[2]], [old])
     assert problems(filters, expression) == [since]
     shop[2] = (old := shop[2])._replace(deleted=True)
-    filters.update([2], [old])
+    filters.update([shop[2]], [old])
     assert problems(filters, expression) == [stock, since]
 
 
@@ -166,7 +166,7 @@ def test_distinct_names_and_filters_leave_no_memory_behind(shop, monkeypatch):
         name = "名" * 250 + str(number)
         old = shop[0]
         shop[0] = old._replace(attributes={name: "x", **{f"{name}{n}": 1.0 for n in range(5)}})
-        filters.update([0], [old])
+        filters.update([shop[0]], [old])
         expression = f"{name} = '{'字' * 1_000}'"
         assert not problems(filters, expression)
         assert not len(select(filters, f"no{expression}", expression).items)
@@ -210,7 +210,7 @@ async def test_a_trickle_of_changes_or_a_cancelled_caller_stalls_no_filter(tagge
     first, second = (asyncio.create_task(filters.prepare(new)) for _ in range(2))
     for turn in range(1_000):
         tagged[turn * 19] = tagged[turn * 19]._replace(attributes={"tags": "new"})
-        filters.update([turn * 19])
+        filters.update([tagged[turn * 19]])
         await asyncio.sleep(0)
         if turn == 5:
             first.cancel()
@@ -284,7 +284,7 @@ def test_patched_answers_equal_a_plain_reading(writes):
     for number, attributes, condition in writes:
         number = min(number, len(items))
         items[number : number + 1] = [Item(number, str(number), attributes=attributes)]
-        filters.update([number])
+        filters.update([items[number]])
         asked.append(condition)
         for each in asked[::-2]:
             expected = [item.number for item in items if _truth(item.attributes, *each) == 1]
@@ -310,7 +310,7 @@ def test_items_may_change_between_slices(writes, condition):
             for number, attributes in writes:
                 number = min(number, len(items))
                 items[number : number + 1] = [Item(number, str(number), attributes=attributes)]
-                filters.update([number])
+                filters.update([items[number]])
                 callers.create_task(ask())
                 await asyncio.sleep(0)
 

@@ -1,6 +1,7 @@
 """What a worker has been told since the model moves to a temporary file as it grows."""
 
 import errno
+import operator
 import os
 import tracemalloc
 
@@ -54,6 +55,13 @@ def test_an_expired_article_is_still_read_compared_and_brought_back():
     assert np.array_equal(*catalogue.vectors(np.array([0, 1])))
     catalogue.update([article(0)])
     assert catalogue.end_times[0] > 2**62 and catalogue[0].text == article(0).text
+
+
+def test_a_plugin_that_reads_every_item_for_each_request_unpacks_them_once(monkeypatch):
+    monkeypatch.setattr(item_table, "_SCAN_SECONDS", 3_600)
+    catalogue = Catalogue(map(article, range(50)), ContentSettings())
+    _, second, third = ([catalogue[number] for number in range(50)] for _ in range(3))
+    assert all(map(operator.is_, second, third))
 
 
 def test_a_table_keeps_its_rows_on_a_disk_that_fills_and_is_freed(monkeypatch):

@@ -136,8 +136,7 @@ class Catalogue:
             for column, field in enumerate(fields):
                 stored = groups.stored_keys(self._snapshot, self.items, field)
                 keys[: len(stored), column] = stored
-            changed = self.items.logged().tolist() if fields else ()
-            for chunk in in_chunks(map(self.items.__getitem__, changed)):
+            for chunk in self.items.chunks(self.items.logged() if fields else ()):
                 keys[[item.number for item in chunk]] = groups.keys_of(chunk, fields)
             self._groups[fields] = keys
         return self._groups[fields]
@@ -164,15 +163,16 @@ class Catalogue:
         if time < (clock or added) - dating.LATE or time < dating.EARLIEST <= added:
             return False
         self.windows[item, FROM] = time
-        self.items.put([old._replace(first_event_time=time)])
-        self.filters.update([item], [old])
+        dated = [old._replace(first_event_time=time)]
+        self.items.put(dated)
+        self.filters.update(dated, [old])
         return True
 
     def _store(self, items: Sequence[Item]) -> None:
         """`items` are distinct and in order."""
         numbers = np.array([item.number for item in items], np.int64)
         known = numbers[numbers < len(self)]
-        replaced = [self.items[number] for number in known.tolist()]
+        replaced = self.items.take(known)
         self._count_coverage(known, -1)
         self.items.put(items)
         self._windows = with_room(self._windows, len(self.items))
@@ -185,7 +185,7 @@ class Catalogue:
             self.ids.append(item.item_id)
         self._count_coverage(numbers, 1)
         self._appeal.update(items)
-        self.filters.update(numbers.tolist(), replaced)
+        self.filters.update(items, replaced)
 
     def _renew_views(self) -> None:
         windows = self._windows[: len(self.items)]

@@ -56,6 +56,7 @@ class _TemporaryFile:
     def map(self, size: int) -> "_Mapping":
         os.posix_fallocate(self._descriptor, self._size, size - self._size)
         mapping = _Mapping(self._descriptor, size)
+        mapping.madvise(mmap.MADV_RANDOM)  # or the read of one row brings in megabytes
         mapping.file, self._size = self, size
         return mapping
 

@@ -3,8 +3,9 @@
 A row is unpacked when it is read, so an item that nobody reads takes a few bytes of memory.
 """
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from types import MappingProxyType
 from typing import Any, overload
 
@@ -18,6 +19,7 @@ from thawline.plugin import Ints, State
 from thawline.state.growing import spilled, with_room
 
 _CACHE_BYTES, _OBJECT_BYTES = 8 << 20, 800
+_WHOLE_BYTES, _SCAN_SECONDS = 128 << 20, 1.0
 _MIN_GARBAGE_BYTES = 256 << 20
 _CHUNK = 2_000
 _CATEGORIES, _ATTRIBUTES = map(Item._fields.index, ("categories", "attributes"))
@@ -33,6 +35,7 @@ class ItemTable(Sequence[Item]):
         self._cache: dict[int, Item] = {}
         """By row, which never changes."""
         self._cached_bytes = self._garbage_bytes = 0
+        self._cache_limit, self._emptied = _CACHE_BYTES, 0.0
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -43,13 +46,19 @@ class ItemTable(Sequence[Item]):
     def __getitem__(self, number: slice) -> list[Item]: ...
     def __getitem__(self, number: Any) -> Any:
         if isinstance(number, slice):
-            return [_unpack(self._packed(row)) for row in self._rows[number].tolist()]
+            return self.take(number)
         row = self._rows.item(number)
-        return self._cache.get(row) or self._read(row)
+        return self._cache.get(row) or self._cached(row)
 
     def __iter__(self) -> Iterator[Item]:
-        for first in range(0, len(self), _CHUNK):
-            yield from self[first : first + _CHUNK]
+        return chain.from_iterable(self.chunks(np.arange(len(self))))
+
+    def take(self, numbers: Sequence[int] | Ints | slice) -> list[Item]:
+        """For a single pass, which should not push others out of the cache."""
+        return [_unpack(self._packed(row)) for row in self._rows[numbers].tolist()]
+
+    def chunks(self, numbers: Sequence[int] | Ints) -> Iterator[list[Item]]:
+        return (self.take(numbers[at : at + _CHUNK]) for at in range(0, len(numbers), _CHUNK))
 
     @property
     def is_bloated(self) -> bool:
@@ -86,13 +95,23 @@ class ItemTable(Sequence[Item]):
             "positions": log.positions[: log.count],
         }
 
-    def _read(self, row: int) -> Item:
+    def _cached(self, row: int) -> Item:
         packed = self._packed(row)
         self._cached_bytes += _OBJECT_BYTES + len(packed)
-        if self._cached_bytes > _CACHE_BYTES:  # a miss is too cheap to pay for an LRU order
-            self._cache, self._cached_bytes = {}, 0
+        if self._cached_bytes > self._cache_limit:
+            self._make_room()
         item = self._cache[row] = _unpack(packed)
         return item
+
+    def _make_room(self) -> None:
+        """A miss is too cheap to pay for an LRU order, unless a plugin reads every item in turn."""
+        whole = self._mapped.size + self._log.size - self._garbage_bytes + _OBJECT_BYTES * len(self)
+        is_scan = time.monotonic() - self._emptied < _SCAN_SECONDS
+        if is_scan and self._cache_limit < whole < _WHOLE_BYTES:
+            self._cache_limit = _WHOLE_BYTES
+        else:
+            self._cache, self._cached_bytes = {}, 0
+            self._cache_limit, self._emptied = _CACHE_BYTES, time.monotonic()
 
     def _packed(self, row: int) -> memoryview:
         mapped = self._mapped

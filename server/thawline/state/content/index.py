@@ -30,7 +30,7 @@ from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Analyzer, Bags, labels
 from thawline.state.growing import with_room
-from thawline.state.item_table import ItemTable, in_chunks
+from thawline.state.item_table import ItemTable
 
 _DIMENSIONS = 256
 _MAX_PHRASES, _PHRASE_TOKENS, _NEAREST = 10, 32, 200
@@ -114,7 +114,7 @@ class ContentIndex:
         for number in numbers:
             self.pending.pop(number, None)
         changed = []
-        for chunk in in_chunks(map(self._items.__getitem__, sorted(set(numbers)))):
+        for chunk in self._items.chunks(sorted(set(numbers))):
             stamps = {item.number: _stamp(item) for item in chunk}
             # Most upserts change a price or a flag, and leave the content alone.
             items = [item for item in chunk if stamps[item.number] != self._stamps[item.number]]

@@ -108,6 +108,7 @@ def read_postings(forward: Forward, inverted: Inverted, term: int, into: Entries
     """Fill `into` with items and their weights, newest first, and return how many there were."""
     (_, _, spans, log, counts, _), (starts, postings, links, _) = forward, inverted
     size, entry = 0, counts[term, LATEST]
+    into = into[: counts[term, FREQUENCY]]  # past those lie only entries that have been replaced
     while entry and size < len(into):
         into[size, 0], into[size, 1] = links[entry, 0], log[entry, 1]
         size += entry >= spans[links[entry, 0], 0]  # else the item has changed again

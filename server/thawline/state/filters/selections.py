@@ -58,15 +58,15 @@ class Filters:
         """How many changes there have been."""
         self._changed_at: Ints = np.full(stored, self._version)
         self._turn = asyncio.Lock()
-        self.update(range(stored, len(items)))
+        self.update(items[stored:])
         parser()  # built now, so that no request waits for it
 
-    def update(self, numbers: Sequence[int], replaced: Sequence[Item] = ()) -> None:
+    def update(self, items: Sequence[Item], replaced: Sequence[Item] = ()) -> None:
         """Note that these items were added to the table, or have `replaced` others in it."""
-        self._version += len(numbers)
+        self._version += len(items)
         self._changed_at = with_room(self._changed_at, len(self._items))
-        self._changed_at[numbers] = self._version
-        self.fields.replace(replaced, map(self._items.__getitem__, numbers))
+        self._changed_at[[item.number for item in items]] = self._version
+        self.fields.replace(replaced, items)
 
     def parse(self, text: str) -> Expression:
         if (expression := self._expressions.get(text)) is None:
