@@ -131,6 +131,9 @@ class Session(ABC):
             self.run(_delete_by_key(table), ids=[row[0] for row in rows])
             self.insert(table, rows)
 
+    def expect_cold(self, size: int) -> None:  # noqa: B027
+        """About so many bytes will be written that this connection is unlikely to read again."""
+
     def is_open(self) -> bool:
         return True
 

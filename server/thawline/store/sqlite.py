@@ -31,6 +31,7 @@ from thawline.store.database import (
 
 _POLL = 0.0005
 _ROWS_A_STATEMENT = 256
+_COLD_BYTES = 4 << 20
 _TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
 
 
@@ -41,6 +42,7 @@ class SqliteSession(Session):
         super().__init__(connection)
         self._database = database
         self._writing = False
+        self._cold_bytes = 0
 
     @cached_property
     def _locks(self) -> tuple[BinaryIO, BinaryIO]:
@@ -69,6 +71,13 @@ class SqliteSession(Session):
     def commit(self) -> None:
         self.driver.execute("COMMIT")
         self.unlock()
+
+    def expect_cold(self, size: int) -> None:
+        # The page cache is for indexes, and would otherwise fill with the text of old items.
+        self._cold_bytes += size
+        if self._cold_bytes > _COLD_BYTES:
+            self._cold_bytes = 0
+            self.driver.execute("PRAGMA shrink_memory")
 
     def close(self) -> None:
         super().close()

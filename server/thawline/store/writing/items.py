@@ -45,6 +45,7 @@ def upsert(commit: Commit, patches: Sequence[ItemPatch]) -> WriteCounts:
         commit.item_count += old is None
         known[item.item_id] = changed[item.item_id] = item._replace(position=commit.next_position())
         counts.accepted += 1
+    commit.session.expect_cold(sum(len(i.text) + len(i.embedding) for i in changed.values()))
     commit.session.replace(items, [rows.from_item(item) for item in changed.values()])
     return counts
 
