@@ -1,13 +1,20 @@
 import gzip
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+from support.stores import open_store
+from thawline.config.events import EventSettings
 from thawline.domain.log import Entries
+from thawline.domain.records import ItemPatch
+from thawline.domain.writes import DeleteUser, UpsertItems
 from thawline.testing import Sandbox
+from thawline.training.fitting import InProcessFitter
+from thawline.training.reading import read_log
 
 LISTS = pd.DataFrame(
     {"user_id": [7, 7, 7, 8], "item_id": [2, 3, 1, 4], "score": [0.5, 0.9, 0.1, 0.3]}
@@ -75,6 +82,25 @@ def test_the_hosts_rules_and_erasure_hold(tmp_path):
         box.snapshot()
         box.restart()
         assert (own(box, "7"), own(box, "8")) == ([], ["4"])
+
+
+@pytest.mark.parametrize("kind", ["lists", "factors"])
+def test_a_training_passes_over_an_erased_user_who_is_still_in_the_file(tmp_path, sqlite_url, kind):
+    files = {"file": "user_id,item_id\n6,3\n7,1\n8,2\n"}
+    if kind == "factors":
+        files = {"items": "item_id,x,y\n1,1,0\n2,0,1\n", "users": "user_id,x,y\n7,1,0\n8,0,1\n"}
+    for name, text in files.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    items = UpsertItems([ItemPatch(item_id, "A title " + item_id) for item_id in "12345"])
+    with open_store(sqlite_url) as store:
+        store.write([items, DeleteUser("7")])
+        log = pickle.loads(pickle.dumps(read_log(store, EventSettings())))  # as a fit gets it
+    with sandbox(f"precomputed_{kind}", **{n: tmp_path / f"{n}.csv" for n in files}) as box:
+        fitter = InProcessFitter(box.config, log, None, 1, 0)
+        fitter.before_cut({})
+        box.parts = fitter.catch_up().parts
+        box.restart()
+        assert (own(box, "7"), own(box, "8")) == ([], ["2"])
 
 
 def test_lists_by_item_answer_similar_items(tmp_path):

@@ -1,5 +1,6 @@
 """A vector for each item, and optionally for each user, whose inner product is the score."""
 
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -49,19 +50,21 @@ class PrecomputedFactors(Strategy):
         item_ids, vectors = _read(self.options.items, "item_id")
         numbers = reading.item_numbers(self.catalogue, item_ids)
         numbers, vectors, width = numbers[numbers >= 0], vectors[numbers >= 0], vectors.shape[1]
-        user_ids, users = _read(self.options.users, "user_id") if self.options.users else ([], None)
-        if users is not None and users.shape[1] != width:
+        path = self.options.users
+        user_ids, users = _read(path, "user_id") if path else ([], vectors[:0])
+        kept = reading.not_among(user_ids, data.erased_users)
+        if (users := users[kept]).shape[1] != width:
             raise ValueError(f"users have {users.shape[1]} factors, and items {width}")
         by_number = np.zeros((len(self.catalogue) + 1, width), np.float32)
         by_number[numbers] = vectors
         gram = vectors.T.astype(np.float64) @ vectors
         ridge = _RIDGE * (gram.trace() / width or 1)
         return {
-            **VectorIndex.build(vectors, users),
-            **UserRows.build(user_ids),
+            **VectorIndex.build(vectors, users if len(users) else None),
+            **UserRows.build(compress(user_ids, kept)),
             "numbers": numbers,
             "items": by_number,
-            "users": vectors[:0] if users is None else users,
+            "users": users,
             "inverse": np.linalg.inv(gram + ridge * np.eye(width)).astype(np.float32),
         }
 

@@ -1,5 +1,6 @@
 """A list for each user, or for each item."""
 
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -66,14 +67,15 @@ class PrecomputedLists(Strategy):
             items = reading.item_numbers(self.catalogue, item_ids)[entries["item"]]
             if "score" in columns and not np.isfinite(entries["score"]).all():
                 raise ValueError("a score is missing or not finite")
-        owners, items, scores = (
-            column[items >= 0] for column in (entries["owner"], items, entries["score"])
-        )
-        starts = np.searchsorted(owners, np.arange(len(owner_ids) + 1))
+        kept = reading.not_among(owner_ids, data.erased_users if owner == "user_id" else ())
+        rows = (items >= 0) & kept[entries["owner"]]
+        owners = (kept.cumsum() - 1)[entries["owner"][rows]]
+        items, scores = items[rows], entries["score"][rows]
+        starts = np.searchsorted(owners, np.arange(kept.sum() + 1))
         if "score" not in columns:
             scores = 1 / (1 + np.arange(len(items)) - starts[owners])
         return {
-            **UserRows.build(owner_ids),
+            **UserRows.build(compress(owner_ids, kept)),
             "by_item": owner == "anchor_id",
             "starts": starts,
             "items": items.astype(np.int32),

@@ -1,7 +1,7 @@
 """The other model's files, read by DuckDB in the trainer."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thawline.plugin import Catalogue, Ints
+from thawline.plugin import Catalogue, Flags, Ints
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -63,6 +63,10 @@ def as_ids(cells: Sequence[Any], column: str) -> list[str]:
     if all(each.endswith(".0") and each[:-2].removeprefix("-").isdigit() for each in ids):
         return [each[:-2] for each in ids]
     return ids
+
+
+def not_among(ids: Sequence[str], erased: Container[str]) -> Flags:
+    return np.fromiter((each not in erased for each in ids), np.bool_, len(ids))
 
 
 def item_numbers(catalogue: Catalogue, item_ids: Sequence[str]) -> Ints:

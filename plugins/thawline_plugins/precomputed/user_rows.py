@@ -1,6 +1,6 @@
 """Finds a user's row, by a hash of their id, so that workers can map the index and share it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from hashlib import blake2b
 
 import numpy as np
@@ -19,7 +19,7 @@ class UserRows:
         self._erased: set[int] = set(state.get("erased_rows", ()))
 
     @staticmethod
-    def build(user_ids: Sequence[str]) -> State:
+    def build(user_ids: Iterable[str]) -> State:
         hashes = np.fromiter(map(_hash, user_ids), np.int64)
         return {"user_hashes": np.sort(hashes), "user_rows": hashes.argsort()}
 

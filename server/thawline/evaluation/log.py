@@ -1,6 +1,6 @@
 """The whole log in memory, and the parts of it that a model may see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ class Log:
     """What a model fitted on this has learnt up to. A replay numbers events by time, from 1."""
     since: int | None = None
     """The time before which a long log's events were left out."""
+    erased_users: Container[str] = ()
 
     def __len__(self) -> int:
         return len(self.events)
@@ -60,8 +61,14 @@ class Log:
             for item, first in zip(self.items, firsts.tolist(), strict=True)
         ]
         served = [count._replace(position=0) for count in self.served if count.time <= end]
-        return Log(
-            events, self.positions[rows], items, self.profiles, served, len(events), self.since
+        positions = self.positions[rows]
+        return replace(
+            self,
+            events=events,
+            items=items,
+            served=served,
+            positions=positions,
+            position=len(events),
         )
 
     def timeless(self) -> "Log":

@@ -1,6 +1,6 @@
 """What `Plugin.fit` learns from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -151,3 +151,5 @@ class TrainingData:
     """What the sources had been fitted on when they answered the examples."""
     overdue: bool = False
     """The training is well past its budget: do the least that gives a usable state."""
+    erased_users: Container[str] = ()
+    """Ids that were ever erased, to leave out of data that comes from elsewhere."""

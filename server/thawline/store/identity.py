@@ -1,8 +1,11 @@
 """Who an id stands for: aliases, profiles and the tombstones of erased users."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
+from dataclasses import dataclass
 from hashlib import blake2b
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import exists, select
 
 from thawline.domain.log import StoredUser
@@ -14,6 +17,7 @@ _OWNERS = select(aliases).where(among(aliases.c.alias))
 _ALIASES = select(aliases).where(among(aliases.c.user_id))
 _MERGED = _OWNERS.where(~exists().where(events.c.user_id == aliases.c.alias))
 _USERS = select(users).where(among(users.c.user_id))
+_DIGESTS = select(tombstones.c.digest)
 _TOMBSTONES = select(tombstones).where(among(tombstones.c.digest))
 
 
@@ -61,6 +65,24 @@ class Tombstones:
         return {digests[digest]: time for digest, time in found}
 
     def _digests(self, ids: Collection[str]) -> dict[str, str]:
-        return {
-            blake2b(f"{self._prefix}{id_}".encode(), digest_size=12).hexdigest(): id_ for id_ in ids
-        }
+        return {_digest(self._prefix, id_): id_ for id_ in ids}
+
+    def copy(self) -> Container[str]:
+        """For a process without the database."""
+        digests = self._session.column(_DIGESTS)
+        return _Digests(self._prefix, np.sort(np.array(digests, np.bytes_)))
+
+
+@dataclass(frozen=True)
+class _Digests:
+    prefix: str
+    digests: NDArray[np.bytes_]
+    """Sorted, and of every kind, since a hash does not show its own."""
+
+    def __contains__(self, id_: object) -> bool:
+        at = self.digests.searchsorted(wanted := _digest(self.prefix, id_).encode())
+        return bool(at < len(self.digests) and self.digests[at] == wanted)
+
+
+def _digest(prefix: str, id_: object) -> str:
+    return blake2b(f"{prefix}{id_}".encode(), digest_size=12).hexdigest()

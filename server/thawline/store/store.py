@@ -2,7 +2,7 @@
 
 import heapq
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from itertools import chain, groupby
 from operator import itemgetter
@@ -240,6 +240,12 @@ class Store:
     def last_erasure_position(self) -> Erasure:
         with self.database.reading() as session:
             return Erasure(*session.rows(_ERASURE)[0])
+
+    def erased_users(self) -> Container[str]:
+        if not self.last_erasure_position().time:
+            return ()
+        with self.database.snapshot(no_timeout=True) as session:
+            return identity.Tombstones(session, self.database_id, "user").copy()
 
     def fingerprint(self, position: int) -> str:
         """A random token, drawn when first asked for and then kept. Empty beyond the head.

@@ -82,6 +82,7 @@ class FitWorker:
             picks=_Lazy(partial(self._picks, job)),
             before_examples=self.log_for(False).events,
             overdue=job.overdue,
+            erased_users=self.log.erased_users,
         )
         return dict(plugin.fit(data))
 

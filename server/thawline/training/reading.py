@@ -1,6 +1,7 @@
 """From the store to a log in memory."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,8 @@ def read_log(store: Store, settings: EventSettings, newest: int | None = None) -
     columns = store.event_columns(newest=newest)
     served = [count for count in store.served() if count.position <= columns.position]
     # Items are read last, so that every event's item is among them.
-    return log_of(columns, settings, store.items(), store.profiles(), served)
+    log = log_of(columns, settings, store.items(), store.profiles(), served)
+    return replace(log, erased_users=store.erased_users())
 
 
 def log_of(

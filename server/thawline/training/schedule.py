@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from thawline.config import Config
 from thawline.domain.clock import MINUTE
-from thawline.domain.model import CONTENT_PART, INTERESTS_PART
+from thawline.domain.model import CONTENT_PART, INTERESTS_PART, UNFINISHED_TRAININGS
 from thawline.domain.notes import NOTES_POSITION
 from thawline.pipeline import registry
 from thawline.store import ModelStore, Store, Version
@@ -13,7 +13,6 @@ from thawline.training import forgetting
 
 LEASE = "training"
 
-_UNFINISHED = "training.unfinished"
 _FIRST_PAUSE = MINUTE
 
 
@@ -49,17 +48,17 @@ def note_start(store: Store, now: int) -> int:
 
     Returns how long ago the first of the trainings that never finished began.
     """
-    attempts, first, _ = store.get_setting(_UNFINISHED) or (0, now, now)
-    store.put_setting(_UNFINISHED, (attempts + 1, first, now))
+    attempts, first, _ = store.get_setting(UNFINISHED_TRAININGS) or (0, now, now)
+    store.put_setting(UNFINISHED_TRAININGS, (attempts + 1, first, now))
     return int(now - first)
 
 
 def note_finish(store: Store) -> None:
-    store.put_setting(_UNFINISHED, None)
+    store.put_setting(UNFINISHED_TRAININGS, None)
 
 
 def _pausing(config: Config, store: Store, now: int) -> bool:
-    attempts, _, started = store.get_setting(_UNFINISHED) or (0, 0, 0)
+    attempts, _, started = store.get_setting(UNFINISHED_TRAININGS) or (0, 0, 0)
     longest = min(config.training.every, config.training.forget_within // 8)
     return bool(attempts) and now < started + min(_FIRST_PAUSE << attempts, longest)
 
