@@ -81,7 +81,7 @@ class Newest(Strategy):
         size = min(known, scheduled + _POOL)
         if size < len(items):
             self._floor = max(self._floor, times[size])
-        self._pool, self._keys = items[:size], -times[:size]
+        self._pool, self._keys = items[:size].copy(), -times[:size]
 
     def _live_items(self, now: int) -> Ints:
         """All that are scheduled, and one published item more than the pool holds."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
 from thawline.domain.notes import Notes
+from thawline.pipeline.editions import Editions
 from thawline.state import Catalogue, item_table
 from thawline.state.filters import selections
 from thawline.store import load_part, save_part
@@ -39,13 +40,14 @@ def stored(items, folder):
     return load_part(folder, "part")
 
 
-def all_about(catalogue):
-    filters, appeal = catalogue.filters, catalogue.appeal
+def all_about(catalogue, editions=None):
+    filters, appeal, editions = catalogue.filters, catalogue.appeal, editions or Editions(catalogue)
     groups = ("title",), ("category",), ("a", "b")
     return {
         "items": list(catalogue.items),
         "ids": list(catalogue.ids),
         "numbers": catalogue.numbers([f"é{n}" for n in range(12, -1, -1)]).tolist(),
+        "namesakes": [sorted(editions.namesakes(np.array([n]))) for n in range(len(catalogue))],
         "windows": catalogue.windows.tolist(),
         "groups": [catalogue.groups(each)[: len(catalogue)].tolist() for each in groups],
         "filters": [filters.select(filters.bind(each)).items.tolist() for each in FILTERS],
@@ -66,13 +68,16 @@ def test_a_snapshot_changes_no_answer(tmp_path_factory, first, later):
         snapshot = stored(items, tmp_path_factory.mktemp("model"))
         running, changed = Catalogue([], CONTENT, snapshot=snapshot), {}
         assert all_about(running) == all_about(Catalogue(items, CONTENT))
+        editions = Editions(running)
         for position, (wanted, fields) in enumerate(later, 10):
             number = min(wanted, len(items))
             changed[number] = Item(number, f"é{number}", position=position, **fields)
             items[number : number + 1] = [changed[number]]
             running.update([changed[number]])
+            editions.update([number])
         started = Catalogue(sorted(changed.values()), CONTENT, snapshot=snapshot)
-        assert all_about(running) == all_about(started) == all_about(Catalogue(items, CONTENT))
+        assert all_about(running, editions) == all_about(started)
+        assert all_about(started) == all_about(Catalogue(items, CONTENT))
         assert list(running.items) == items
 
 
@@ -84,3 +89,12 @@ def test_only_the_very_id_finds_an_item(tmp_path):
     strangers = ["", "a", "a1\0a2", "\0", "\ud800", "a4999", "ne", *(f"{each}x" for each in ids)]
     assert catalogue.numbers(["new", *strangers, "a1", "new"]).tolist() == [2_000, 5, 2_000]
     assert catalogue.ids[-2:] == [ids[-1], "new"] and catalogue.number("a") is None
+
+
+def test_a_workers_changes_reach_neither_the_model_nor_other_workers(tmp_path):
+    snapshot = stored([Item(n, str(n), "Same") for n in range(16)], tmp_path)
+    ours, theirs = (Catalogue([], CONTENT, snapshot=snapshot) for _ in range(2))
+    ours.update([Item(0, "0", "Other", hidden=True), Item(16, "16")])
+    assert not ours.groups(("title",)).flags.owndata
+    assert ours.end_times[0] < 0 < theirs.end_times[0]
+    assert np.array_equal(load_part(tmp_path, "part")["windows"][:16], theirs.windows)

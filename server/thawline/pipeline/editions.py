@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from thawline.domain.clock import DAY, HOUR
 from thawline.plugin import Flags, History, Ints, Ranking, compiled, compiled_in_place
-from thawline.plugin.arrays import NO_ITEMS, read_only
+from thawline.plugin.arrays import NO_ITEMS, inlined, read_only
 from thawline.plugin.ranking import text_of
 from thawline.state import Catalogue
 from thawline.state.catalogue import DATED, FOREVER, FROM, NEVER
-from thawline.state.growing import with_room
+from thawline.state.growing import with_room, writable
 from thawline.state.int_map import IntMap, Slots, slot
 
 _RECENT = 7 * DAY
@@ -29,29 +29,36 @@ _Links = NDArray[np.int32]
 class Editions:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._links: _Links = np.zeros((len(catalogue), 2), np.int32)
+        titles, order = catalogue.stored_titles
+        self._stored = read_only(titles), read_only(order)
+        self._titles = writable(titles)
+        """As the items are linked."""
+        self._links: _Links = np.zeros((len(titles), 2), np.int32)
         """A doubly linked list of items for each title. Links are numbers plus 1, or 0."""
-        self._titles: Ints = np.zeros(len(catalogue), np.int64)
         self._last = IntMap()
-        """By title, a link to the end of its list, or `_NONE` once that is empty."""
+        """For a title whose list has changed, a link to its end, or `_NONE` if it is empty."""
         self._latest: dict[int, int] = {}
         """For a title of several items, a time that no `publish_time` exceeds."""
         self._latest_of_all = NEVER
         self._any_shared = False
-        self.update(np.arange(len(catalogue)))
+        _link_stored(self._links, *self._stored)
+        self.update(catalogue.items.logged())
+        self._note_shared(np.flatnonzero(self._links[:, _BEFORE]))
 
     def update(self, numbers: Sequence[int] | Ints) -> None:
         size, items, last = len(self._catalogue), np.array(numbers, np.int64), self._last
         self._links, self._titles = with_room(self._links, size), with_room(self._titles, size)
-        links, titles = self._links, self._catalogue.groups(("title",))
-        last.size += _relink(links, self._titles, last.reserve(len(items)), items, titles)
-        shared = items[links[items].any(axis=1)]
+        titles, slots = self._catalogue.groups(("title",)), last.reserve(2 * len(items))
+        last.size += _relink(self._links, self._titles, slots, *self._stored, items, titles)
+        self._note_shared(items[self._links[items].any(axis=1)])
+
+    def _note_shared(self, shared: Ints) -> None:
         self._any_shared |= len(shared) > 0
-        before = links[shared, _BEFORE] - 1
+        before = self._links[shared, _BEFORE] - 1
         shared, windows = np.append(shared, before[before != _NONE]), self._catalogue.windows
         dated = shared[windows[shared, DATED] > 0]
         times = windows[dated, FROM].tolist()
-        for title, time in zip(self._titles[dated].tolist(), times, strict=True):
+        for title, time in zip(self._titles[dated, 0].tolist(), times, strict=True):
             self._latest[title] = max(time, self._latest.get(title, time))
         self._latest_of_all = max([self._latest_of_all, *times])
 
@@ -71,7 +78,7 @@ class Editions:
         """An item with a recent `publish_time` takes the place of an older one with its title."""
         if self._latest_of_all < now - _RECENT:
             return ranking
-        titles = self._titles[ranking.items]
+        titles = self._titles[ranking.items, 0]
         times = self._catalogue.publish_times[ranking.items]
         items, renewed, latest = ranking.items.copy(), {}, self._latest
         for row, (title, time) in enumerate(zip(titles.tolist(), times.tolist(), strict=True)):
@@ -100,28 +107,55 @@ class Editions:
 
 
 @compiled_in_place
-def _relink(links: _Links, linked: Ints, last: Slots, items: Ints, titles: Ints) -> int:
-    """Move the items whose title is not the one that they are `linked` by. Counts new titles."""
+def _link_stored(links: _Links, titles: Ints, order: Ints) -> None:
+    for at in range(1, len(order)):
+        before, item = order[at - 1], order[at]
+        if titles[item, 0] and titles[item, 0] == titles[before, 0]:
+            links[item, _BEFORE], links[before, _AFTER] = before + 1, item + 1
+
+
+@compiled_in_place
+def _relink(
+    links: _Links, linked: Ints, last: Slots, stored: Ints, order: Ints, items: Ints, titles: Ints
+) -> int:
+    """Move the items whose title is not the one that they are `linked` by. Counts new slots."""
     new = 0
     for item in items:
-        title = titles[item, 0]
-        if title == linked[item]:
+        old, title = linked[item, 0], titles[item, 0]
+        if title == old:
             continue
         before, after = links[item, _BEFORE], links[item, _AFTER]
         if before:
             links[before - 1, _AFTER], links[item, _BEFORE] = after, 0
         if after:
             links[after - 1, _BEFORE], links[item, _AFTER] = before, 0
-        elif linked[item]:
-            last[1][slot(last, linked[item])] = before or _NONE
-        linked[item] = title
+        elif old:
+            new += _set_last(last, old, before or _NONE)
+        linked[item, 0] = title
         if title:
-            at = slot(last, title)
-            end = last[1][at]
+            end = last[1][slot(last, title)] or _stored_last(stored, order, title)
             if end > 0:
                 links[item, _BEFORE], links[end - 1, _AFTER] = end, item + 1
-            last[0][at], last[1][at], new = title, item + 1, new + (end == 0)
+            new += _set_last(last, title, item + 1)
     return new
+
+
+@inlined
+def _set_last(last: Slots, title: int, link: int) -> int:
+    at = slot(last, title)
+    is_new = last[1][at] == 0
+    last[0][at], last[1][at] = title, link
+    return int(is_new)
+
+
+@inlined
+def _stored_last(titles: Ints, order: Ints, title: int) -> int:
+    """A link to the last stored item with this title, or 0, by binary search."""
+    low, high = 0, len(order)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if titles[order[middle], 0] <= title else (low, middle)
+    return int(order[low - 1] + 1) if low and titles[order[low - 1], 0] == title else 0
 
 
 @compiled

@@ -13,6 +13,7 @@ from thawline.domain.errors import InvalidInput, Unavailable
 from thawline.domain.model import Part
 from thawline.pipeline import Engine, registry
 from thawline.pipeline.warm_up import warm_up
+from thawline.service import memory
 from thawline.service.host import ServerHost
 from thawline.service.log_tailer import LogTailer
 from thawline.service.stacks import busy_plugins
@@ -132,6 +133,7 @@ class Loader:
         )
         engine.state.clock = self._store.event_clock()
         warm_up(engine, clock.now())
+        memory.trim()
         return engine, head, version
 
     def _current(self) -> Version | None:

@@ -1,12 +1,11 @@
 """Holds the engine that serves, and swaps in another when the model or the config changes."""
 
 import asyncio
-import gc
 import logging
 
 from thawline.config import Config
 from thawline.domain.errors import ThawlineError, Unavailable
-from thawline.service import metrics
+from thawline.service import memory, metrics
 from thawline.service.config_file import ConfigFile
 from thawline.service.loader import Loader
 from thawline.service.log_tailer import LogTailer
@@ -75,10 +74,9 @@ class EngineReloader:
         self._serve(new)
         loop = asyncio.get_running_loop()
         loop.call_later(_GRACE, old.close)
-        # An engine holds cycles, and a worker seldom collects them, so old ones would pile up.
         if self._collection:
             self._collection.cancel()
-        self._collection = loop.call_later(_GRACE + 1, gc.collect)
+        self._collection = loop.call_later(_GRACE + 1, memory.release)
 
     def _serve(self, tailer: LogTailer) -> None:
         self.tailer = tailer

@@ -16,7 +16,7 @@ from thawline.state.content import ContentIndex
 from thawline.state.filters import Filters
 from thawline.state.filters.fields import Fields
 from thawline.state.filters.stored import ColumnBuilder
-from thawline.state.growing import with_room
+from thawline.state.growing import assign, with_room, writable
 from thawline.state.item_ids import ItemIds
 from thawline.state.item_table import ItemTable, in_chunks
 
@@ -32,7 +32,7 @@ _MAX_BARE = 0.1
 
 
 class Catalogue:
-    snapshot_version: ClassVar[str] = "1"
+    snapshot_version: ClassVar[str] = "2"
     """A snapshot of another is passed over."""
 
     def __init__(
@@ -47,10 +47,10 @@ class Catalogue:
         self.items, self.ids = ItemTable(snapshot), ItemIds(snapshot)
         self.filters = Filters(self.items, snapshot)
         self._appeal = AppealIndex(snapshot)
-        self._groups: dict[tuple[str, ...], Ints] = {}
-        self.groups(_CATEGORY)
-        self.groups(("title",))
-        self._windows: Ints = np.array(snapshot["windows"])
+        self._groups: dict[tuple[str, ...], Ints] = {
+            (field,): writable(snapshot[f"{field}_keys"]) for field in groups.BUILT_IN
+        }
+        self._windows: Ints = writable(snapshot["windows"])
         self._renew_views()
         self._evidence = np.zeros(2, np.int64)
         self.is_complete = False
@@ -65,19 +65,23 @@ class Catalogue:
         """All items, in order, as arrays that workers can map and share."""
         table, fields, columns, appeal = ItemTable(), Fields(), ColumnBuilder(), AppealIndex()
         ids: list[str] = []
-        windows, keys = [np.zeros((0, 4), np.int64)], [groups.keys_of([], groups.BUILT_IN)]
+        windows, keys = [_windows([])], [groups.keys_of([], groups.BUILT_IN)]
         for chunk in in_chunks(items):
             table.put(chunk)
             fields.replace((), chunk)
             columns.add(chunk)
             appeal.update(chunk)
             ids += [item.item_id for item in chunk]
-            windows.append(np.array([_window(item) for item in chunk], np.int64))
+            windows.append(_windows(chunk))
             keys.append(groups.keys_of(chunk, groups.BUILT_IN))
-        by_field = zip(groups.BUILT_IN, np.concatenate(keys).T.copy(), strict=True)
+        # Spare rows, so that a new item does not make each worker copy these.
+        spare = ((0, len(table) // 8), (0, 0))
+        titles, categories = np.hsplit(np.concatenate(keys), len(groups.BUILT_IN))
         return {
-            "windows": np.concatenate(windows),
-            **{f"{field}_keys": each for field, each in by_field},
+            "windows": np.pad(np.concatenate(windows), spare),
+            "title_keys": np.pad(titles, spare),
+            "title_order": titles[:, 0].argsort(kind="stable"),
+            "category_keys": np.pad(categories, spare),
             **ItemIds.build(ids),
             **table.snapshot(),
             **fields.snapshot(),
@@ -113,6 +117,11 @@ class Catalogue:
     @property
     def appeal(self) -> Appeal | None:
         return self._appeal.get()
+
+    @property
+    def stored_titles(self) -> tuple[Ints, Ints]:
+        """The snapshot's groups by title, and its items in the order of those."""
+        return self._snapshot["title_keys"], self._snapshot["title_order"]
 
     def vectors(self, items: Ints) -> Vectors:
         return self.content.vectors(items)
@@ -176,10 +185,10 @@ class Catalogue:
         self._count_coverage(known, -1)
         self.items.put(items)
         self._windows = with_room(self._windows, len(self.items))
-        self._windows[numbers] = [_window(item) for item in items]
+        assign(self._windows, numbers, _windows(items))
         for fields, keys in self._groups.items():
             self._groups[fields] = keys = with_room(keys, len(self.items))
-            keys[numbers] = groups.keys_of(items, fields)
+            assign(keys, numbers, groups.keys_of(items, fields))
         self._renew_views()
         for item in items[len(known) :]:
             self.ids.append(item.item_id)
@@ -195,11 +204,14 @@ class Catalogue:
 
     def _count_coverage(self, numbers: Ints, sign: int) -> None:
         """Add these items to the counts of described and bare ones, or take them out of it."""
-        weights, trained = np.ones(len(numbers), np.int64), numbers < len(self._audience_sizes)
-        weights[trained] += self._audience_sizes[numbers[trained]]
-        bare = self.windows[numbers, BARE] > 0
-        self._evidence += sign * weights[~bare].sum(), sign * weights[bare].sum()
+        sizes, bare = self._audience_sizes, self.windows[:, BARE][numbers] > 0
+        for column, some in enumerate((numbers[~bare], numbers[bare])):
+            self._evidence[column] += sign * (len(some) + sizes[some[some < len(sizes)]].sum())
         self.is_complete = bool(self._evidence[1] <= _MAX_BARE * self._evidence.sum())
+
+
+def _windows(items: Sequence[Item]) -> Ints:
+    return np.array(list(map(_window, items)), np.int64).reshape(-1, 4)
 
 
 def _window(item: Item) -> tuple[int, int, bool, bool]:

@@ -21,9 +21,9 @@ def keys_of(items: Sequence[Item], fields: Sequence[str]) -> Ints:
 
 def stored_keys(snapshot: State, items: Sequence[Item], field: str) -> Ints:
     """For the snapshot's items. Only those whose value is a list are read."""
-    if field in BUILT_IN:
-        return np.asarray(snapshot[f"{field}_keys"])
     columns = StoredColumns(snapshot)
+    if field in BUILT_IN:
+        return np.asarray(snapshot[f"{field}_keys"][: columns.size, 0])
     codes = np.full(columns.size, np.nan)
     for kind in "text", "number", "boolean":
         numbers, own = columns.cells(ATTRIBUTE + field, kind)

@@ -27,7 +27,7 @@ def restore(store: Store, parts: Mapping[str, Part]) -> tuple[State | None, Iter
         and part.state["fingerprint"] == store.known_fingerprint(part.state["head"])
     ):
         return None, store.iter_items()
-    shown_from = part.state["windows"][:, FROM]
+    shown_from = part.state["windows"][: len(part.state["positions"]), FROM]
     # An event dates its item without moving the item's position.
     dated = np.array(store.items_dated_after(part.position), np.int64).reshape(-1, 2)
     numbers, times = dated[dated[:, 0] < len(shown_from)].T

@@ -29,7 +29,7 @@ from thawline.state.content.search import PhraseSearch
 from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Analyzer, Bags, labels
-from thawline.state.growing import with_room
+from thawline.state.growing import assign, with_room, writable
 from thawline.state.item_table import ItemTable
 
 _DIMENSIONS = 256
@@ -56,11 +56,14 @@ class ContentIndex:
         self._search = PhraseSearch(self._terms, self._keywords.terms, self._analyzer, items)
         self.readings = ReadingSearch(self._search)
         self.refused = self.readings.refused
-        self._stamps: Ints = np.array(state["stamps"])
+        self._stamps: Ints = writable(state["stamps"])
         self._any_embedded = bool((self._stamps & _EMBEDDED).any())
         self.backlog = Backlog(self._embed)
-        self.backlog.add(np.flatnonzero(self._stamps[: len(items)] & _UNENCODED).tolist())
-        self._stamps &= ~_UNENCODED
+        unencoded = np.flatnonzero(self._stamps & _UNENCODED)
+        self.backlog.add(unencoded[unencoded < len(items)].tolist())
+        self._stamps[unencoded] &= ~_UNENCODED
+        if self._encoder or self._any_embedded:
+            self._table.open_index()
         added = np.arange(len(self._stamps), len(items))
         self.update(np.union1d(items.changed_after(state["position"]), added).tolist())
 
@@ -120,7 +123,7 @@ class ContentIndex:
             items = [item for item in chunk if stamps[item.number] != self._stamps[item.number]]
             if items:
                 self._put(items)
-            self._stamps[list(stamps)] = list(stamps.values())
+            assign(self._stamps, np.array(list(stamps)), np.array(list(stamps.values())))
             self._search.version += self._keywords.put(chunk)
             changed += [item.number for item in items]
         return changed

@@ -1,5 +1,7 @@
 """Every item's vector: those of the last fit, mapped, and those changed since, in an overlay."""
 
+from functools import cache, partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +19,8 @@ class VectorTable:
     def __init__(self, state: State) -> None:
         self._fitted: Codes = read_only(state["codes"])
         self._indexed: Ints = np.asarray(state["indexed"])
-        self._index = VectorIndex(state)
+        self.open_index = cache(partial(VectorIndex, state))
+        """A large one takes 75 bytes an item, and likeness by words alone never needs it."""
         self._overlay: Codes = np.zeros((0, self._fitted.shape[1]), np.int8)
         self._owners: Ints = NO_ITEMS
         self._size = 0
@@ -56,7 +59,7 @@ class VectorTable:
             return NO_ITEMS, NO_SCORES
         vector = (vector / length).astype(np.float32)
         # Items changed since the fit may take places under their old vectors.
-        items = self._indexed[self._index.search(vector, count + min(self._size, count))[0]]
+        items = self._indexed[self.open_index().search(vector, count + min(self._size, count))[0]]
         if self._size:
             items = np.union1d(items, self._owners[max(self._size - _SCANNED, 0) : self._size])
         scores = self.cosines(items, vector)

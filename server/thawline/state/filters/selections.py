@@ -24,7 +24,8 @@ from thawline.state.filters.values import Kind
 from thawline.state.growing import with_room
 
 SELECTION_BYTES = 96 * 2**20
-PROBATION_BYTES = 28 * 2**20
+PROBATION_BYTES = 12 * 2**20
+_REMEMBERED = 1_000
 COLUMN_BYTES = 256 * 2**20
 EXPRESSION_BYTES = 4 * 2**20
 
@@ -48,10 +49,12 @@ class Filters:
         self._expressions: LRUCache[str, Expression] = LRUCache(EXPRESSION_BYTES, size)
         self._selections: LRUCache[object, Selection] = LRUCache(SELECTION_BYTES, size)
         self._probation: LRUCache[object, Selection] = LRUCache(PROBATION_BYTES, size)
-        """Holds an answer to a request's own values until another request has the same ones.
+        """Holds an answer until another request needs it.
 
         One-off answers then cannot push out those that many share, as in a segmented LRU.
         """
+        self._asked: LRUCache[int, None] = LRUCache(_REMEMBERED)
+        """Hashes of the latest filters, which may come again after their answer has gone."""
         self._columns: LRUCache[tuple[str, Kind, int], Column] = LRUCache(COLUMN_BYTES, size)
         self.fields = Fields(snapshot)
         self._version = stored = self._stored.size if self._stored else 0
@@ -79,16 +82,15 @@ class Filters:
         """The filter that an item passes by matching all these expressions."""
         expressions = [self.parse(text) for text in texts]
         condition: Condition = Junction(True, tuple(each.condition for each in expressions))
-        binder, kept_in = Binder(values, self._items), self._selections
+        binder = Binder(values, self._items)
         key: object = texts
         if any(each.variables for each in expressions):
             key = condition = binder.bind_apart(condition)
-            if known := self._probation.pop(key, None):
-                self._keep(kept_in, key, known)
-            elif key not in kept_in:
-                kept_in = self._probation
-        if (selection := kept_in.get(key)) is None:
-            self._keep(kept_in, key, selection := Selection(condition))
+        if (selection := self._selections.get(key)) is None:
+            selection = self._probation.pop(key, None)
+            is_repeated = selection is not None or hash(key) in self._asked
+            self._asked[hash(key)], selection = None, selection or Selection(condition)
+            self._keep(self._selections if is_repeated else self._probation, key, selection)
         return Filter(expressions, binder, selection, key)
 
     def is_ready(self, filter: Filter) -> bool:

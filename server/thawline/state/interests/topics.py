@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans
 
 from thawline.plugin import Catalogue, Ints, Vectors, compiled, contains, read_only
+from thawline.state.growing import with_room
 
 PER_ITEM = 8
 """An item's further categories are ignored."""
@@ -20,6 +21,8 @@ _NAME_LENGTH = 60
 class Topics:
     """Items are read on first use. Topic numbers mean nothing outside this object."""
 
+    _rows: NDArray[np.int32]
+    """By item, its row of the table. Row 0 stands for all that were never read."""
     _table: NDArray[np.int32]
     _clusters: "Clusters | None"
     _common_topics: tuple[int, set[int]]
@@ -33,28 +36,27 @@ class Topics:
         # Deleted and renamed categories would otherwise pile up.
         if len(self.names) > 1_000 + 2 * PER_ITEM * len(self._catalogue):
             self.reset()
-        changed = [number for number in numbers if number < len(self._table)]
-        self._table[changed, 0] = _UNREAD
+        changed = [number for number in numbers if number < len(self._rows)]
+        self._table[self._rows[changed], 0] = _UNREAD
         if self._clusters and self._clusters.outdated(numbers):
             self.reset()
 
     def of(self, items: Ints) -> tuple[Vectors, Ints]:
         """Items × the topics that they have, in rows of unit length, and those topics' numbers."""
-        if len(self._table) < len(self._catalogue):
-            room = len(self._catalogue) * 9 // 8 - len(self._table)
-            self._table = np.pad(self._table, ((0, room), (0, 0)))
-        matrix, topics, unread = _multi_hot(self._table, items)
+        if len(self._rows) < len(self._catalogue):
+            self._rows = np.pad(self._rows, (0, len(self._catalogue) * 9 // 8 - len(self._rows)))
+        matrix, topics, unread = _multi_hot(self._rows, self._table, items)
         if len(unread):
             self._read(unread)
-            matrix, topics, _ = _multi_hot(self._table, items)
+            matrix, topics, _ = _multi_hot(self._rows, self._table, items)
         return matrix, topics
 
     def shared(self, items: Ints) -> Ints:
         """The topics that all these items have, unless most of the catalogue has them too."""
-        topics, is_known = _shared(self._table, items)
+        topics, is_known = _shared(self._rows, self._table, items)
         if not is_known:
             self.of(items)
-            topics, _ = _shared(self._table, items)
+            topics, _ = _shared(self._rows, self._table, items)
         if not len(topics):
             return topics
         return np.array([each for each in topics.tolist() if each not in self._common()], np.int64)
@@ -70,7 +72,8 @@ class Topics:
     def reset(self) -> None:
         self.names = [""]
         self._numbers: dict[str, int] = {}
-        self._table = np.zeros((0, PER_ITEM), np.int32)
+        self._rows = np.zeros(0, np.int32)
+        self._table, self._used = np.zeros((1, PER_ITEM), np.int32), 1
         self._clusters = None
         self._common_topics = 0, set()
 
@@ -81,7 +84,10 @@ class Topics:
             named |= zip(unnamed, self._clusters.of(np.array(unnamed)), strict=True)
         for item, names in named.items():
             numbers = [self._number(name) for name in dict.fromkeys(names[:PER_ITEM])]
-            self._table[item] = numbers + [_END] * (PER_ITEM - len(numbers))
+            if not self._rows[item]:
+                self._table = with_room(self._table, self._used + 1)
+                self._rows[item], self._used = self._used, self._used + 1
+            self._table[self._rows[item]] = numbers + [_END] * (PER_ITEM - len(numbers))
 
     def _number(self, name: str) -> int:
         if name not in self._numbers:
@@ -137,23 +143,25 @@ def _centroids(vectors: Vectors) -> Vectors:
 
 
 @compiled
-def _shared(table: NDArray[np.int32], items: Ints) -> tuple[Ints, bool]:
+def _shared(rows: NDArray[np.int32], table: NDArray[np.int32], items: Ints) -> tuple[Ints, bool]:
     """The topics that all items have, and whether they have all been read."""
     topics, size = np.empty(PER_ITEM, np.int64), 0
     for item in items:
-        if item >= len(table) or table[item, 0] == _UNREAD:
+        if item >= len(rows) or table[rows[item], 0] == _UNREAD:
             return topics[:0], False
-    for topic in table[items[0]]:
+    for topic in table[rows[items[0]]]:
         everywhere = topic > 0
         for item in items:
-            everywhere = everywhere and contains(table[item], topic)
+            everywhere = everywhere and contains(table[rows[item]], topic)
         topics[size] = topic
         size += everywhere
     return topics[:size], True
 
 
 @compiled
-def _multi_hot(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, Ints]:
+def _multi_hot(
+    rows: NDArray[np.int32], table: NDArray[np.int32], items: Ints
+) -> tuple[Vectors, Ints, Ints]:
     """Columns come in order of first appearance, by linear probing: Numba's dict is slower."""
     buckets = 64
     while buckets < 2 * PER_ITEM * len(items):
@@ -162,12 +170,12 @@ def _multi_hot(table: NDArray[np.int32], items: Ints) -> tuple[Vectors, Ints, In
     cells, sizes = np.empty((len(items), PER_ITEM), np.int32), np.zeros(len(items), np.int64)
     unread, missing, width = np.empty_like(items), 0, 0
     for row, item in enumerate(items):
-        if item >= len(table):
+        if item >= len(rows):
             continue
-        if table[item, 0] == _UNREAD:
+        if table[rows[item], 0] == _UNREAD:
             unread[missing] = item
             missing += 1
-        for topic in table[item]:
+        for topic in table[rows[item]]:
             if topic <= 0:
                 break
             bucket = topic & (buckets - 1)

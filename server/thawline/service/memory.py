@@ -1,0 +1,16 @@
+"""Gives freed memory back to the system."""
+
+import ctypes
+import gc
+
+
+def release() -> None:
+    """An engine holds cycles, and a worker seldom collects them, so old ones would pile up."""
+    gc.collect()
+    trim()
+
+
+def trim() -> None:
+    """glibc keeps freed blocks of up to 32 MB, and a load frees many that nothing reuses."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
