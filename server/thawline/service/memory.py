@@ -11,6 +11,6 @@ def release() -> None:
 
 
 def trim() -> None:
-    """glibc keeps freed blocks of up to 32 MB, and a load frees many that nothing reuses."""
+    """glibc keeps freed blocks of up to 32 MB, and those of outgrown arrays are never reused."""
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         malloc_trim(0)

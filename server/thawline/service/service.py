@@ -16,7 +16,7 @@ from thawline.domain.errors import ThawlineError
 from thawline.domain.records import Event
 from thawline.domain.shared_state import SharedWorkerState
 from thawline.pipeline import Engine
-from thawline.service import metrics
+from thawline.service import memory, metrics
 from thawline.service.config_file import ConfigFile
 from thawline.service.exposures import ExposureLog
 from thawline.service.loader import Loader
@@ -85,6 +85,7 @@ class Service:
             asyncio.create_task(repeat(5.0, self._count_served)),
             asyncio.create_task(repeat(0.5, self.reloader.refresh)),
             asyncio.create_task(repeat(0.5, self.reloader.snapshot)),
+            asyncio.create_task(repeat(30.0, partial(asyncio.to_thread, memory.trim))),
         ]
         return self
 

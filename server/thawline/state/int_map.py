@@ -24,7 +24,7 @@ class IntMap:
 
     def reserve(self, more: int) -> Slots:
         if 5 * (self.size + more) >= 4 * len(self.slots[0]):
-            grown = _empty(max(2 * self.size, self.size + more) * 3 // 2 + 1)
+            grown = _empty((self.size + more) * 7 // 4 + 2)
             _rehash(self.slots, grown)
             self.slots = grown
         return self.slots
