@@ -157,9 +157,10 @@ def test_unknown_fields_follow_the_catalogue(shop):
 
 
 def test_distinct_names_and_filters_leave_no_memory_behind(shop, monkeypatch):
-    for cache in "SELECTION_BYTES", "COLUMN_BYTES", "EXPRESSION_BYTES":
+    for cache in "SELECTION_BYTES", "PROBATION_BYTES", "COLUMN_BYTES", "EXPRESSION_BYTES":
         monkeypatch.setattr(selections, cache, 100_000)
     monkeypatch.setattr(selections, "PATCH_ROWS", 0)
+    monkeypatch.setattr(selections, "_REMEMBERED", 10)
     filters = Filters(shop)
     tracemalloc.start()
     for number in range(400):

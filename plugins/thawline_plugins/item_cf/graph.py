@@ -18,6 +18,7 @@ from thawline.plugin import (
     compiled_in_place,
     contains,
     read_only,
+    writable,
 )
 from thawline.plugin.counters import claim
 
@@ -129,7 +130,9 @@ class Graph(NamedTuple):
         return self._replace(**_read_only(rows)._asdict())
 
     def grown(self, items: int, params: Hyperparameters) -> "Graph":
-        missing = np.zeros((max(items - len(self.item_stats), 0), _STATS), np.float32)
+        if items <= len(self.item_stats):
+            return self
+        missing = np.zeros((items - len(self.item_stats), _STATS), np.float32)
         missing[:, DAMPING] = params.shrink**-params.target_damping
         return self._replace(item_stats=np.concatenate((self.item_stats, missing)))
 
@@ -141,7 +144,7 @@ class Graph(NamedTuple):
     def resumed(self, state: State) -> "Graph":
         for name in _BY_LIVE_ROW:
             getattr(self, name)[: len(state[name])] = state[name]
-        item_stats, scalars = np.array(state["item_stats"]), np.array(state["scalars"])
+        item_stats, scalars = writable(state["item_stats"]), np.array(state["scalars"])
         return self._replace(item_stats=item_stats, scalars=scalars)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thawline.domain.clock import DAY, HOUR
-from thawline.plugin import Flags, History, Ints, Ranking, compiled, compiled_in_place
+from thawline.plugin import Flags, History, Ints, Ranking, compiled, compiled_in_place, writable
 from thawline.plugin.arrays import NO_ITEMS, inlined, read_only
 from thawline.plugin.ranking import text_of
 from thawline.state import Catalogue
 from thawline.state.catalogue import DATED, FOREVER, FROM, NEVER
-from thawline.state.growing import with_room, writable
+from thawline.state.growing import with_room
 from thawline.state.int_map import IntMap, Slots, slot
 
 _RECENT = 7 * DAY

@@ -19,6 +19,7 @@ from thawline.plugin.arrays import (
     compiled,
     compiled_in_place,
     read_only,
+    writable,
 )
 from thawline.plugin.base import Host, Options, Plugin, Reranker, Strategy
 from thawline.plugin.catalogue import GOOD_MATCH, Appeal, Catalogue, Likeness, Matches
@@ -107,4 +108,5 @@ __all__ = [
     "top_k",
     "user_tag",
     "user_tags",
+    "writable",
 ]

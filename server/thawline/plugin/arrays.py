@@ -1,6 +1,8 @@
 """The array types of the plugin API."""
 
+import mmap
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -27,6 +29,17 @@ def read_only(array: NDArray[_Cell]) -> NDArray[_Cell]:
     view = np.asarray(array).view()
     view.setflags(write=False)
     return view
+
+
+def writable(array: NDArray[_Cell]) -> NDArray[_Cell]:
+    """A copy. Of a model's mapped array, only the pages that are then written to are copied."""
+    whole: Any = array.base
+    is_mapped = isinstance(whole, np.memmap) and isinstance(whole.base, mmap.mmap)
+    if is_mapped and whole.filename and whole.shape == array.shape and array.flags.c_contiguous:
+        with suppress(OSError):  # the model has been removed meanwhile
+            private = np.memmap(whole.filename, whole.dtype, "c", whole.offset, whole.shape)
+            return np.asarray(private)
+    return np.array(array)
 
 
 def compiled(function: _Function) -> _Function:

@@ -8,7 +8,7 @@ import numpy as np
 from thawline.config.content import ContentSettings
 from thawline.domain import dating
 from thawline.domain.log import Item
-from thawline.plugin import Appeal, Floats, Ints, Likeness, Matches, State, Vectors
+from thawline.plugin import Appeal, Floats, Ints, Likeness, Matches, State, Vectors, writable
 from thawline.plugin.arrays import NO_ITEMS, read_only
 from thawline.state import groups
 from thawline.state.appeal import AppealIndex
@@ -16,7 +16,7 @@ from thawline.state.content import ContentIndex
 from thawline.state.filters import Filters
 from thawline.state.filters.fields import Fields
 from thawline.state.filters.stored import ColumnBuilder
-from thawline.state.growing import assign, with_room, writable
+from thawline.state.growing import assign, with_room
 from thawline.state.item_ids import ItemIds
 from thawline.state.item_table import ItemTable, in_chunks
 

@@ -5,7 +5,7 @@ import os
 import tempfile
 import weakref
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,17 +21,6 @@ def with_room(table: NDArray[_Cell], rows: int) -> NDArray[_Cell]:
     grown = np.zeros((rows * 3 // 2, *table.shape[1:]), table.dtype)
     grown[: len(table)] = table
     return grown
-
-
-def writable(array: NDArray[_Cell]) -> NDArray[_Cell]:
-    """A copy. Of a model's mapped array, only the pages that are then written to are copied."""
-    whole: Any = array.base
-    is_mapped = isinstance(whole, np.memmap) and isinstance(whole.base, mmap.mmap)
-    if is_mapped and whole.filename and whole.shape == array.shape and array.flags.c_contiguous:
-        with suppress(OSError):  # the model has been removed meanwhile
-            private = np.memmap(whole.filename, whole.dtype, "c", whole.offset, whole.shape)
-            return np.asarray(private)
-    return np.array(array)
 
 
 def assign(table: NDArray[_Cell], rows: NDArray[np.int64], values: NDArray[_Cell]) -> None:

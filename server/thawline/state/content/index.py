@@ -18,7 +18,17 @@ import numpy as np
 
 from thawline.config.content import ContentSettings
 from thawline.domain.log import Item
-from thawline.plugin import GOOD_MATCH, Flags, Floats, Ints, Likeness, Matches, State, Vectors
+from thawline.plugin import (
+    GOOD_MATCH,
+    Flags,
+    Floats,
+    Ints,
+    Likeness,
+    Matches,
+    State,
+    Vectors,
+    writable,
+)
 from thawline.state.content import neural
 from thawline.state.content.backlog import Backlog
 from thawline.state.content.keywords import KeywordIndex
@@ -29,7 +39,7 @@ from thawline.state.content.search import PhraseSearch
 from thawline.state.content.table import VectorTable
 from thawline.state.content.terms import TermIndex
 from thawline.state.content.words import Analyzer, Bags, labels
-from thawline.state.growing import assign, with_room, writable
+from thawline.state.growing import assign, with_room
 from thawline.state.item_table import ItemTable
 
 _DIMENSIONS = 256

@@ -59,7 +59,8 @@ class Filters:
         self.fields = Fields(snapshot)
         self._version = stored = self._stored.size if self._stored else 0
         """How many changes there have been."""
-        self._changed_at: Ints = np.full(stored, self._version)
+        self._changed_at: Ints = np.zeros(stored, np.int64)
+        """By item, the version of its last change, or 0 for one that is as stored."""
         self._turn = asyncio.Lock()
         self.update(items[stored:])
         parser()  # built now, so that no request waits for it
@@ -164,7 +165,7 @@ class Filters:
         else:
             for start in range(0, size, BLOCK_ROWS):
                 block = slice(start, min(start + BLOCK_ROWS, size))
-                if self._changed_at[block].max() > selection.version:
+                if not selection.version or self._changed_at[block].max() > selection.version:
                     columns = partial(self._column, start)
                     passes = yield from evaluate(selection.condition, columns, block.stop - start)
                     selection.mask[block] = passes
@@ -172,7 +173,7 @@ class Filters:
         selection.version = version
 
     def _patch(self, selection: Selection) -> None:
-        numbers = np.flatnonzero(self._changed_at[: len(self._items)] > selection.version)
+        numbers = np.flatnonzero(self._changed_at[: len(self._items)] > (selection.version or -1))
         passes = _test(selection.condition, [self._items[number] for number in numbers.tolist()])
         if (selection.mask[numbers] != passes).any():
             selection.mask[numbers] = passes
