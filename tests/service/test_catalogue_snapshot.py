@@ -12,6 +12,7 @@ from thawline.service import Service
 from thawline.state import item_table
 from thawline.store import ModelStore, PartInfo
 from thawline.training import catalogue_snapshot
+from thawline.training.reading import read_log
 
 CONFIG = """
 [placements.default]
@@ -35,7 +36,8 @@ def config(database_url):
 
 
 def publish(config, store, **changes):
-    models, part = ModelStore(config.storage, store), catalogue_snapshot.take(store, store.head())
+    models = ModelStore(config.storage, store)
+    part = catalogue_snapshot.take(store, read_log(store, config.events))
     with models.staging() as staging:
         models.save_part(staging, CATALOGUE_PART, {**part.state, **changes})
         models.publish(staging, {CATALOGUE_PART: PartInfo(part.position, part.digest)})

@@ -6,11 +6,10 @@ import pytest
 from support.logs import START, fill, walks
 from support.stores import open_store
 from thawline import config as configs
-from thawline.domain.clock import MINUTE
 from thawline.evaluation import replay
 from thawline.evaluation.splits import Protocol
 from thawline.notebook import Workspace
-from thawline.store import window
+from thawline.store import sampling
 from thawline.training import fitting, reading, resources
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -20,10 +19,10 @@ DEFAULTS = configs.parse("")
 
 @pytest.mark.parametrize("order", ["in time", "backfilled", "shuffled", "all at once"])
 @pytest.mark.parametrize("probes", [20_000, 300])
-def test_the_window_is_the_newest_events_however_they_were_stored(
+def test_a_sample_is_some_users_newest_events_however_they_were_stored(
     database_url, monkeypatch, order, probes
 ):
-    monkeypatch.setattr(window, "_PROBES", probes)
+    monkeypatch.setattr(sampling, "_PROBES", probes)
     rows = walks(1_200)
     stored = {
         "in time": rows,
@@ -33,42 +32,50 @@ def test_the_window_is_the_newest_events_however_they_were_stored(
     }
     with open_store(database_url) as store:
         fill(store, stored[order])
-        whole, log = (reading.read_log(store, DEFAULTS.events, most) for most in (1_200 + 60, 400))
-    assert (len(whole), whole.since, log.since) == (1_200, None, log.events.times[0])
-    assert len(log) == pytest.approx(400, rel=0.2 if probes < 1_200 else 0)
-    assert log.positions.tolist() == whole.positions[-len(log) :].tolist()
+        whole, log = (reading.read_log(store, DEFAULTS.events, most) for most in (None, 200))
+    assert (len(log), log.user_share) == pytest.approx((200, 0.25), rel=0.3)
+    users = np.array(whole.events.user_ids)[whole.events.users]
+    first = whole.positions.tolist().index(log.positions[0])
+    own = np.isin(users[first:], log.events.user_ids)
+    assert first > 300 and log.positions.tolist() == whole.positions[first:][own].tolist()
 
 
-def test_items_from_before_the_window_do_not_look_new(site):
-    past = Protocol().split(reading.read_log(site.store, DEFAULTS.events, 500)).past
-    assert max(item.first_event_time for item in past.items) < START + 1_000 * MINUTE
+def test_items_from_before_a_sample_do_not_look_new(site):
+    whole, sampled = (
+        Protocol().split(reading.read_log(site.store, DEFAULTS.events, most)).past
+        for most in (None, 200)
+    )
+    assert [each.shown_from for each in sampled.items] == [each.shown_from for each in whole.items]
 
 
-def test_a_user_from_before_the_window_still_gets_the_right_list(site):
+def test_a_user_who_is_not_in_the_sample_still_gets_the_right_list(site):
     site.configure(extra="[training]\nmax_events = 1_000")
     version = site.train()
-    assert (version.report["events"], version.report["since"]) == (1_000, START + 800 * MINUTE)
-    assert "u3" not in site.state(version)["readers"]
-    own = [item for user, item, _ in walks(1_800) if user == "u3"]
+    assert version.report["events"] == pytest.approx(1_000, abs=15)
+    assert version.report["sample"]["user_share"] == version.report["events"] / 1_800
+    rows = walks(1_800)
+    left_out = min({user for user, _, _ in rows} - set(site.state(version)["readers"]))
+    own = [item for user, item, _ in rows if user == left_out]
     with Workspace(".") as served:
-        listed = [each.item_id for each in served.recommend("u3")]
+        listed = [each.item_id for each in served.recommend(left_out)]
     assert listed[0] == f"i{(int(own[-1][1:]) + 1) % 60}" and not set(listed) & set(own)
 
 
-def test_a_memory_limit_or_a_cpu_quota_shortens_the_window(site, monkeypatch):
+def test_a_memory_limit_or_a_cpu_quota_shrinks_the_sample(site, monkeypatch):
     def events_read():
         return len(reading.read_affordable(site.store, site.config, 10))
 
     for name, value in ("ALWAYS_IN_TIME", 1), ("ALWAYS_IN_MEMORY", 1), ("EVENTS_PER_SECOND", 200):
         monkeypatch.setattr(reading, f"_{name}", value)
+    monkeypatch.setattr(reading, "_ITEM_SECONDS", 0)
     monkeypatch.setattr(resources, "cpu_quota", lambda: 4)
     monkeypatch.setattr(resources, "free_memory", lambda: 1 << 40)
     assert events_read() == 1_800
     monkeypatch.setattr(resources, "cpu_quota", lambda: 0.5)
-    assert events_read() == 1_000
+    assert events_read() == pytest.approx(1_000, abs=15)
     room = reading._BASE_BYTES + 60 * reading._ITEM_BYTES + 300 * reading._EVENT_BYTES
     monkeypatch.setattr(resources, "free_memory", lambda: room)
-    assert events_read() == 300
+    assert events_read() == pytest.approx(300, abs=15)
 
 
 def test_an_overdue_training_cuts_its_replays_short_and_fits_a_blend_once(site, monkeypatch):
@@ -84,3 +91,14 @@ def test_an_overdue_training_cuts_its_replays_short_and_fits_a_blend_once(site, 
     assert version.live and version.report["requests"] == 50
     assert np.array_equal(before["next_linear"], after["next_linear"])
     assert after["audiences"].sum() > before["audiences"].sum()
+
+
+@pytest.mark.parametrize(("budget", "fits"), [(600, 2), (1e-6, 1)])
+def test_short_of_time_a_long_log_is_fitted_again_only_for_what_follows_events(
+    site, monkeypatch, budget, fits
+):
+    monkeypatch.setattr(fitting, "_NEGLIGIBLE_SHARE", 0.25)
+    site.configure(fallback=("popular",))
+    version = site.train(budget)
+    assert version.live and site.state(version)["fits"] == fits
+    assert {version.parts[name].position for name in ("next", "popular")} == {site.store.head()}

@@ -46,3 +46,13 @@ def test_a_shared_array_and_its_slices_are_not_copied_and_neither_side_can_chang
     assert file_of(whole) == file_of(tail) == file_of(ours) and tail[0] == 90
     whole[0] = -1
     assert ours[0] == 0 and sent(whole, unchanged=False)[0] == -1
+
+
+def test_a_stored_model_is_shared_as_it_is_and_outlives_its_folder(tmp_path):
+    np.save(path := tmp_path / "part.npy", np.arange(100))
+    stored = np.asarray(np.load(path, mmap_mode="r"))
+    tail = sent(stored[90:], unchanged=True)
+    assert file_of(tail) == path.stat().st_ino
+    path.unlink()
+    sharing.release()
+    assert tail.tolist() == sent(stored[90:], unchanged=True).tolist() == [*range(90, 100)]

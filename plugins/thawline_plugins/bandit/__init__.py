@@ -80,7 +80,7 @@ class Bandit(Strategy):
         ):
             self._arms.add_logged(kind, each)
         for served in data.served:
-            self._arms.add_served(served)
+            self._arms.add_served(served, data.user_share)
         self._prior.fit(data.events.liked)
         return self.snapshot()
 

@@ -65,9 +65,10 @@ class Arms:
             senders.add(kind, user_ids[user])
         self._add(kind, events.items, events.times, np.ones(len(events)))
 
-    def add_served(self, served: Served) -> None:
+    def add_served(self, served: Served, share: float = 1.0) -> None:
+        """`share` of the views were by the users whose clicks are counted."""
         items, views = np.array(served.items, np.int64), np.array(served.views, np.float64)
-        self._add(SERVED, items, np.full(len(items), served.time), views)
+        self._add(SERVED, items, np.full(len(items), served.time), share * views)
 
     def posteriors(self, items: Ints, hints: Floats) -> tuple[Floats, Floats]:
         """A Gamma's shape and rate for each item's click rate, as a multiple of the usual one.

@@ -82,11 +82,11 @@ def describe(version: "Version", models: "ModelStore") -> None:
         f"\nVersion {version.number} ({report['events']:,} events, {report['seconds']:.0f} s) is "
         f"{_status(version, models)}: {report['reason']}."
     )
-    if (since := report.get("since")) is not None:
-        start = clock.to_datetime(since).isoformat(timespec="seconds")
+    if sample := report.get("sample"):
         console.print(
-            f"It learnt from the events since {start}: as many as `training.max_events`, "
-            "the budget and the free memory allow."
+            f"It learnt from {sample['user_share']:.0%} of the users since "
+            f"{clock.to_datetime(sample['since']):%Y-%m-%d}: as many events as "
+            "`training.max_events`, the budget and the free memory allow."
         )
     if (pinned := models.pinned()) not in (None, version.number):
         console.print(f"Version {pinned} is pinned, and serves until `thawline models unpin`.")

@@ -12,7 +12,7 @@ class TrainingSettings(Settings):
     budget: float = Field(600.0, gt=0)
     """Seconds for a whole training. A small log needs, and takes, far less."""
     max_events: int = Field(20_000_000, ge=1_000)
-    """Only so many of the newest are learnt from; fewer on a short budget or in little memory."""
+    """A longer log is sampled down to so many; to fewer on a short budget or in little memory."""
     grace: float = Field(60.0, gt=0)
     """A fit is stopped once it has taken 1.5 times its share of the budget, plus these seconds."""
     every: Duration = DAY

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thawline.domain import dating
-from thawline.domain.log import Item, LoggedEvent, Served, StoredUser
+from thawline.domain.log import LoggedEvent, Served, StoredUser
 from thawline.domain.records import IMPRESSION
+from thawline.evaluation.items import NO_EVENT, Dates, PackedItems
 from thawline.plugin import Events, Flags, Ints
 from thawline.plugin.history import NO_HISTORY
 from thawline.state import User
-
-_NO_EVENT = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -20,13 +19,13 @@ class Log:
     events: Events
     positions: Ints
     """Each event's position in the store, which need not follow time."""
-    items: Sequence[Item]
+    items: PackedItems
     profiles: Mapping[str, StoredUser]
     served: Sequence[Served]
     position: int
     """What a model fitted on this has learnt up to. A replay numbers events by time, from 1."""
-    since: int | None = None
-    """The time before which a long log's events were left out."""
+    user_share: float | None = None
+    """Set if this is a sample of a longer log: the share of users who are in it."""
     erased_users: Container[str] = ()
 
     def __len__(self) -> int:
@@ -38,28 +37,19 @@ class Log:
 
     def only(self, rows: Flags | slice) -> "Log":
         """The log as it would be with these events alone. Nothing leaks from the others."""
-        events = self.events.take(rows)
-        firsts = np.full(len(self.items), _NO_EVENT)
+        events, dates = self.events.take(rows), self.items.dates
+        firsts = np.full(len(self.items), NO_EVENT)
         end = events.times.max(initial=0)
         # Where all times are too early to be dates, they are an order, and date items in it.
         floor = dating.EARLIEST if end >= dating.EARLIEST else 0
-        stored = np.array([item.first_event_time or 0 for item in self.items], np.int64)
+        stored = np.where(dates.first_events == NO_EVENT, 0, dates.first_events)
         start = stored[stored > 0].min() if stored.any() else 0
         plausible = events.times >= np.maximum(stored, max(floor, start))[events.items]
         np.minimum.at(firsts, events.items[plausible], events.times[plausible])
-        if self.since is not None:  # or every old item would look new at the window's start
-            firsts = np.where((stored > 0) & (stored < self.since), stored, firsts)
-        # The log does not say when an item was hidden or deleted, so that may lie in the future.
-        items = [
-            item._replace(
-                first_event_time=None if first == _NO_EVENT else first,
-                added_time=item.added_time if floor else min(item.added_time, dating.EARLIEST - 1),
-                hidden=False,
-                deleted=False,
-                position=0,
-            )
-            for item, first in zip(self.items, firsts.tolist(), strict=True)
-        ]
+        if self.user_share:  # an item's real first event may not be in the sample
+            firsts = np.where((stored > 0) & (stored <= end), stored, firsts)
+        added = dates.added if floor else np.minimum(dates.added, dating.EARLIEST - 1)
+        items = replace(self.items, replayed=Dates(firsts, added))
         served = [count._replace(position=0) for count in self.served if count.time <= end]
         positions = self.positions[rows]
         return replace(
@@ -74,8 +64,8 @@ class Log:
     def timeless(self) -> "Log":
         """Every item is available throughout, as in published leave-one-out protocols."""
         start = int(self.events.times[0]) if len(self) else 0
-        always = {"publish_time": None, "expire_time": None, "added_time": start}
-        return replace(self, items=[item._replace(**always) for item in self.items])  # type: ignore[arg-type]
+        dates = self.items.dates._replace(added=np.full(len(self.items), start))
+        return replace(self, items=replace(self.items, replayed=dates, is_timeless=True))
 
     def logged(self, rows: slice, after: int) -> list[LoggedEvent]:
         """These rows as the engine takes them, numbered on from `after`."""

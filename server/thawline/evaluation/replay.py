@@ -150,7 +150,8 @@ def _batches(split: Split, rows: Ints, size: int) -> Iterator[list[int]]:
 @contextmanager
 def engine_for(config: Config, split: Split, parts: Mapping[str, Part]) -> Iterator[Engine]:
     start = max(len(split.past) - _WARM_UP, 0)
-    with closing(Engine(config, split.past.items, parts, start=start)) as engine:
+    items, snapshot = split.past.items.for_catalogue()
+    with closing(Engine(config, items, parts, catalogue=snapshot, start=start)) as engine:
         yield engine
 
 

@@ -179,7 +179,7 @@ def sample(rows: Ints, most: int | None, keys: Ints | None = None) -> Ints:
     hashes = (rows if keys is None else keys[rows]).astype(np.uint64)
     for _ in range(2):
         hashes = (hashes ^ hashes >> 31) * np.uint64(0x9E3779B97F4A7C15)
-    return np.sort(rows[np.argsort(hashes)[:most]])
+    return np.sort(rows[np.argpartition(hashes, most)[:most]])
 
 
 def _histories(log: Log, rows: Ints, visible: Ints) -> tuple[Ints, Flags]:

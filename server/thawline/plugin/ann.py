@@ -4,6 +4,7 @@ import math
 import pickle
 import subprocess
 import sys
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable
@@ -103,7 +104,11 @@ def _build(vectors: Vectors, queries: Vectors) -> Any:
     index.add(vectors)
     coarse.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
     _tune(index, vectors, _padded(np.asarray(queries, np.float32)))
-    return faiss.serialize_index(index)
+    # Through a file: `serialize_index` would hold up to three more copies of the index in memory.
+    with tempfile.TemporaryFile() as file:
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
+        file.flush()
+        return np.asarray(np.memmap(file, np.uint8, "r"))
 
 
 def _tune(index: Any, vectors: Vectors, queries: Vectors) -> None:

@@ -133,7 +133,7 @@ class Example(NamedTuple):
 @dataclass(frozen=True)
 class TrainingData:
     events: Events
-    """The log, or the newest part of a long one, impressions included. Most want `events.liked`."""
+    """The log, or a sample of a long one, impressions included. Most want `events.liked`."""
     seconds: float
     """The time budget. A fit that runs far past it is stopped."""
     seed: int = 0
@@ -151,5 +151,7 @@ class TrainingData:
     """What the sources had been fitted on when they answered the examples."""
     overdue: bool = False
     """The training is well past its budget: do the least that gives a usable state."""
+    user_share: float = 1.0
+    """Of the users, the share whose events these are. `served` counts everyone's lists."""
     erased_users: Container[str] = ()
     """Ids that were ever erased, to leave out of data that comes from elsewhere."""

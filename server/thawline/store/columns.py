@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import bindparam, select, tuple_
+from sqlalchemy import bindparam, select
 
-from thawline.store import window
+from thawline.store import sampling
 from thawline.store.contexts import ContextCodes
-from thawline.store.database import PAGE, Database, Row
+from thawline.store.database import Database, Row, among
 from thawline.store.schema import events
 
 _DTYPES = {
@@ -29,13 +29,9 @@ _DTYPES = {
     "order_id": np.int32,
 }
 _CODED = "user_id", "type", "request_id", "order_id"
-_EVENTS = select(*(events.c[name] for name in _DTYPES)).where(
-    events.c.position <= bindparam("through")
-)
-_IN_WINDOW = _EVENTS.where(
-    tuple_(events.c.time, events.c.position) >= tuple_(bindparam("time"), bindparam("position"))
-)
-_POSITIONS_A_QUERY = 10 * PAGE
+_COLUMNS = select(*(events.c[name] for name in _DTYPES))
+_EVENTS = _COLUMNS.where(events.c.position <= bindparam("through"))
+_CHOSEN = _COLUMNS.where(among(events.c.position)).order_by(events.c.position)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,20 +59,20 @@ class EventColumns:
     type_names: list[str]
     context_values: Sequence[Mapping[str, str]]
     request_ids: list[str]
-    since: int | None = None
-    """The time before which events were left out, if any were."""
+    user_share: float | None = None
+    """Set if these are a sample: the share of users who are in it, weighed by their events."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
 
-def read_columns(database: Database, through: int, newest: int | None) -> EventColumns:
-    kept = window.newest(database, through, newest) if newest else None
+def read_columns(database: Database, through: int, most: int | None) -> EventColumns:
+    sample = sampling.choose(database, through, most) if most else None
     codes: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in _CODED}
     codes["request_id"][""], codes["order_id"][""]
     codes["context"] = contexts = ContextCodes()
     columns = {name: array(np.dtype(dtype).char) for name, dtype in _DTYPES.items()}
-    for page in _pages(database, through, kept):
+    for page in _pages(database, through, sample):
         for index, (name, column) in enumerate(columns.items()):
             values = map(itemgetter(index), page)
             if name in codes:
@@ -93,17 +89,15 @@ def read_columns(database: Database, through: int, newest: int | None) -> EventC
         type_names=list(codes["type"]),
         context_values=contexts.contexts(),
         request_ids=list(codes["request_id"]),
-        since=kept.time if kept else None,
+        user_share=sample.share if sample else None,
     )
 
 
-def _pages(database: Database, through: int, kept: window.Window | None) -> Iterator[list[Row]]:
-    if kept is None:
+def _pages(database: Database, through: int, sample: sampling.Sample | None) -> Iterator[list[Row]]:
+    if sample is None:
         yield from database.pages(_EVENTS, 0, through=through)
         return
-    # In stretches, so that no query has to pass over millions of older events to fill its page.
-    for after in range(kept.after, through, _POSITIONS_A_QUERY):
-        end = min(after + _POSITIONS_A_QUERY, through)
-        yield from database.pages(
-            _IN_WINDOW, after, through=end, time=kept.time, position=kept.position
-        )
+    for positions in filter(None, sample.positions(database, through)):
+        with database.reading() as session:
+            page = session.rows(_CHOSEN, ids=positions)
+        yield page

@@ -172,9 +172,9 @@ class Store:
     def served(self, after: int = 0) -> list[Served]:
         return list(map(rows.to_served, self._scan(select(schema.served), after)))
 
-    def event_columns(self, through: int | None = None, newest: int | None = None) -> EventColumns:
+    def event_columns(self, through: int | None = None, most: int | None = None) -> EventColumns:
         head = self.head()
-        return read_columns(self.database, head if through is None else min(through, head), newest)
+        return read_columns(self.database, head if through is None else min(through, head), most)
 
     def iter_items(self, numbers: Sequence[int] | None = None) -> Iterator[Item]:
         """By number, deleted ones included. `numbers` are in order."""

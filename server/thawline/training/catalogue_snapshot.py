@@ -6,16 +6,17 @@ import numpy as np
 
 from thawline.domain.log import Item
 from thawline.domain.model import CATALOGUE_PART, Part, State
+from thawline.evaluation.log import Log
 from thawline.state.catalogue import FROM, Catalogue
 from thawline.store import Store
 
 
-def take(store: Store, position: int) -> Part:
-    """`position` is the model's. Items may be written meanwhile."""
-    state = dict(Catalogue.snapshot_of(store.iter_items()))
+def take(store: Store, log: Log) -> Part:
+    """Items are read after the events, and may have been written meanwhile."""
+    state = dict(log.items.snapshot)
     head = store.head()  # some items are this new, and a restore may undo that
     state |= {"head": head, "fingerprint": store.fingerprint(head)}
-    return Part(state, position, Catalogue.snapshot_version)
+    return Part(state, log.position, Catalogue.snapshot_version)
 
 
 def restore(store: Store, parts: Mapping[str, Part]) -> tuple[State | None, Iterable[Item]]:

@@ -82,6 +82,7 @@ class FitWorker:
             picks=_Lazy(partial(self._picks, job)),
             before_examples=self.log_for(False).events,
             overdue=job.overdue,
+            user_share=log.user_share or 1.0,
             erased_users=self.log.erased_users,
         )
         return dict(plugin.fit(data))
@@ -112,7 +113,8 @@ class FitWorker:
     def _catalogue(self, log: Log) -> Catalogue:
         if self._latest is None or self._latest[0] is not log:
             content = self.parts[CONTENT_PART].state if CONTENT_PART in self.parts else None
-            self._latest = log, Catalogue(log.items, self.config.content, content)
+            items, snapshot = log.items.for_catalogue()
+            self._latest = log, Catalogue(items, self.config.content, content, snapshot)
         return self._latest[1]
 
     def _examples(self, job: Job) -> list[Example]:

@@ -33,6 +33,9 @@ _QUICK_SHARE = 0.1
 _REPLAY_SHARE = 0.1
 _BEFORE_CUT_SHARE = 0.7
 _OVERRUN = 1.5
+_GRACE_PER_EVENT, _GRACE_PER_ITEM = 1e-5, 1e-4
+"""A fit must get through the log and the catalogue, however small its share of the budget."""
+_NEGLIGIBLE_SHARE = 0.02
 _SLACK = 20.0
 """Seconds past the budget that start-up may account for. After that, corners are cut."""
 
@@ -155,15 +158,41 @@ class Fitter:
         slow = [name for name in fits if name not in composite and plugins[name].needs_fit]
         quick = [n for n in (INTERESTS_PART, *fits) if n not in (*composite, *slow, *errors)]
 
-        brief = max(_QUICK_SHARE * self._seconds, 1.0)
+        if final:
+            quick, slow = self._worth_refitting(quick, slow, composite)
+        brief = max(_QUICK_SHARE * min(self._seconds, self._deadline - time.monotonic()), 1.0)
         self._run(self._jobs(quick, final, brief), remote=True)
         # Before the cut, composites need their sources first. Afterwards they have their
         # examples, and going first leaves the slow fits all the time that remains.
         self._run(self._jobs(composite if final else (), final, brief))
+        reserve += 0 if final else self._spent(quick)  # they are fitted again
         self._run_slow(
             slow, final, share * min(self._left, self._deadline - time.monotonic() - reserve)
         )
         self._run(self._jobs(() if final else composite, final, brief))
+
+    def _worth_refitting(
+        self, quick: list[str], slow: list[str], composite: list[str]
+    ) -> tuple[list[str], list[str]]:
+        """Short of time on a long log, what does not follow events anyway keeps its first fit."""
+        config, plan, log = self._config, self._plan, self._worker.log
+        needed = self._spent([*quick, *composite]) + (1 - _BEFORE_CUT_SHARE) * self._spent(slow)
+        if (
+            not plan
+            or len(plan.split.future) > _NEGLIGIBLE_SHARE * len(log)
+            or time.monotonic() + needed < self._deadline
+        ):
+            return quick, slow
+        plugins = {n: registry.resolve(config, n)[0] for n in config.plugins_in_use()}
+        learners = {
+            n for n, each in plugins.items() if each.defines("update") and each.reads_events
+        }
+        for name in {*quick, *slow} - learners:
+            self.fitted.parts[name] = Part(self._previous[name], log.position, self._digests[name])
+        return [n for n in quick if n in learners], [n for n in slow if n in learners]
+
+    def _spent(self, names: Iterable[str]) -> float:
+        return sum(self.fitted.seconds.get(name, 0.0) for name in names)
 
     def _run_slow(self, names: Sequence[str], final: bool, seconds: float) -> None:
         """Plugins that cannot answer without a fit are the ones that make use of more time."""
@@ -210,11 +239,13 @@ class Fitter:
 
     def _limit(self, job: Job) -> float:
         replays = self._plan is not None and depth(self._config, job.name) > 0
-        return _OVERRUN * job.seconds + self._grace + replays * self._worker.replay_seconds
+        log = self._worker.log
+        grace = self._grace + _GRACE_PER_EVENT * len(log) + _GRACE_PER_ITEM * len(log.items)
+        return _OVERRUN * job.seconds + grace + replays * self._worker.replay_seconds
 
     def _keep(self, name: str, state: State, final: bool, learnt: bool = True) -> None:
         try:
-            state = shared(as_stored(state))
+            state = as_stored(state, shared)
         except (TypeError, ValueError) as error:
             self.fitted.errors[name] = f"its state cannot be stored: {error}"
             return
@@ -250,8 +281,8 @@ class InProcessFitter(Fitter):
         """Left to the test, which loads the model and asks it anyway."""
 
 
-def as_stored(state: State) -> State:
-    """A state as it comes back from a model folder."""
+def as_stored(state: State, keep: Callable[[State], State] = dict) -> State:
+    """A state as it comes back from a model folder. `keep` sees it while its files have names."""
     with TemporaryDirectory() as folder:
         save_part(Path(folder), "part", state)
-        return load_part(Path(folder), "part")
+        return keep(load_part(Path(folder), "part"))

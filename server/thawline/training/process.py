@@ -1,6 +1,7 @@
 """An object that works in another process, so that a crash or a hang costs one call only."""
 
 import copyreg
+import gc
 import logging
 import math
 import multiprocessing
@@ -73,6 +74,7 @@ class Process:
         try:
             process, pipe = self._running or self._start()
             sharing.send(pipe, (method, arguments, parallel), unchanged=True)
+            sharing.release()
             if not _answers(process, pipe, seconds):
                 self.close()
                 raise Failure.late(seconds)
@@ -141,6 +143,8 @@ def _serve(pipe: Connection) -> None:
     subject = sharing.receive(pipe)
     while True:
         _answer(pipe, subject, pools)
+        gc.collect()  # engines and plugins hold large arrays in reference cycles
+        sharing.release()
 
 
 def _answer(pipe: Connection, subject: object, pools: ThreadPools) -> None:

@@ -1,6 +1,6 @@
 """From the store to a log in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,37 +12,41 @@ from thawline.config.events import WEIGHED_BY_VALUE, EventSettings
 from thawline.domain.event_types import standard_type
 from thawline.domain.log import Item, Served, StoredUser
 from thawline.domain.records import RATING
+from thawline.evaluation.items import PackedItems
 from thawline.evaluation.log import Log
 from thawline.plugin import Events, Floats, Ints
 from thawline.store import EventColumns, Store
 from thawline.training import resources
 from thawline.training.sharing import shared
 
-_EVENTS_PER_SECOND, _ALWAYS_IN_TIME = 35_000, 2_000_000
-_BASE_BYTES, _ITEM_BYTES, _EVENT_BYTES, _ALWAYS_IN_MEMORY = 700 << 20, 1_500, 150, 200_000
+# What the default strategies take, as measured by benchmarks/training.py.
+_EVENTS_PER_SECOND, _ITEM_SECONDS = 40_000, 0.00022
+_BASE_BYTES, _ITEM_BYTES, _EVENT_BYTES = 700 << 20, 1_200, 150
+_ALWAYS_IN_TIME, _ALWAYS_IN_MEMORY = 2_000_000, 200_000
 
 
 def read_affordable(store: Store, config: Config, budget: float) -> Log:
-    """The newest events, as many as the settings, the budget and the free memory allow."""
-    in_time = _EVENTS_PER_SECOND * budget * min(resources.cpu_quota(), 1)
-    room = resources.free_memory() - _BASE_BYTES - _ITEM_BYTES * store.count_items()
+    """As many events as the settings, the budget and the free memory allow."""
+    items, seconds = store.count_items(), budget * min(resources.cpu_quota(), 1)
+    in_time = _EVENTS_PER_SECOND * (seconds - _ITEM_SECONDS * items)
+    room = resources.free_memory() - _BASE_BYTES - _ITEM_BYTES * items
     limits = max(round(in_time), _ALWAYS_IN_TIME), max(room // _EVENT_BYTES, _ALWAYS_IN_MEMORY)
     return read_log(store, config.events, min(config.training.max_events, *limits))
 
 
-def read_log(store: Store, settings: EventSettings, newest: int | None = None) -> Log:
-    """All events, or about so many of the `newest`."""
-    columns = store.event_columns(newest=newest)
+def read_log(store: Store, settings: EventSettings, most: int | None = None) -> Log:
+    """All events, or a sample of about `most`."""
+    columns = store.event_columns(most=most)
     served = [count for count in store.served() if count.position <= columns.position]
     # Items are read last, so that every event's item is among them.
-    log = log_of(columns, settings, store.items(), store.profiles(), served)
+    log = log_of(columns, settings, store.iter_items(), store.profiles(), served)
     return replace(log, erased_users=store.erased_users())
 
 
 def log_of(
     columns: EventColumns,
     settings: EventSettings,
-    items: Sequence[Item],
+    items: Iterable[Item],
     profiles: Mapping[str, StoredUser],
     served: Sequence[Served] = (),
 ) -> Log:
@@ -63,8 +67,8 @@ def log_of(
         shared(columns.values),
         columns.request_ids,
     )
-    positions = _wide(columns.positions)
-    return Log(events, positions, items, profiles, served, columns.position, columns.since)
+    positions, packed = _wide(columns.positions), shared(PackedItems.of(items))
+    return Log(events, positions, packed, profiles, served, columns.position, columns.user_share)
 
 
 def _wide(column: NDArray[np.integer[Any]]) -> Ints:

@@ -3,15 +3,17 @@
 The files have no names, so even a killed trainer leaves no personal data behind.
 """
 
+import ctypes
 import io
 import mmap
 import os
 import pickle
 import tempfile
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler, recv_handle, send_handle
 from typing import Any, TypeVar
-from weakref import finalize
+from weakref import WeakSet, finalize
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from thawline.domain.errors import ThawlineError
 MIN_BYTES = 4 << 20
 
 _Value = TypeVar("_Value")
+_OPEN: WeakSet["_File"] = WeakSet()
 
 
 class _File(mmap.mmap):
@@ -31,6 +34,7 @@ class _File(mmap.mmap):
     def open(cls, descriptor: int) -> "_File":
         file = cls(descriptor, 0, access=mmap.ACCESS_COPY)
         file.descriptor = descriptor
+        _OPEN.add(file)
         finalize(file, os.close, descriptor)
         return file
 
@@ -47,7 +51,7 @@ class _File(mmap.mmap):
 
 def shared(value: _Value) -> _Value:
     """A copy whose large arrays take memory only where they are read, and cost `send` nothing."""
-    pickler = _Pickler(value, unchanged=False)
+    pickler = _Pickler(value, unchanged=True)
     copy: _Value = _Unpickler(pickler.bytes, pickler.files).load()
     return copy
 
@@ -66,6 +70,31 @@ def receive(pipe: Connection) -> Any:
     return _Unpickler(pipe.recv_bytes(), files).load()
 
 
+def release() -> None:
+    """Give back the pages that this process has read of shared arrays, and the heap's free ones.
+
+    Whatever it wrote to those arrays is undone.
+    """
+    for file in list(_OPEN):
+        file.madvise(mmap.MADV_DONTNEED)
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc only
+        trim(0)
+
+
+def _place_of(array: np.ndarray) -> tuple[_File, int] | None:
+    """Where an array is in a file already, be it ours or a stored model's."""
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if isinstance(file := owner.base, _File):
+        return file, array.ctypes.data - np.frombuffer(file, np.uint8).ctypes.data
+    if isinstance(owner, np.memmap) and owner.filename and owner.mode == "r":
+        with suppress(FileNotFoundError):
+            file = _File.open(os.open(owner.filename, os.O_RDONLY))
+            return file, owner.offset + array.ctypes.data - owner.ctypes.data
+    return None
+
+
 class _Pickler(ForkingPickler):
     def __init__(self, value: object, unchanged: bool) -> None:
         super().__init__(stream := io.BytesIO())
@@ -78,13 +107,7 @@ class _Pickler(ForkingPickler):
         is_plain = type(value) is np.ndarray and value.flags.c_contiguous
         if not is_plain or value.nbytes < MIN_BYTES or value.dtype.hasobject:
             return None
-        file = value
-        while isinstance(file, np.ndarray):
-            file = file.base
-        if self._unchanged and isinstance(file, _File):
-            offset = value.ctypes.data - np.frombuffer(file, np.uint8).ctypes.data
-        else:
-            file, offset = _File.of(value), 0
+        file, offset = (self._unchanged and _place_of(value)) or (_File.of(value), 0)
         if file not in self.files:
             self.files.append(file)
         return self.files.index(file), offset, value.shape, value.dtype

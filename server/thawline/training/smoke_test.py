@@ -29,7 +29,8 @@ async def smoke_test(
     placements = {name: each for name in names if (each := _placement(config, name))}
     deadline, now = time.monotonic() + seconds, int(log.events.times.max(initial=0))
     asked, failures, answered = 0, Counter[str](), set()
-    with closing(Engine(narrowed(config, placements.values()), log.items, parts)) as engine:
+    needed, (items, snapshot) = narrowed(config, placements.values()), log.items.for_catalogue()
+    with closing(Engine(needed, items, parts, catalogue=snapshot)) as engine:
         engine.state.clock, runners = now, engine.plugins
         for request, user in _requests(log):
             for runner in runners.values():

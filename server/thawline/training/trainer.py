@@ -14,7 +14,7 @@ from thawline.evaluation.splits import Protocol
 from thawline.pipeline import registry
 from thawline.plugin import State
 from thawline.store import ModelStore, PartInfo, Store, UnusableModel, Version
-from thawline.training import catalogue_snapshot, forgetting, schedule
+from thawline.training import catalogue_snapshot, forgetting, schedule, sharing
 from thawline.training.check import CHECK_DIGEST, CHECK_PART, Live, check
 from thawline.training.fitting import BrokenPlugins, Fitted, Fitter
 from thawline.training.plan import Plan, plan
@@ -95,12 +95,13 @@ class _Training:
             verdict = check(config, held, fitter, live if live and self._covers(live) else None)
             fitted = fitter.catch_up()
         fitted.parts[CHECK_PART] = Part(verdict.record, log.position, CHECK_DIGEST)
-        fitted.parts[CATALOGUE_PART] = catalogue_snapshot.take(self._store, log.position)
+        fitted.parts[CATALOGUE_PART] = catalogue_snapshot.take(self._store, log)
         with models.staging() as staging:
             parts, carried = self._stage(staging, fitted)
+            since = log.events.times.item(0) if len(log) else 0
             report = {
                 "events": len(log),
-                "since": log.since,
+                "sample": log.user_share and {"user_share": log.user_share, "since": since},
                 "seconds": self._elapsed(),
                 "read_time": min([self._read_time, *map(forgetting.read_time, carried.values())]),
                 "warm_start": warm,
@@ -162,6 +163,7 @@ class _Training:
         for name, part in fitted.parts.items():
             self._models.save_part(staging, name, part.state)
             parts[name] = PartInfo(part.position, part.digest)
+            sharing.release()
         # A strategy that was fitted without one of its sources would not know how to weigh it.
         dependents = [
             name

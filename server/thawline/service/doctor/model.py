@@ -26,7 +26,7 @@ def check_model(service: Service, stats: DataStats) -> Iterator[Finding]:
         return
     events = current.report["events"]
     yield note(f"Version {current.number} learnt from {events:,} events.")
-    is_whole = current.report.get("since") is None
+    is_whole = current.report.get("sample") is None
     if is_whole and stats.interactions > 2 * events and not training.auto:
         yield warning("The log has more than doubled since then. Run `thawline train`.")
 

@@ -1,6 +1,6 @@
-"""What it costs to learn from a part of the log: its newest events, or a sample of its users.
+"""What it costs to learn from a share of the log, spread over its newest events in several ways.
 
-    python benchmarks/window.py DATA_FOLDER... [--rows caixin] [--shares 0.1 0.5]
+    python benchmarks/sampling.py DATA_FOLDER... [--rows caixin] [--share 0.1] [--spans 1 4 10]
 
 Each model is scored on the same validation events, and every user is served by their whole history.
 """
@@ -19,6 +19,7 @@ from thawline.evaluation.lists import collect
 from thawline.evaluation.log import Log
 from thawline.evaluation.replay import alone
 from thawline.evaluation.splits import Protocol, sample
+from thawline.store.sampling import SPAN
 from thawline.training import trial
 
 Several = Parameter(consume_multiple=True, negative=())
@@ -27,7 +28,8 @@ Several = Parameter(consume_multiple=True, negative=())
 def main(
     *folders: Path,
     rows: Annotated[tuple[str, ...], Several] = ("caixin", "deskdrop"),
-    shares: Annotated[tuple[float, ...], Several] = (0.1,),
+    share: float = 0.1,
+    spans: Annotated[tuple[float, ...], Several] = (1, SPAN, 10),
     budget: float = 600,
     requests: int = 3_000,
 ) -> None:
@@ -38,9 +40,9 @@ def main(
     for name in rows:
         split = protocol.test(imported(ROWS[name].data, find(ROWS[name].data, folders), config))
         asked, pasts = trial.requests(split, placements, requests), {"all": split.past}
-        for share in shares:
-            pasts[f"the newest {share:.0%}"] = _newest(split.past, share)
-            pasts[f"{share:.0%} of users"] = _some_users(split.past, share)
+        for span in spans:
+            label = f"{1 / span:.0%} of users in the newest {span * share:.0%}"
+            pasts[label] = _sampled(split.past, span * share, 1 / span)
         whole = None
         for label, past in pasts.items():
             fitted = trial.fit_past(config, replace(split, past=past), protocol, placements, budget)
@@ -59,16 +61,11 @@ def main(
             print(f"| {name} | {label} | {len(past):,} | {' | '.join(cells)} |", flush=True)
 
 
-def _newest(log: Log, share: float) -> Log:
-    first = round((1 - share) * len(log))
-    return replace(log, since=log.events.times.item(first)).only(slice(first, None))
-
-
-def _some_users(log: Log, share: float) -> Log:
-    """Items keep the dates that they have in the whole log, as in a window."""
+def _sampled(log: Log, newest: float, user_share: float) -> Log:
     users = np.unique(log.events.users)
-    chosen = np.isin(log.events.users, sample(users, round(share * len(users))))
-    return replace(log, since=log.events.times.item(-1)).only(chosen)
+    chosen = np.isin(log.events.users, sample(users, round(user_share * len(users))))
+    chosen[: round((1 - newest) * len(log))] = False
+    return replace(log, user_share=user_share).only(chosen)
 
 
 if __name__ == "__main__":
