@@ -76,4 +76,6 @@ def test_writes_and_training_say_so_and_the_model_serves(request, tmp_path, disk
             check_ids(response := site.client.recommend("u1"))
             assert response.items[0].source == "default"
             assert site.client.status().model_version == version
-        assert eventually(lambda: attempt(site.client.record_events, events)).accepted == 10_000
+        again = eventually(lambda: attempt(site.client.record_events, events))
+        assert again.accepted + again.duplicates == 10_000  # the first parts may have fitted
+        assert site.client.get_user("late").interaction_count == 10_000

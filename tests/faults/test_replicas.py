@@ -145,6 +145,14 @@ def test_nginx_passes_http_calls_around_a_stopped_replica_and_hides_the_console(
         assert len(processes()) == 1
 
 
+def test_with_no_replica_nginx_gives_a_grpc_status_that_clients_retry(tmp_path):
+    with Site(tmp_path / "site", None, BY_HAND) as site, nginx(tmp_path, [site, site]) as client:
+        site.kill()
+        with pytest.raises(grpc.RpcError, match="no replica answered") as refusal:
+            client.status()
+        assert refusal.value.code() is grpc.StatusCode.UNAVAILABLE
+
+
 @pytest.mark.slow
 def test_behind_nginx_one_replica_trains_and_either_may_go(tmp_path, postgresql_url):
     go = tmp_path / "go"
