@@ -19,7 +19,6 @@ from thawline.plugin import (
     TrainingData,
     contains,
     first_choices,
-    writable,
 )
 from thawline_plugins.shared.appeal import MOST_VOTES, AppealPrior, PriorVotes
 
@@ -73,7 +72,7 @@ class Content(Strategy):
         return {"users": users, "appeal": self._prior.fit(liked)}
 
     def load(self, state: State) -> None:
-        self._users = writable(np.asarray(state["users"], np.float64))
+        self._users = np.array(state["users"], np.float64)
         self._choices, self._prior.slope = float(self._users.sum()), state["appeal"]
 
     def snapshot(self) -> State:

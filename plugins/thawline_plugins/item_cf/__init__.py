@@ -89,6 +89,8 @@ class ItemCF(Strategy):
         else:
             compare = {"cosine": cosine.cosine, "adjusted_cosine": cosine.adjusted_cosine}
             params, graph = cosine.PLAIN, compare[self.options.similarity](data.events)
+        # With room for new items, or every worker would need a copy of its own at once.
+        graph = graph.grown(len(self.catalogue) * 17 // 16, params)
         rows = {name: getattr(graph, name) for name in Rows._fields}
         return {**rows, **self._state(graph, params, _repeat_odds(liked))}
 

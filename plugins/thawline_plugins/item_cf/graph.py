@@ -4,7 +4,8 @@ A user adds to a pair once. The largest such contribution stays pending, outside
 pair needs two users. Only where the source is too rare to reach many lists does one user suffice.
 """
 
-from typing import NamedTuple
+import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,8 +121,7 @@ class Graph(NamedTuple):
         item_stats[:, COUNT] = counts
         item_stats[:, DAMPING] = (counts + params.shrink) ** -params.target_damping
         scalars[CHOICES], scalars[NEXT_ROW] = counts.sum(), 1
-        shape = LIVE_ROWS, WIDTH
-        live = np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros(shape, np.uint16)
+        live = _live_rows(np.int32), _live_rows(np.float32), _live_rows(np.uint16)
         return cls(
             *_read_only(Rows.allocate()), item_stats, np.zeros((LIVE_ROWS, 4)), *live, scalars
         )
@@ -149,6 +149,12 @@ class Graph(NamedTuple):
 
 
 _BY_LIVE_ROW = ("live_headers", "live_neighbours", "live_weights", "live_support")
+
+
+def _live_rows(cell: type[np.generic]) -> NDArray[Any]:
+    """Zeros that take memory only once they are used, which `np.zeros` does not promise."""
+    pages = mmap.mmap(-1, LIVE_ROWS * WIDTH * np.dtype(cell).itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, cell).reshape(LIVE_ROWS, WIDTH)
 
 
 def _read_only(rows: Rows) -> Rows:
