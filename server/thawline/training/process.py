@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from types import MappingProxyType, ModuleType
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.25
 _MAX_STARVED = 50
+_LONG_CALL = 1.0
+"""CPU seconds. A shorter one leaves too little garbage to pay for a full collection."""
 
 # Records hold read-only mappings, which Python cannot otherwise send between processes.
 copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))  # type: ignore[arg-type,return-value]
@@ -142,8 +145,10 @@ def _serve(pipe: Connection) -> None:
     pools = ThreadPools()
     subject = sharing.receive(pipe)
     while True:
+        started = time.process_time()
         _answer(pipe, subject, pools)
-        gc.collect()  # engines and plugins hold large arrays in reference cycles
+        if time.process_time() - started > _LONG_CALL:
+            gc.collect()  # engines and plugins hold large arrays in reference cycles
         sharing.release()
 
 
