@@ -218,7 +218,7 @@ def _insert(folder: Path, users: list[str], seconds: float) -> Result:
             )
         while result.seconds < seconds:
             rows = [
-                (next(positions), user_id, 0, "click", clock.now(), None, "", "", uuid4().hex)
+                (next(positions), user_id, 0, "click", clock.now(), None, "", "", uuid4().hex, "")
                 for user_id in random.choices(users, k=100)
             ]
             started = time.perf_counter()

@@ -54,7 +54,8 @@ def run(store: Store, stored: int) -> None:
 
     def insert(batch: list[Event]) -> None:
         rows = [
-            (e.time << 10, e.user_id, 0, e.type, e.time, None, "", "", e.event_id) for e in batch
+            (e.time << 10, e.user_id, 0, e.type, e.time, None, "", "", e.event_id, "")
+            for e in batch
         ]
         with store.database.writing() as session:
             session.insert(schema.events, rows)
