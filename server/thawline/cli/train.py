@@ -1,11 +1,11 @@
 """`thawline train`."""
 
-import os
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from thawline.cli.shared import ConfigPath, console, load_config
+from thawline.domain import priority
 
 Budget = Annotated[
     float | None,
@@ -14,12 +14,11 @@ Budget = Annotated[
         validator=validators.Number(gt=0, lte=7 * 24 * 3600),
     ),
 ]
-_NICENESS = 10
 
 
 def train(*, budget: Budget = None, config: ConfigPath = None) -> None:
     """Fit the strategies in use, check them on held-out events, and publish a model."""
-    os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
+    priority.lower_process(priority.BACKGROUND)
     from thawline.cli.models import describe
     from thawline.cli.training_bar import showing_progress
     from thawline.store import ModelStore, Store

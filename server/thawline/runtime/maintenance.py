@@ -8,7 +8,7 @@ from multiprocessing.process import BaseProcess
 from thawline import analytics, experiments
 from thawline import config as configs
 from thawline.config import Config
-from thawline.domain import clock
+from thawline.domain import clock, priority
 from thawline.domain.errors import ThawlineError
 from thawline.domain.shared_state import SharedBytes, SharedWorkerState
 from thawline.runtime import trainer
@@ -39,6 +39,7 @@ class Maintenance(threading.Thread):
         self._models = ModelStore(storage, self._store)
 
     def run(self) -> None:
+        priority.lower_thread(priority.BACKGROUND)  # it may share a core with a worker
         last_failure = ""
         while not self._stopping.wait(_TICK):
             try:

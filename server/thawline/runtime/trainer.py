@@ -1,21 +1,18 @@
 """The process in which a server trains."""
 
 import logging
-import os
 
 from thawline import config as configs
 from thawline.config import Config
-from thawline.domain import clock
+from thawline.domain import clock, priority
 from thawline.domain.errors import ThawlineError
 from thawline.runtime import processes
 
 log = logging.getLogger(__name__)
 
-_NICENESS = 10
-
 
 def run(config_text: bytes, requested: bool) -> None:
-    os.nice(_NICENESS)  # first, because threads that exist already would keep their priority
+    priority.lower_process(priority.BACKGROUND)
     processes.initialise(config := configs.decode(config_text))
     try:
         _train(config, requested)

@@ -1,9 +1,7 @@
 """Served lists are written after the response, and shared between workers."""
 
 import asyncio
-import os
 import secrets
-import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from thawline.domain import clock
+from thawline.domain import clock, priority
 from thawline.domain.errors import Unavailable
 from thawline.domain.log import Exposure, Served
 from thawline.pipeline import Engine
@@ -32,7 +30,7 @@ class ExposureLog:
         self._store = store
         self._writer = secrets.token_hex(4)
         self._buffer: deque[Exposure] = deque(maxlen=_BUFFER)
-        self._thread = ThreadPoolExecutor(1, "exposures", _lower_priority)
+        self._thread = ThreadPoolExecutor(1, "exposures", priority.lower_thread, (_NICENESS,))
         self._flushing = asyncio.Lock()
         self._read_through = 0
         self._uncounted = _by_strategy()
@@ -80,12 +78,6 @@ class ExposureLog:
         self, call: Callable[..., _Result], *arguments: Any
     ) -> asyncio.Future[_Result]:
         return asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)
-
-
-def _lower_priority() -> None:
-    """No list waits for this thread, so it takes the gaps between requests."""
-    if sys.platform == "linux":  # elsewhere, this would be the whole process's priority
-        os.nice(_NICENESS)
 
 
 def _by_strategy() -> defaultdict[str, deque[Ints]]:
