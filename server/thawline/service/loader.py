@@ -8,12 +8,11 @@ from functools import partial
 
 from thawline import experiments
 from thawline.config import Config
-from thawline.domain import clock
+from thawline.domain import clock, memory
 from thawline.domain.errors import InvalidInput, Unavailable
 from thawline.domain.model import Part
 from thawline.pipeline import Engine, registry
 from thawline.pipeline.warm_up import warm_up
-from thawline.service import memory
 from thawline.service.host import ServerHost
 from thawline.service.log_tailer import LogTailer
 from thawline.service.stacks import busy_plugins

@@ -4,8 +4,9 @@ import asyncio
 import logging
 
 from thawline.config import Config
+from thawline.domain import memory
 from thawline.domain.errors import ThawlineError, Unavailable
-from thawline.service import memory, metrics
+from thawline.service import metrics
 from thawline.service.config_file import ConfigFile
 from thawline.service.loader import Loader
 from thawline.service.log_tailer import LogTailer

@@ -11,12 +11,12 @@ from typing import Self
 
 from thawline import analytics, experiments
 from thawline.config import Config
-from thawline.domain import clock
+from thawline.domain import clock, memory
 from thawline.domain.errors import ThawlineError
 from thawline.domain.records import Event
 from thawline.domain.shared_state import SharedWorkerState
 from thawline.pipeline import Engine
-from thawline.service import memory, metrics
+from thawline.service import metrics
 from thawline.service.config_file import ConfigFile
 from thawline.service.exposures import ExposureLog
 from thawline.service.loader import Loader

@@ -3,7 +3,6 @@
 The files have no names, so even a killed trainer leaves no personal data behind.
 """
 
-import ctypes
 import io
 import mmap
 import os
@@ -17,6 +16,7 @@ from weakref import WeakSet, finalize
 
 import numpy as np
 
+from thawline.domain import memory
 from thawline.domain.errors import ThawlineError
 
 MIN_BYTES = 4 << 20
@@ -77,8 +77,7 @@ def release() -> None:
     """
     for file in list(_OPEN):
         file.madvise(mmap.MADV_DONTNEED)
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc only
-        trim(0)
+    memory.trim()
 
 
 def _place_of(array: np.ndarray) -> tuple[_File, int] | None:
