@@ -19,6 +19,7 @@ from thawline.plugin import (
     Strategy,
     TrainingData,
     compiled,
+    compiled_in_place,
     first_choices,
     top_k,
 )
@@ -179,17 +180,24 @@ def _gather(
         amounts[at], scratch[item] = np.log2(1 + scratch[item]), 0
     ease.add_scores(weights, sources, amounts, scratch)
 
-    items, scores, size = np.empty(cells + 1, np.int64), np.empty(cells + 1), 0
+    room = min(cells, len(scratch)) + 1
+    items, scores, size = np.empty(room, np.int64), np.empty(room), 0
     if cells > len(scratch):  # then one pass over all items is the shorter way
         for item in range(len(scratch)):
-            items[size], scores[size], scratch[item] = item, scratch[item], 0
-            size += scores[size] > 0
+            size = _move(item, scratch, items, scores, size)
     else:
         for source in sources:
-            for item in columns[starts[source] : starts[source + 1]]:
-                items[size], scores[size], scratch[item] = item, scratch[item], 0
-                size += scores[size] > 0
+            for column in columns[starts[source] : starts[source + 1]]:
+                size = _move(column, scratch, items, scores, size)
     return items[:size], scores[:size]
+
+
+@compiled_in_place
+def _move(item: int, scratch: Floats, items: Ints, scores: Floats, size: int) -> int:
+    # Unsigned indices spare Numba's check for negative ones.
+    row, score = np.uint64(size), scratch[np.uint64(item)]
+    items[row], scores[row], scratch[np.uint64(item)] = item, score, 0
+    return size + int(score > 0)
 
 
 @compiled

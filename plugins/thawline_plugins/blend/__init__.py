@@ -15,6 +15,8 @@ from thawline.plugin import (
     State,
     Strategy,
     TrainingData,
+    compiled,
+    top_k,
 )
 from thawline_plugins.blend import model
 from thawline_plugins.blend.options import BlendOptions
@@ -92,13 +94,20 @@ class Blend(Strategy):
         return fused, np.where(np.isfinite(stated), ranks.argmin(axis=1), table.finders)
 
 
+@compiled
 def _with_streak(scores: Floats, on_topic: Flags) -> Floats:
     """The same scores, dealt out so that items off the topic wait for a page that has room."""
-    order = (-scores).argsort(kind="stable")
-    on, off = np.flatnonzero(on_topic[order]), np.flatnonzero(~on_topic[order])
-    due = np.minimum(np.arange(len(off)) // _OFF_TOPIC * _ON_TOPIC, len(on))
-    places = np.arange(len(order), dtype=np.float64)
-    places[off] = np.maximum(off, np.append(-1, on)[due] + 0.5)
-    dealt = np.empty_like(scores)
-    dealt[order[places.argsort(kind="stable")]] = scores[order]
+    order, dealt, waiting = (
+        top_k(scores, len(scores)),
+        scores.copy(),
+        np.empty(len(scores), np.int64),
+    )
+    on = off = seen_off = 0
+    for at, row in enumerate(order):
+        if on_topic[row]:
+            dealt[row], on = scores[order[on + off]], on + 1
+        else:
+            waiting[seen_off], seen_off = row, seen_off + 1
+        while off < seen_off and (off // _OFF_TOPIC * _ON_TOPIC <= on or at == len(order) - 1):
+            dealt[waiting[off]], off = scores[order[on + off]], off + 1
     return dealt

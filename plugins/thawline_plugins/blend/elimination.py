@@ -10,7 +10,6 @@ from thawline.plugin import Floats, Vectors
 from thawline_plugins.blend import fitting
 from thawline_plugins.blend.features import FeatureBuilder
 from thawline_plugins.blend.fitting import Estimate
-from thawline_plugins.blend.network import Lists
 from thawline_plugins.blend.targets import Target
 
 _MIN_TARGETS, _MAX_TARGETS = 1_000, 4_000
@@ -76,28 +75,31 @@ class _Trial:
 
     @cached_property
     def _full(self) -> tuple[list[Vectors], Floats]:
-        logits, lists = self._answers([], self._held_out)
-        return logits, fitting.ndcg(logits, lists)
+        return self._answers([], self._held_out)
 
     def _found(self, spare: list[str]) -> dict[int, Target]:
         served = (_served(each, spare) for each in self._held_out)
         return {row: each for row, each in enumerate(served) if len(each.items)}
 
-    def _answers(self, spare: list[str], held_out: Sequence[Target]) -> tuple[list[Vectors], Lists]:
+    def _answers(
+        self, spare: list[str], held_out: Sequence[Target]
+    ) -> tuple[list[Vectors], Floats]:
+        """Each request's logits, and its NDCG."""
         builder = self._builder
         training = fitting.lists_of(without(self._training, spare), builder)
         network = fitting.fit(training, builder.all_features, builder.sources, self._seed)
         lists = fitting.lists_of(held_out, builder)
-        return fitting.logits(network, lists), lists
+        return lists.split(network.scores(lists.features)), fitting.ndcg(network, lists)
 
     def _losses(self, spare: list[str], found: dict[int, Target]) -> tuple[Floats, Floats]:
         """For each request: the log-likelihood lost on the same candidates, and the NDCG lost."""
-        (full, gains), (logits, lists) = self._full, self._answers(spare, list(found.values()))
+        (full, gains), (logits, own_gains) = self._full, self._answers(spare, list(found.values()))
         nats = []
-        for (row, target), own, labels in zip(found.items(), logits, lists.labels, strict=True):
+        for (row, target), own in zip(found.items(), logits, strict=True):
+            labels = target.labels
             same = self._held_out[row].query.table.items.searchsorted(target.query.table.items)
             nats.append(_log_loss(own, labels) - _log_loss(full[row][same], labels))
-        return np.array(nats), gains[list(found)] - fitting.ndcg(logits, lists)
+        return np.array(nats), gains[list(found)] - own_gains
 
 
 def _served(target: Target, spare: Collection[str]) -> Target:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thawline.plugin import Flags, Floats, Vectors
+from thawline.plugin import Flags, Floats, Ints, Vectors, compiled_in_place
 from thawline_plugins.blend.features import PER_SOURCE, RANK, FeatureBuilder
 from thawline_plugins.blend.network import Lists, Network, train
 from thawline_plugins.blend.targets import Target
@@ -20,7 +20,7 @@ _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 def lists_of(targets: Sequence[Target], builder: FeatureBuilder) -> Lists:
     features, offsets = builder.build([each.query for each in targets])
     weights = np.array([each.weight for each in targets])
-    return Lists(np.split(features, offsets[1:-1]), [each.labels for each in targets], weights)
+    return Lists(features, np.concatenate([each.labels for each in targets]), offsets, weights)
 
 
 def fit(lists: Lists, read: Flags, sources: int, seed: int) -> Network:
@@ -32,15 +32,15 @@ def fit_or_follow(lists: Lists, read: Flags, sources: int, seed: int) -> Network
     """Each source alone is a contender too, so the blend cannot end up behind one of them."""
     alone = [_by_rank(1e-4 + only, read) for only in np.eye(sources)]
     contenders = [fit(lists, read, sources, seed), *alone]
-    return max(contenders, key=lambda each: ndcg(logits(each, lists), lists) @ lists.weights)
+    return max(contenders, key=lambda each: ndcg(each, lists) @ lists.weights)
 
 
 def trust(network: Network, lists: Lists, sources: int) -> float:
     """From 0 to 1. It takes many requests, or a fit that mends most of the prior's errors."""
     prior = _prior(sources, np.ones(len(network.linear), np.bool_))
-    before, after = (ndcg(logits(each, lists), lists).mean() for each in (prior, network))
+    before, after = (ndcg(each, lists).mean() for each in (prior, network))
     mended = float(max(after - before, 0) / (1 - before or 1))
-    return min(max(len(lists.labels) / _FULL_EVIDENCE, mended**2), 1)
+    return min(max(len(lists.weights) / _FULL_EVIDENCE, mended**2), 1)
 
 
 def shrunk(network: Network, trust: float, sources: int) -> Network:
@@ -50,18 +50,27 @@ def shrunk(network: Network, trust: float, sources: int) -> Network:
     return network._replace(linear=linear, outer=share * network.outer)
 
 
-def logits(network: Network, lists: Lists) -> list[Vectors]:
-    return list(map(network.scores, lists.features))
-
-
-def ndcg(logits: Sequence[Vectors], lists: Lists) -> Floats:
-    gains = np.empty(len(logits))
-    for at, (scores, labels) in enumerate(zip(logits, lists.labels, strict=True)):
-        relevant = labels.nonzero()[0]
-        places = (scores >= scores[relevant, None]).sum(axis=1) - 1
-        shown = places < len(_DISCOUNTS)
-        gains[at] = _DISCOUNTS[places[shown]].sum() / _DISCOUNTS[: len(relevant)].sum()
+def ndcg(network: Network, lists: Lists) -> Floats:
+    gains = np.empty(len(lists.weights))
+    _ndcg(network.scores(lists.features), lists.labels, lists.offsets, gains)
     return gains
+
+
+@compiled_in_place
+def _ndcg(logits: Vectors, labels: Vectors, offsets: Ints, gains: Floats) -> None:
+    """A tie counts against the chosen item."""
+    for request in range(len(gains)):
+        own = logits[offsets[request] : offsets[request + 1]]
+        gain, ideal, relevant = 0.0, 0.0, 0
+        for row in range(len(own)):
+            if labels[offsets[request] + row]:
+                place = -1
+                for other in range(len(own)):
+                    place += own[other] >= own[row]
+                gain += _DISCOUNTS[place] if 0 <= place < len(_DISCOUNTS) else 0.0
+                ideal += _DISCOUNTS[relevant] if relevant < len(_DISCOUNTS) else 0.0
+                relevant += 1
+        gains[request] = gain / ideal if relevant else 0.0
 
 
 class Estimate(NamedTuple):

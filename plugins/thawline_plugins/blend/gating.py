@@ -39,9 +39,7 @@ class Results:
     def __init__(
         self, networks: Mapping[str, Network], targets: Sequence[Target], lists: Lists
     ) -> None:
-        self.ndcg = {
-            n: fitting.ndcg(fitting.logits(net, lists), lists) for n, net in networks.items()
-        }
+        self.ndcg = {name: fitting.ndcg(network, lists) for name, network in networks.items()}
         self.situations = np.array([situation(each.query) for each in targets])
         self._users = np.array([each.query.user_id for each in targets])
 

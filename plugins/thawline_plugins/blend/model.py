@@ -56,7 +56,9 @@ def fit(data: TrainingData, catalogue: Catalogue, options: BlendOptions) -> Stat
     lasting = [] if aims_at_sales or data.overdue else targets.later_likes(data.examples)
     earlier = audiences(data.events if data.before_examples is None else data.before_examples)
     builder, spare = FeatureBuilder.fit([each.query for each in main], catalogue, earlier), []
-    if options.spare_sources and not data.overdue:
+    if data.catching_up and data.previous:  # the check was of these, and the search is slow
+        spare = data.previous["spare_sources"]
+    elif options.spare_sources and not data.overdue:
         spare = elimination.spare_sources(main, lasting, builder, data.seed)
     main, lasting = elimination.without(main, spare), elimination.without(lasting, spare)
 

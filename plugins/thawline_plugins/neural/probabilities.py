@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from thawline.plugin import Floats, History, Ints, Vectors, compiled, compiled_in_place
+from thawline.plugin import History, Ints, Vectors, compiled, compiled_in_place
 
 _RECENCY = 0.95 ** np.arange(100)  # the odds of an event being repeated, latest first
+_RECENCY_SUMS = np.append(0, _RECENCY.cumsum())
 
 
 def offset_of(items: Ints, logits: Vectors, history: History, repeat_share: float) -> float:
@@ -16,16 +17,16 @@ def offset_of(items: Ints, logits: Vectors, history: History, repeat_share: floa
     return math.log1p(-repeat_share) - float(peak) - math.log(total or 1)
 
 
-@compiled
-def scores_of(
-    items: Ints, logits: Vectors, offset: float, seen: Ints, own: Ints, repeat_share: float
-) -> Floats:
-    """The models predict unseen items only. Seen ones are scored by frequency and recency."""
-    scores, recent = np.empty(len(logits)), min(len(own), len(_RECENCY))
-    for row in range(len(logits)):
-        scores[row] = logits[row] + offset
-    unit = repeat_share / (_RECENCY[:recent].sum() or 1.0)
-    floor = np.log(1e-4 * unit)
+@compiled_in_place
+def to_log_probabilities(
+    items: Ints, scores: Vectors, offset: float, seen: Ints, own: Ints, repeat_share: float
+) -> None:
+    """In place. Models predict unseen items only, so seen ones go by frequency and recency."""
+    for row in range(len(scores)):
+        scores[row] += np.float32(offset)
+    recent = min(len(own), len(_RECENCY))
+    unit = repeat_share / (_RECENCY_SUMS[recent] or 1.0)
+    floor = np.float32(np.log(1e-4 * unit))
     for item in seen:
         row = _row(items, item)
         if row >= 0:
@@ -35,7 +36,6 @@ def scores_of(
         if row >= 0:
             before = 1e-4 * unit if scores[row] == floor else np.exp(scores[row])
             scores[row] = np.log(before + _RECENCY[age] * unit)
-    return scores
 
 
 @compiled

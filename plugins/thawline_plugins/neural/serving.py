@@ -3,6 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from thawline.plugin import (
     VectorIndex,
     Vectors,
 )
-from thawline_plugins.neural import probabilities
+from thawline_plugins.neural.probabilities import offset_of, to_log_probabilities
 
 _MAX_SEEN = 1_000  # that a search makes room for
 _NEWEST = 100  # of the items added since the fit, which are proposed as well
@@ -31,7 +32,7 @@ class Prediction(NamedTuple):
     """One user's likeliest next items, in order of number, with their log-probabilities."""
 
     items: Ints
-    scores: Floats
+    scores: Vectors
     user: Vectors
     offset: float
     """Turns an unseen item's inner product with `user` into its score."""
@@ -45,6 +46,7 @@ class ItemVectors:
         self._vectors: Vectors = np.asarray(state["vectors"])
         self._index = VectorIndex(state) if len(self._vectors) > EXACT_ITEMS else None
         self._columns = self._vectors[: 0 if self._index else None].T.copy()  # quicker for BLAS
+        self._fitted = np.arange(self._columns.shape[1])
         self._from_content: Vectors = np.asarray(state["from_content"])
         self._typical_rare: Vectors = np.asarray(state["stranger"])
         self._repeat_share: float = float(state["repeat_share"])
@@ -63,20 +65,17 @@ class ItemVectors:
             users, queries, self._search(users, queries), strict=True
         ):
             history = query.history
-            offset = probabilities.offset_of(items, logits, history, share)
-            scores = probabilities.scores_of(
-                items, logits, offset, history.seen, history.items, share
-            )
-            yield Prediction(items, scores, user, offset)
+            offset = offset_of(items, logits, history, share)
+            to_log_probabilities(items, logits, offset, history.seen, history.items, share)
+            yield Prediction(items, logits, user, offset)
 
     def score(self, prediction: Prediction, history: History, items: Ints) -> Floats:
         if len(prediction.items) == len(self._catalogue):
-            return prediction.scores[items]
+            return prediction.scores[items].astype(np.float64)
         items, order = np.unique(items, return_inverse=True)
-        logits, share = self.embed(items) @ prediction.user, self._repeat_share
-        return probabilities.scores_of(
-            items, logits, prediction.offset, history.seen, history.items, share
-        )[order]
+        scores, share = self.embed(items) @ prediction.user, self._repeat_share
+        to_log_probabilities(items, scores, prediction.offset, history.seen, history.items, share)
+        return scores[order].astype(np.float64)
 
     def _search(self, users: Vectors, queries: Sequence[Query]) -> Iterator[tuple[Ints, Vectors]]:
         """Each user's candidates, in order of number, and their logits."""
@@ -88,10 +87,10 @@ class ItemVectors:
                 :, None
             ]
         if self._index is None:
-            items, logits = np.append(np.arange(fitted), late), users @ self._columns
-            yield from (
-                (items, row) for row in (np.hstack((logits, late_logits)) if len(late) else logits)
-            )
+            items, logits = self._fitted, users @ self._columns
+            if len(late):
+                items, logits = np.append(items, late), np.hstack((logits, late_logits))
+            yield from zip(repeat(items), logits)
             return
         for user, query, own in zip(users, queries, late_logits, strict=True):
             count = 2 * query.limit + min(len(query.history.seen), _MAX_SEEN)

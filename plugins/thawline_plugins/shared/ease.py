@@ -148,5 +148,7 @@ def add_scores(weights: Rows, items: Ints, amounts: Floats, scores: Floats) -> N
     """Add the items' rows to `scores`. An item that the weights do not cover adds nothing."""
     for at, item in enumerate(items):
         if item < len(weights.starts) - 1:
-            for cell in range(weights.starts[item], weights.starts[item + 1]):
-                scores[np.uint32(weights.columns[cell])] += amounts[at] * weights.values[cell]
+            cells, amount = slice(weights.starts[item], weights.starts[item + 1]), amounts[at]
+            columns, values = weights.columns[cells], weights.values[cells]
+            for cell in range(len(columns)):
+                scores[np.uint32(columns[cell])] += amount * values[cell]

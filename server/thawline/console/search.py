@@ -31,10 +31,11 @@ async def search(catalogue: Catalogue, text: str, limit: int) -> tuple[list[Item
     best: list[_Rank] = []
     longest, count, time_slice = max(words, key=len), 0, TimeSlice()
     for first in range(0, len(catalogue), _ITEMS_A_STEP):
+        titles = map(_folded, catalogue.items.titles(slice(first, first + _ITEMS_A_STEP)))
         ranks = [
-            _rank(words, title, item)
-            for item in catalogue.items[first : first + _ITEMS_A_STEP]
-            if longest in (title := _folded(item.title)) and all(map(title.__contains__, words))
+            _rank(words, title, number)
+            for number, title in enumerate(titles, first)
+            if longest in title and all(map(title.__contains__, words))
         ]
         best, count = heapq.nsmallest(limit, best + ranks), count + len(ranks)
         if time_slice.is_over:
@@ -42,9 +43,9 @@ async def search(catalogue: Catalogue, text: str, limit: int) -> tuple[list[Item
     return [catalogue[rank[-1]] for rank in best], count
 
 
-def _rank(words: list[str], title: str, item: Item) -> _Rank:
+def _rank(words: list[str], title: str, number: int) -> _Rank:
     """Whole words come before parts of words, and then short titles first."""
-    return len(set(words).difference(_WORD.findall(title))), len(title), item.number
+    return len(set(words).difference(_WORD.findall(title))), len(title), number
 
 
 def _folded(text: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ def collect(
     *,
     count: int = 10,
     seconds: float = math.inf,
-    until: float = math.inf,
+    patience: float = math.inf,
     visit: Callable[[Step], Awaitable[None]] | None = None,
 ) -> ReplayedLists:
     """Ask each placement before each of the rows, or as many of them as the time allows."""
@@ -113,18 +114,19 @@ def collect(
     shown = {name: np.full((len(rows), count), -1) for name in placements}
     recall = {name: np.zeros(len(rows)) for name in placements}
     relevant = split.under(placements.values()).relevant(rows)
+    liked = relevant.indices.astype(np.int64)
 
     async def walk() -> int:
         answered = 0
-        for step in replay(engine, split, rows, count, seconds, until):
+        for step in replay(engine, split, rows, count, seconds, patience):
             for strategy, placement in slow.items():
                 await step.prefetch(placement, strategy)
+            span = slice(answered, answered + len(step.rows))
+            wanted = [liked[a:b] for a, b in pairwise(relevant.indptr[span.start : span.stop + 1])]
             for name, placement in placements.items():
-                answers = zip(await step.shown(placement), step.candidates(placement), strict=True)
-                for at, (items, candidates) in enumerate(answers, answered):
+                for at, items in enumerate(await step.shown(placement), answered):
                     shown[name][at, : len(items)] = items
-                    wanted = relevant.indices[relevant.indptr[at] : relevant.indptr[at + 1]]
-                    recall[name][at] = (wanted[:, None] == candidates).any(axis=1).mean()
+                recall[name][span] = step.proposed(placement, wanted)
             if visit:
                 await visit(step)
             answered += len(step.rows)

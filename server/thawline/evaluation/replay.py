@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -18,8 +18,8 @@ from thawline.evaluation.splits import Split
 from thawline.pipeline import Engine, Request, RequestContext, registry
 from thawline.pipeline.recommend import compose
 from thawline.pipeline.retrieval import queries_for, rank
-from thawline.plugin import Events, Flags, Ints, Query, Ranking, Strategy
-from thawline.plugin.arrays import NO_ITEMS
+from thawline.plugin import Events, Flags, Ints, Query, Ranking, Strategy, contains
+from thawline.plugin.arrays import NO_ITEMS, compiled_in_place
 from thawline.state import User
 
 _BATCH_SIZE = 50
@@ -53,15 +53,14 @@ class Step:
             for each in contexts
         ]
 
-    def candidates(self, placement: Placement) -> list[Ints]:
-        """After `shown`: all that each request's strategy and its sources proposed."""
-        found = []
-        for context in self._shared(placement):
-            name = placement.route(context.user.history.count).use
-            names = self.engine.config.with_sources([name])
+    def proposed(self, placement: Placement, items: Sequence[Ints]) -> list[float]:
+        """After `shown`: the share of each request's `items` that any of its sources proposed."""
+        shares = []
+        for context, wanted in zip(self._shared(placement), items, strict=True):
+            names = self.engine.asked_by(placement.route(context.user.history.count).use)
             asked = [context.rankings[each].items for each in names if each in context.rankings]
-            found.append(np.concatenate([NO_ITEMS, *asked]))
-        return found
+            shares.append(_share_among(wanted, np.concatenate([NO_ITEMS, *asked])))
+        return shares
 
     async def queries(
         self, placement: Placement, strategy: str, wanted: Flags | None = None
@@ -98,6 +97,14 @@ class Step:
         return contexts
 
 
+@compiled_in_place
+def _share_among(items: Ints, candidates: Ints) -> float:
+    found = 0
+    for item in items:
+        found += contains(candidates, item)
+    return found / max(len(items), 1)
+
+
 def _without_working_arrays(query: Query) -> Query:
     """Reasons and the memo hold the sources' working arrays, too large to keep by the thousand."""
     rankings = [Ranking(ranking.items, ranking.scores) for ranking in query.table.rankings]
@@ -110,12 +117,11 @@ def replay(
     rows: Ints,
     count: int = 10,
     seconds: float = math.inf,
-    until: float = math.inf,
+    patience: float = math.inf,
 ) -> Iterator[Step]:
     """Stop before these rows of the future, with only what came earlier learnt.
 
-    It ends after `seconds` of work, or once it has enough rows and the monotonic clock is past
-    `until`.
+    It ends after `seconds` of work or, once it has enough rows, `patience` seconds by the clock.
     """
     past, future = split.past, split.future
     # A model that has seen part of the future skips that part by itself; histories must not.
@@ -127,10 +133,12 @@ def replay(
     # Where no plugin can block, CPU time is the fairer limit: a busy host then costs no requests.
     inline = all(each.inline for each in engine.plugins.values())
     timer = time.thread_time if inline else time.monotonic
-    applied, asked, deadline = 0, 0, timer() + seconds
+    applied, asked, started, deadline = 0, 0, time.monotonic(), timer() + seconds
     for batch in _batches(split, rows, _BATCH_SIZE if inline else 1):
-        if timer() > deadline or (asked >= _ENOUGH and time.monotonic() > until):
+        if timer() > deadline or (asked >= _ENOUGH and time.monotonic() > started + patience):
             return
+        if asked <= _BATCH_SIZE:  # the first requests may wait for Numba
+            started = time.monotonic()
         asked += len(batch)
         step = Step(engine, future.events, batch, count)
         for row in batch:

@@ -229,7 +229,7 @@ class Eligibility:
 def _numbers(items: ArrayLike) -> Ints:
     """NumPy would read the id "7" as the number 7, which is another item."""
     array = np.asarray(items)
-    if array.ndim == 1 and array.dtype is _INT64:
+    if array.ndim == 1 and array.dtype == _INT64:
         return array
     if array.ndim != 1 or (len(array) and (array.dtype.kind not in "iuf" or (array % 1).any())):
         raise TypeError("items must be a flat list of numbers; `catalogue.numbers` translates ids")

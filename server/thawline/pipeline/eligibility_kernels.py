@@ -39,11 +39,23 @@ def top(
     """Keep the best eligible items, in order, and only one of each group."""
     keys = _keys(shown, min(len(kept), len(items)), groups)
     size, threshold, wanted = 0, math.inf, len(kept) + len(kept) // 4
+    is_screened = False
     while size < len(kept) and threshold > LOWEST:
         rows, threshold = top_below(scores, threshold, wanted)
         size = _keep(rows, items, scores, kept, kept_scores, size, groups, keys, len(shown), rules)
-        wanted *= 2
+        if is_screened or size > len(kept) // 2 or threshold == LOWEST:
+            wanted *= 2
+        else:  # few are eligible, so it is quicker to judge them all than to sort ever more
+            scores, is_screened = _screened(items, scores, rules), True
     return size
+
+
+@compiled
+def _screened(items: Ints, scores: Floats, rules: Rules) -> Floats:
+    eligible = np.empty(len(scores))
+    for row in range(len(scores)):
+        eligible[row] = scores[row] if _rejection(items[row], rules) == OK else np.nan
+    return eligible
 
 
 @compiled

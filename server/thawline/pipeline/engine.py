@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -77,6 +78,8 @@ class Engine:
         self.has_unsaved_erasure = False
         self.assigner = Assigner(config, self.is_trained)
         self._inline_routes: dict[object, bool] = {}
+        self.asked_by = cache(lambda strategy: config.with_sources([strategy]))
+        """A strategy and all its sources."""
 
     @property
     def problems(self) -> list[str]:

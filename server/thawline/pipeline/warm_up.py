@@ -109,4 +109,5 @@ def _requests(engine: Engine) -> list[Request]:
 def _users(engine: Engine, now: int) -> list[User]:
     items = list(range(min(len(engine.catalogue), _ITEMS // 2))) * 2
     steps = [(item, now, 1.0 if item % 4 else -1.0, math.nan, True) for item in items]
-    return [User.unknown(""), User("", "", history=History.of(steps))]
+    streak = [(item, now, 1.0, math.nan, True) for item in items if item % 2]
+    return [User("", "", history=History.of(each)) for each in ([], steps, streak)]

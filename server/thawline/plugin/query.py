@@ -97,9 +97,19 @@ class Query:
         return Ranking(*self._eligibility.top(items, scores, self.limit), reason)
 
     def is_covered_by(self, rankings: Iterable[Ranking]) -> bool:
-        """Whether each would fill the list, and there is no interest, streak or narrow filter."""
-        plain = not (self.interests or self.on_streak) and self.candidates is None
-        return plain and all(len(ranking.items) >= self.count for ranking in rankings)
+        """Whether each would fill the list, and one of them would on the topic of a streak.
+
+        A stated interest or a narrow filter is never covered.
+        """
+        if self.interests or self.candidates is not None:
+            return False
+        proposed, count = [ranking.items for ranking in rankings], self.count
+        if min(map(len, proposed), default=count) < count:
+            return False
+        if not self.on_streak:
+            return True
+        on_topic = map(self.taste.continues_streak, proposed)
+        return any(np.count_nonzero(flags) >= count for flags in on_topic)
 
     def with_table(self, table: Table) -> "Query":
         query = Query(*_fields_of(self))

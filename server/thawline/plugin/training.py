@@ -150,7 +150,7 @@ class TrainingData:
     before_examples: Events | None = None
     """What the sources had been fitted on when they answered the examples."""
     overdue: bool = False
-    """The training is well past its budget: do the least that gives a usable state."""
+    """The training is out of time: do the least that gives a usable state."""
     user_share: float = 1.0
     """Of the users, the share whose events these are. `served` counts everyone's lists."""
     erased_users: Container[str] = ()

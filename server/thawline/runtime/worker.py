@@ -1,7 +1,6 @@
 """One serving process."""
 
 import asyncio
-import gc
 import signal
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from contextlib import AsyncExitStack
 import uvloop
 from threadpoolctl import threadpool_limits
 
+from thawline.domain import memory
 from thawline.rpc.handlers import Handlers
 from thawline.rpc.server import listening
 from thawline.runtime.launch import Launch
@@ -24,7 +24,7 @@ _HEARTBEAT = 0.25
 
 def work(launch: Launch, worker: int, metrics: MetricsWriter, ready: Callable[[], None]) -> None:
     threadpool_limits(1, "blas")  # workers scale by process, and BLAS threads spin
-    gc.freeze()  # what has been imported stays, so collections need not walk it
+    memory.collect_seldom()
     uvloop.run(_serve(launch, worker, metrics, ready))
 
 
@@ -43,9 +43,6 @@ async def _serve(
         stack.callback(http.begin_stop)  # so that both ports drain at once
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
-        # Requests wait for a collection: a batch's own objects must not start one, and those
-        # that walk every item and user stay rare.
-        gc.set_threshold(20_000, 2, 10_000)
         ready()
         while not stopping.is_set():
             launch.shared.heartbeats[worker] = time.monotonic()

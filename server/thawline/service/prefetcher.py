@@ -86,7 +86,7 @@ class Prefetcher:
                 for placement in engine.config.placements:
                     request = replace(likely, user_id=user_id, placement=placement, prefetch=True)
                     context = RequestContext(engine, request, user, clock.now())
-                    for name in engine.config.with_sources([context.route.use]):
+                    for name in engine.asked_by(context.route.use):
                         if name in engine.prefetchers:
                             await rank([context.begin()], name)
 

@@ -14,6 +14,7 @@ from thawline.domain.batcher import Batcher
 from thawline.domain.errors import InvalidInput, NotFound, ThawlineError, quoted
 from thawline.domain.log import Exposure, Item
 from thawline.domain.shared_state import SharedWorkerState
+from thawline.domain.time_slice import pause
 from thawline.domain.validation import check_id
 from thawline.pipeline import Answer, Request, RequestContext, recommend
 from thawline.plugin.arrays import NO_ITEMS
@@ -25,8 +26,6 @@ from thawline.state import User
 
 _BATCH_COST = 50
 """In plain requests. Other calls wait while a batch runs."""
-_PAUSE = 0.004
-"""Seconds between the parts of a long call: enough for another to arrive and be answered."""
 
 Served = tuple[Answer, Exposure]
 
@@ -62,7 +61,7 @@ class Recommender:
         served: list[Served] = []
         for chunk, cost in _chunks(requests):
             if served:
-                await asyncio.sleep(_PAUSE)
+                await pause()
             if not distinct:
                 served += await self._answer(chunk, cost, deadline, len(served))
                 continue

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, overload
 
 import numpy as np
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from thawline.domain.log import Item
 from thawline.domain.notes import Notes
@@ -23,6 +23,17 @@ _WHOLE_BYTES, _SCAN_SECONDS = 128 << 20, 1.0
 _MIN_GARBAGE_BYTES = 256 << 20
 _CHUNK = 2_000
 _CATEGORIES, _ATTRIBUTES = map(Item._fields.index, ("categories", "attributes"))
+
+
+class _Head(Struct, array_like=True):
+    """The first fields of an `Item`. Decoding skips the others."""
+
+    number: int
+    item_id: str
+    title: str
+
+
+_decode_head = msgpack.Decoder(_Head).decode
 
 
 class ItemTable(Sequence[Item]):
@@ -56,6 +67,10 @@ class ItemTable(Sequence[Item]):
     def take(self, numbers: Sequence[int] | Ints | slice) -> list[Item]:
         """For a single pass, which should not push others out of the cache."""
         return [_unpack(self._packed(row)) for row in self._rows[numbers].tolist()]
+
+    def titles(self, numbers: slice) -> list[str]:
+        """Several times quicker than `take`."""
+        return [_decode_head(self._packed(row)).title for row in self._rows[numbers].tolist()]
 
     def chunks(self, numbers: Sequence[int] | Ints) -> Iterator[list[Item]]:
         return (self.take(numbers[at : at + _CHUNK]) for at in range(0, len(numbers), _CHUNK))

@@ -38,8 +38,8 @@ class Job(NamedTuple):
     seconds: float
     previous: State | None
     overdue: bool = False
-    until: float = math.inf
-    """When a replay for its examples should end, by the monotonic clock."""
+    patience: float = math.inf
+    """That of the replay for its examples."""
 
 
 @dataclass
@@ -97,7 +97,7 @@ class FitWorker:
         placements: Mapping[str, Placement],
         rows: Ints,
         other: Mapping[str, Part] | None,
-        until: float,
+        patience: float,
     ) -> ReplayedLists:
         """Answer held-out requests with an `other` model, or else with ours, keeping examples."""
         assert self.plan
@@ -107,7 +107,14 @@ class FitWorker:
         parts, visit = _read_only(other or self.parts), partial(self._gather, queries=queries)
         split, seconds = self.plan.split, self.replay_seconds
         return collect(
-            self.config, split, parts, placements, rows, seconds=seconds, until=until, visit=visit
+            self.config,
+            split,
+            parts,
+            placements,
+            rows,
+            seconds=seconds,
+            patience=patience,
+            visit=visit,
         )
 
     def _catalogue(self, log: Log) -> Catalogue:
@@ -125,7 +132,7 @@ class FitWorker:
             # Strategies of one depth share a replay. A deeper one needs them fitted first.
             level = depth(self.config, name)
             peers = [peer for peer in plan.traffic if depth(self.config, peer) == level]
-            self._queries |= asyncio.run(self._replay_queries(plan, peers, job.until))
+            self._queries |= asyncio.run(self._replay_queries(plan, peers, job.patience))
         queries = self._queries[name] + self._check_queries.get(name, [])
         return _later_choices(plan, job).examples(queries)
 
@@ -144,12 +151,16 @@ class FitWorker:
         return engine_for(narrowed(self.config, placements), plan.split, _read_only(self.parts))
 
     async def _replay_queries(
-        self, plan: Plan, names: Sequence[str], until: float
+        self, plan: Plan, names: Sequence[str], patience: float
     ) -> dict[str, Queries]:
         queries: dict[str, Queries] = {name: [] for name in names}
         with self._engine(plan, names) as engine:
             for step in replay(
-                engine, plan.split, plan.example_rows, seconds=self.replay_seconds, until=until
+                engine,
+                plan.split,
+                plan.example_rows,
+                seconds=self.replay_seconds,
+                patience=patience,
             ):
                 await self._gather(step, queries)
         return queries

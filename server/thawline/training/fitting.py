@@ -36,8 +36,8 @@ _OVERRUN = 1.5
 _GRACE_PER_EVENT, _GRACE_PER_ITEM = 1e-5, 1e-4
 """A fit must get through the log and the catalogue, however small its share of the budget."""
 _NEGLIGIBLE_SHARE = 0.02
-_SLACK = 20.0
-"""Seconds past the budget that start-up may account for. After that, corners are cut."""
+_SLACK = 3.0
+"""Seconds past the budget after which even a first fit cuts corners."""
 
 
 class BrokenPlugins(ThawlineError):
@@ -69,19 +69,19 @@ class Fitter:
         # More time than this would only let a model overfit a small log.
         useful = _MIN_SECONDS + _SECONDS_PER_EVENT * len(log)
         self._seconds = max(min(seconds, useful), 0.0)
-        self._deadline = time.monotonic() + seconds
+        self._deadline = self._clock() + seconds
         self._left = self._seconds
         """What the slow fits may still be given."""
         self._overrun = 0.0
         self._previous: dict[str, State] = {}
-        self._rest_end = time.monotonic() + _START_SECONDS + _REST_PER_EVENT * len(log)
+        self._rest_end = self._clock() + _START_SECONDS + _REST_PER_EVENT * len(log)
         self._rest_end += 3 * SECONDS_PER_REQUEST * (plan.requests if plan else 0)
         """When all but the slow fits are expected to be done."""
 
     @property
     def seconds_left(self) -> float:
         """An estimate on the high side: a fit may be done before its time is up."""
-        config, now = self._config, time.monotonic()
+        config, now = self._config, self._clock()
         slow = any(registry.resolve(config, n)[0].needs_fit for n in config.plugins_in_use())
         expected = max(self._rest_end - now, _MIN_SECONDS) + slow * max(self._left, 0.0)
         return min(expected, self._deadline - now)
@@ -99,7 +99,7 @@ class Fitter:
     def before_cut(self, previous: Mapping[str, State]) -> None:
         """Fit base strategies on the past, and composite ones on replayed requests."""
         self._previous = dict(previous)
-        self._run(self._jobs([CONTENT_PART], True, (self._deadline - time.monotonic()) / 2))
+        self._run(self._jobs([CONTENT_PART], True, (self._deadline - self._clock()) / 2))
         if self._plan:
             requests = self._plan.requests
             reserve = min(SECONDS_PER_REQUEST * requests, 2 * self._worker.replay_seconds)
@@ -120,7 +120,7 @@ class Fitter:
     ) -> ReplayedLists:
         self._progress("Checking on held-out events")
         lists: ReplayedLists = self._process.call(
-            self._replay_limit, "replay", placements, rows, other, self._replay_end()
+            self._replay_limit, "replay", placements, rows, other, self._patience()
         )
         return lists
 
@@ -160,14 +160,14 @@ class Fitter:
 
         if final:
             quick, slow = self._worth_refitting(quick, slow, composite)
-        brief = max(_QUICK_SHARE * min(self._seconds, self._deadline - time.monotonic()), 1.0)
+        brief = max(_QUICK_SHARE * min(self._seconds, self._deadline - self._clock()), 1.0)
         self._run(self._jobs(quick, final, brief), remote=True)
         # Before the cut, composites need their sources first. Afterwards they have their
         # examples, and going first leaves the slow fits all the time that remains.
         self._run(self._jobs(composite if final else (), final, brief))
         reserve += 0 if final else self._spent(quick)  # they are fitted again
         self._run_slow(
-            slow, final, share * min(self._left, self._deadline - time.monotonic() - reserve)
+            slow, final, share * min(self._left, self._deadline - self._clock() - reserve)
         )
         self._run(self._jobs(() if final else composite, final, brief))
 
@@ -180,7 +180,7 @@ class Fitter:
         if (
             not plan
             or len(plan.split.future) > _NEGLIGIBLE_SHARE * len(log)
-            or time.monotonic() + needed < self._deadline
+            or self._clock() + needed < self._deadline
         ):
             return quick, slow
         plugins = {n: registry.resolve(config, n)[0] for n in config.plugins_in_use()}
@@ -196,13 +196,13 @@ class Fitter:
 
     def _run_slow(self, names: Sequence[str], final: bool, seconds: float) -> None:
         """Plugins that cannot answer without a fit are the ones that make use of more time."""
-        started, seconds = time.monotonic(), max(seconds, 0.5)
+        started, seconds = self._clock(), max(seconds, 0.5)
         rounds = math.ceil(len(names) / (self._cluster.width if self._cluster else 1))
         self._run(self._jobs(names, final, seconds / max(rounds, 1)), remote=True)
         self._left -= seconds
-        self._rest_end += time.monotonic() - started
+        self._rest_end += self._clock() - started
         # Half of a first overrun is start-up, such as imports; the rest will come again.
-        self._overrun = max(time.monotonic() - started - seconds, 0.0) / 2
+        self._overrun = max(self._clock() - started - seconds, 0.0) / 2
 
     def _jobs(self, names: Sequence[str], final: bool, seconds: float) -> list[Job]:
         return [Job(name, final, seconds, self._previous.get(name)) for name in names]
@@ -223,19 +223,27 @@ class Fitter:
     def _fit(self, job: Job) -> CallResult:
         stage = "the whole log" if job.final else "the events before the cut"
         self._progress(f"Fitting {job.name.strip('_')} on {stage}")
-        started, state, error = time.monotonic(), None, ""
-        job = job._replace(overdue=started > self._deadline + _SLACK, until=self._replay_end())
+        started, state, error = self._clock(), None, ""
+        job = job._replace(overdue=self._is_overdue(job), patience=self._patience())
         is_base = not depth(self._config, job.name)  # a composite's products are too small to share
         try:
             state = self._process.call(self._limit(job), "fit", job, parallel=is_base)
         except Failure as failure:
             error = str(failure)
-        return CallResult(state, time.monotonic() - started, error)
+        return CallResult(state, self._clock() - started, error)
 
-    def _replay_end(self) -> float:
-        """On a busy host, a replay gives up requests for the fits that have yet to come."""
-        now = time.monotonic()
-        return now + (max(self._deadline - now, 0.0) + _SLACK) / 3
+    def _clock(self) -> float:
+        """It stops while kernels compile, or a first training would give a worse model."""
+        return time.monotonic() - self._process.compiling
+
+    def _is_overdue(self, job: Job) -> bool:
+        """A second fit must end in time, and takes about as long as the first."""
+        left, first = self._deadline - self._clock(), self.fitted.seconds.get(job.name)
+        return left < -_SLACK or (first is not None and left < first)
+
+    def _patience(self) -> float:
+        """Short of time, a replay gives up requests for the fits that have yet to come."""
+        return (max(self._deadline - self._clock(), 0.0) + _SLACK) / 4
 
     def _limit(self, job: Job) -> float:
         replays = self._plan is not None and depth(self._config, job.name) > 0

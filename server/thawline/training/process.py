@@ -16,7 +16,9 @@ from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 import psutil
+from numba.core import event
 
+from thawline.domain import memory
 from thawline.training import sharing
 from thawline.training.resources import ThreadPools
 
@@ -52,6 +54,8 @@ class CallResult(NamedTuple):
 class InProcess:
     """A `Process` without the process, for tests: it starts at once, and exceptions propagate."""
 
+    compiling = 0.0
+
     def __init__(self, subject: object) -> None:
         self._subject = subject
 
@@ -71,6 +75,8 @@ class Process:
     def __init__(self, subject: object) -> None:
         self._subject = subject
         self._running: tuple[BaseProcess, Connection] | None = None
+        self.compiling = 0.0
+        """The seconds that its calls have waited for Numba, as they do once after an install."""
 
     def call(self, seconds: float, method: str, *arguments: Any, parallel: bool = False) -> Any:
         """A `parallel` call gets a thread for each free core. Others get one, as in a server."""
@@ -81,7 +87,8 @@ class Process:
             if not _answers(process, pipe, seconds):
                 self.close()
                 raise Failure.late(seconds)
-            result = sharing.receive(pipe)
+            result, compiling = sharing.receive(pipe)
+            self.compiling += compiling
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             raise Failure(f"its process died ({self.close()})") from None
         if isinstance(result, Failure):
@@ -144,6 +151,7 @@ def _serve(pipe: Connection) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     pools = ThreadPools()
     subject = sharing.receive(pipe)
+    memory.collect_seldom()
     while True:
         started = time.process_time()
         _answer(pipe, subject, pools)
@@ -156,11 +164,14 @@ def _answer(pipe: Connection, subject: object, pools: ThreadPools) -> None:
     method, arguments, parallel = sharing.receive(pipe)
     free = pools.free_cores()
     pools.resize(free if parallel else 1)
+    timer = event.TimingListener()
     try:
-        sharing.send(pipe, getattr(subject, method)(*arguments), unchanged=False)
+        with event.install_listener("numba:compile", timer):
+            result = getattr(subject, method)(*arguments)
+        sharing.send(pipe, (result, timer.duration if timer.done else 0.0), unchanged=False)
     except Exception as error:
         log.exception("a step of the training failed")
-        sharing.send(pipe, Failure.of(error), unchanged=False)
+        sharing.send(pipe, (Failure.of(error), 0.0), unchanged=False)
 
 
 def _die_with_parent() -> None:

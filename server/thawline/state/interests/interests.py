@@ -43,6 +43,7 @@ class Interests:
         self.audience_sizes: Ints = np.asarray((state or {}).get("audience_sizes", NO_ITEMS))
         """Each item's number of users at the fit."""
         self._since_shift: WeakKeyDictionary[History, int] = WeakKeyDictionary()
+        self._streaks: WeakKeyDictionary[History, Ints] = WeakKeyDictionary()
 
     @staticmethod
     def fit(events: Events, catalogue: Catalogue) -> State:
@@ -72,6 +73,7 @@ class Interests:
         if numbers:
             self.topics.update(numbers)
             self._since_shift.clear()
+            self._streaks.clear()
 
     def taste(self, history: History) -> "UserTaste":
         return UserTaste(self, history)
@@ -97,7 +99,13 @@ class Interests:
         )
 
     def streak(self, history: History) -> Ints:
-        """The topics that the latest events share. Those with one time count all or not at all."""
+        """The topics that the latest events share."""
+        if (topics := self._streaks.get(history)) is None:
+            topics = self._streaks[history] = self._shared_topics(history)
+        return topics
+
+    def _shared_topics(self, history: History) -> Ints:
+        """Events with one time count all or not at all."""
         times = history.times
         if len(times) < _STREAK or not self.topics.shared(history.items[-_STREAK:]).size:
             return NO_ITEMS
@@ -144,10 +152,9 @@ class UserTaste:
         return self._interests.since_shift(self._history)
 
     def continues_streak(self, items: Ints) -> Flags:
-        streak = self._interests.streak(self._history)
-        topics, numbers = self._interests.topics.of(items)
-        shared = np.count_nonzero(topics[:, np.isin(numbers, streak)], axis=1)
-        return np.asarray(shared == max(len(streak), 1))
+        if len(streak := self._interests.streak(self._history)):
+            return self._interests.topics.have_all(items, streak)
+        return np.zeros(len(items), np.bool_)
 
     def compare(self, items: Ints, now: int) -> tuple[Floats, Vectors]:
         own = self._history.items[-self._interests.settings.window_events :]

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans
 
-from thawline.plugin import Catalogue, Ints, Vectors, compiled, contains, read_only
+from thawline.plugin import Catalogue, Flags, Ints, Vectors, compiled, contains, read_only
+from thawline.plugin.arrays import compiled_in_place
 from thawline.state.growing import with_room
 
 PER_ITEM = 8
@@ -60,6 +61,14 @@ class Topics:
         if not len(topics):
             return topics
         return np.array([each for each in topics.tolist() if each not in self._common()], np.int64)
+
+    def have_all(self, items: Ints, topics: Ints) -> Flags:
+        """Which items have every one of these topics."""
+        items, found = np.array(items, np.int64), np.empty(len(items), np.bool_)
+        if not _have_all(self._rows, self._table, items, topics, found):
+            self.of(read_only(items))
+            _have_all(self._rows, self._table, items, topics, found)
+        return found
 
     def _common(self) -> set[int]:
         span = _rounded(len(self._catalogue))
@@ -156,6 +165,21 @@ def _shared(rows: NDArray[np.int32], table: NDArray[np.int32], items: Ints) -> t
         topics[size] = topic
         size += everywhere
     return topics[:size], True
+
+
+@compiled_in_place
+def _have_all(
+    rows: NDArray[np.int32], table: NDArray[np.int32], items: Ints, topics: Ints, into: Flags
+) -> bool:
+    """False if an item has not been read."""
+    are_read = True
+    for at, item in enumerate(items):
+        own = table[rows[item] if item < len(rows) else 0]
+        are_read &= own[0] != _UNREAD
+        into[at] = True
+        for topic in topics:
+            into[at] &= contains(own, topic)
+    return are_read
 
 
 @compiled
