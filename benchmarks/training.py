@@ -20,7 +20,7 @@ from thawline.runtime.child import THAWLINE, environment
 
 class Meter:
     def __init__(self, process: psutil.Process) -> None:
-        self._process, self._cpu, self.peak = process, {}, 0
+        self._process, self._cpu, self.peaks = process, {}, (0, 0)
 
     @property
     def cpu(self) -> float:
@@ -31,8 +31,15 @@ class Meter:
             with suppress(psutil.Error):
                 tree = [self._process, *self._process.children(recursive=True)]
                 self._cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in tree}
-                self.peak = max(self.peak, sum(each.memory_full_info().pss for each in tree))
+                sums = map(sum, zip(*map(_megabytes, tree), strict=True))
+                self.peaks = tuple(map(max, self.peaks, sums))
             time.sleep(0.25)
+
+
+def _megabytes(process: psutil.Process) -> tuple[int, int]:
+    """What a memory limit must allow, and that with the files which the system can take back."""
+    own = process.memory_full_info()
+    return (own.rss - own.shared) >> 20, own.pss >> 20
 
 
 def main(folder: Path, budget: float = 300) -> None:
@@ -42,13 +49,15 @@ def main(folder: Path, budget: float = 300) -> None:
     ) as training:
         meter = Meter(psutil.Process(training.pid))
         threading.Thread(target=meter.watch, daemon=True).start()
-        print("| Step | Seconds | CPU seconds | Peak PSS, MB |\n|---|---:|---:|---:|")
+        print(
+            "| Step | Seconds | CPU seconds | Own MB | With mapped files |\n|---|---:|---:|---:|---:|"
+        )
         step, started, cpu = "Starting", time.monotonic(), 0.0
         for line in training.stdout:
             seconds = f"{time.monotonic() - started:.1f} | {meter.cpu - cpu:.1f}"
-            print(f"| {step} | {seconds} | {meter.peak >> 20:,} |", flush=True)
+            print(f"| {step} | {seconds} | {meter.peaks[0]:,} | {meter.peaks[1]:,} |", flush=True)
             step, started, cpu = line.partition(" (")[0].strip(), time.monotonic(), meter.cpu
-            meter.peak = 0
+            meter.peaks = 0, 0
             if not step:  # the report follows
                 print(f"\n{training.stdout.read()}")
     sys.exit(training.returncode)

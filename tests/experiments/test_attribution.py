@@ -33,6 +33,15 @@ def test_an_item_is_clicked_once_a_list_and_only_by_signs_of_interest(trial):
     assert trial.values("click_through") == [1 / 4, None]
 
 
+def test_an_imported_past_is_not_searched_for_clicks(trial):
+    request = trial.serve("ann", "control")
+    trial.act("ann", 0, at=-A_DAY)
+    trial.act("ann", 1, at=-A_DAY, request=request)
+    trial.act("ann", 2)
+    found = credits.events_of(trial.store, list(trial.config.experiments), 0, trial.store.head())
+    assert [event.item for event in found] == [1, 2]
+
+
 def test_a_request_id_that_does_not_fit_is_credited_to_nobody(trial):
     anns, bobs = trial.serve("ann", "control"), trial.serve("bob", "new")
     trial.act("ann", 0, request="unknown")

@@ -158,6 +158,23 @@ def test_a_spare_source_is_asked_only_where_the_others_are_not_enough():
     assert ["content" in names for names in asked] == [False, True, True, True, False, True]
 
 
+@pytest.mark.parametrize(("topic", "asked"), [("common", False), ("rare", True)])
+def test_on_a_streak_a_spare_source_is_asked_if_the_others_lack_its_topic(topic, asked):
+    with Sandbox('[strategies.personal]\nsources = ["popular", "content"]') as box:
+        for name in "common", "rare", "other":
+            for n in range(30):
+                box.item(f"{name}-{n}", categories=(name,))
+        for user in range(3):
+            for n in range(30):
+                box.event(f"reader-{user}", f"common-{n}")
+        for n in range(10):
+            box.event("fan", f"{topic}-{n}")
+        box.engine.plugins["personal"].plugin.spare_sources = ["content"]
+        answer = box.recommend("fan", explain=True)
+    assert ("content" in {source.name for source in answer.trace.sources}) == asked
+    assert sum(item.startswith(topic) for item in answer.item_ids) >= 8
+
+
 def opinions(rng, **request):
     """A query, and the favourite of each of its three sources."""
     scores = dict(zip(("session", "taste", "popular"), rng.normal(size=(3, 40)), strict=True))

@@ -109,6 +109,26 @@ def test_a_fit_changes_no_answer():
         assert scores[0] == pytest.approx(scores[1])
 
 
+def test_a_fit_keeps_the_index_until_many_items_change_or_one_is_deleted():
+    index, items = index_of([{"title": "drum"}, *noise(599)])
+    first = ContentIndex.fit(SETTINGS, items)
+    change(index, items, 0, title="violin")
+    second = ContentIndex.fit(SETTINGS, items, first)
+    change(index, items, 600, title="violin bow")
+    third = ContentIndex.fit(SETTINGS, items, second)
+    assert third["codes"] is first["codes"]
+    loaded, everything = ContentIndex(SETTINGS, items, third), np.arange(601)
+    assert search(loaded, "violin") == [0, 600] and search(loaded, "drum") == []
+    assert np.array_equal(loaded.vectors(everything), index.vectors(everything))
+
+    change(index, items, 1, deleted=True)
+    fourth = ContentIndex.fit(SETTINGS, items, third)
+    assert "stale" not in fourth and not fourth["codes"][1].any()
+    for number in range(2, 6):
+        change(index, items, number, title="cello")
+    assert "stale" not in ContentIndex.fit(SETTINGS, items, fourth)
+
+
 def test_the_space_is_the_same_in_another_process():
     code = (
         "from thawline.state import Catalogue as C; from thawline.config.content import"

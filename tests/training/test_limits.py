@@ -1,5 +1,8 @@
 """A training on a long log, in little memory, or past its budget."""
 
+from contextlib import closing
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -11,6 +14,8 @@ from thawline.evaluation.splits import Protocol
 from thawline.notebook import Workspace
 from thawline.store import sampling
 from thawline.training import fitting, reading, resources
+from thawline.training.fit_worker import Job
+from thawline.training.process import Process
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -91,6 +96,23 @@ def test_an_overdue_training_cuts_its_replays_short_and_fits_a_blend_once(site, 
     assert version.live and version.report["requests"] == 50
     assert np.array_equal(before["next_linear"], after["next_linear"])
     assert after["audiences"].sum() > before["audiences"].sum()
+
+
+@pytest.mark.parametrize(("left", "is_overdue"), [(11, False), (9, True)])
+def test_a_second_fit_is_overdue_if_the_first_took_longer_than_is_left(site, left, is_overdue):
+    log = reading.read_log(site.store, site.config.events)
+    with fitting.Fitter(site.config, log, None, left, print) as fitter:
+        assert not fitter._is_overdue(Job("next", False, 1, None))
+        fitter.fitted.seconds["next"] = 10
+        assert fitter._is_overdue(Job("next", True, 1, None)) == is_overdue
+
+
+def test_compiling_is_timed_so_that_it_costs_no_budget():
+    compile_and_run = partial(eval, "__import__('numba').njit(lambda: 1)()", {})
+    with closing(Process(compile_and_run)) as process:
+        process.call(60, "__repr__")
+        assert process.compiling == 0
+        assert process.call(60, "__call__") == 1 and process.compiling > 0
 
 
 @pytest.mark.parametrize(("budget", "fits"), [(600, 2), (1e-6, 1)])

@@ -36,7 +36,8 @@ class Batcher(Generic[Job, Result]):
         self._task: asyncio.Task[None] | None = None
 
     def submit(self, job: Job, cost: float = 1) -> asyncio.Future[Result]:
-        loop = asyncio.get_running_loop()
+        # Asking for the running loop is a system call before Python 3.12.
+        loop = self._task.get_loop() if self._task else asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
         while self._waiting and self._waiting[0][2].done():  # given up on, behind a stuck batch
             self._cost -= self._waiting.popleft()[1]

@@ -34,19 +34,28 @@ _ONE_HISTORY = _HISTORY.where(events.c.user_id == bindparam("user")).order_by(*_
 _HISTORIES = _HISTORY.add_columns(events.c.user_id).where(among(events.c.user_id)).order_by(*_ORDER)
 
 
+def only_events(session: Session, after: int, items_after: int, limit: int) -> Entries | None:
+    """The rest of the log, if that is nothing, or up to `limit` events and nothing else."""
+    head = session.value(HEAD)
+    if head <= min(after, items_after):
+        return Entries(after, head)
+    if after <= items_after and head - after <= limit:
+        found = session.rows(_EVENTS, after=after, through=head)
+        if len(found) == head - after:
+            return Entries(head, head, events=rows.to_events(found))
+    return None
+
+
 def entries(session: Session, after: int, items_after: int, limit: int) -> Entries:
     head = session.value(HEAD)
     through = max(after, min(head, after + limit))
-    logged = rows.to_events(session.rows(_EVENTS, after=after, through=through))
-    if after + len(logged) == head and items_after >= after:  # nothing else took a position
-        return Entries(head, head, events=logged)
     changed = session.rows(_NOTICES, after=after, through=through)
     upserted = {user_id for _, user_id, _, profile_only in changed if profile_only}
     return Entries(
         position=through,
         head=head,
         items=[rows.to_item(row) for row in session.rows(_ITEMS, after=items_after, through=head)],
-        events=logged,
+        events=rows.to_events(session.rows(_EVENTS, after=after, through=through)),
         served=[rows.to_served(row) for row in session.rows(_SERVED, after=after, through=through)],
         changed_users=[user_id for _, user_id, _, profile_only in changed if not profile_only],
         erased_users=[user_id for _, user_id, erased, _ in changed if erased],

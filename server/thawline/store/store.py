@@ -140,9 +140,9 @@ class Store:
 
     def read(self, after: int, items_after: int, limit: int) -> Entries:
         """The `limit` positions after `after`, and every item changed after `items_after`."""
-        head = self.head()
-        if head <= min(after, items_after):
-            return Entries(after, head)
+        with self.database.reading() as session:  # workers poll, and a transaction costs most
+            if usual := reading.only_events(session, after, items_after, limit):
+                return usual
         with self.database.snapshot() as session:
             return reading.entries(session, after, items_after, limit)
 

@@ -29,6 +29,7 @@ from thawline.plugin import (
     Vectors,
     writable,
 )
+from thawline.plugin.arrays import NO_ITEMS
 from thawline.state.content import neural
 from thawline.state.content.backlog import Backlog
 from thawline.state.content.keywords import KeywordIndex
@@ -45,6 +46,8 @@ from thawline.state.item_table import ItemTable
 _DIMENSIONS = 256
 _MAX_PHRASES, _PHRASE_TOKENS, _NEAREST = 10, 32, 200
 _COSINES, _STRENGTHS = (0.1, 0.35, 1), (0, GOOD_MATCH, 1)  # of a phrase with an item
+_MAX_STALE, _MAX_STALE_SHARE = 5_000, 0.005
+"""A fit leaves so many changed items for each worker to index, and keeps the index as it is."""
 _EMBEDDED, _UNENCODED = 1, 2  # flags in the low bits of an item's stamp
 
 
@@ -75,7 +78,8 @@ class ContentIndex:
         if self._encoder or self._any_embedded:
             self._table.open_index()
         added = np.arange(len(self._stamps), len(items))
-        self.update(np.union1d(items.changed_after(state["position"]), added).tolist())
+        changed = np.append(items.changed_after(state["position"]), state.get("stale", NO_ITEMS))
+        self.update(np.union1d(changed[changed < len(items)], added).tolist())
 
     @staticmethod
     def fit(
@@ -84,13 +88,19 @@ class ContentIndex:
         previous: State | None = None,
         seconds: float = math.inf,
     ) -> State:
-        """A neural encoder keeps what it can of `previous`, a state under the same settings.
+        """It keeps what it can of `previous`, a state under the same settings.
 
-        What it cannot finish in `seconds` is left to the workers and the next fit.
+        What a neural encoder cannot finish in `seconds` is left to the workers and the next fit.
         """
         deadline, (encoder, width) = time.monotonic() + seconds, _encoder(settings)
-        stamps = np.array([_stamp(item) for item in items], np.int64)
-        analyzer = Analyzer(settings.language)
+        marks = np.fromiter(((_stamp(item), item.position) for item in items), (np.int64, 2))
+        stamps, analyzer = marks[:, 0].copy(), Analyzer(settings.language)
+        parts = {"position": int(marks[:, 1].max(initial=0)), **KeywordIndex.build(items, analyzer)}
+        if previous and encoder is None and len(previous["stamps"]) <= len(stamps):
+            stale = np.flatnonzero(~_unchanged(previous, stamps))
+            none_deleted = stamps[stale].all()  # a deleted item's words must not stay in a model
+            if none_deleted and len(stale) <= min(_MAX_STALE, _MAX_STALE_SHARE * len(items)):
+                return {**previous, **parts, "stale": stale}
         bags = Bags.of(map(analyzer.of_item, items))
         if encoder is None:
             vectors = _without_encoder(items, bags, width)
@@ -101,10 +111,7 @@ class ContentIndex:
                     vectors[number] = _with_encoder(items[number], encoder, width)
                 else:
                     stamps[number] |= _UNENCODED
-        position = max((item.position for item in items), default=0)
-        parts = {**TermIndex.build(bags), **VectorTable.build(vectors)}
-        parts |= KeywordIndex.build(items, analyzer)
-        return {"position": position, "stamps": stamps, **parts}
+        return {**parts, "stamps": stamps, **TermIndex.build(bags), **VectorTable.build(vectors)}
 
     @contextmanager
     def deferring(self) -> Iterator[None]:
@@ -222,10 +229,15 @@ def _stamp(item: Item) -> int:
     return int.from_bytes(digest) << 2 | (_EMBEDDED if item.embedding else 0)
 
 
+def _unchanged(previous: State, stamps: Ints) -> Flags:
+    same: Flags = with_room(previous["stamps"], len(stamps))[: len(stamps)] == stamps
+    return same
+
+
 def _reused(previous: State | None, stamps: Ints, width: int) -> tuple[Vectors, Flags]:
     if previous is None:
         return np.zeros((len(stamps), width), np.float32), stamps == 0
-    known = with_room(previous["stamps"], len(stamps))[: len(stamps)] == stamps
+    known = _unchanged(previous, stamps)
     return VectorTable(previous).get(np.where(known, np.arange(len(stamps)), -1)), known
 
 

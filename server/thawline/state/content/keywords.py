@@ -5,6 +5,7 @@ It is apart from the items' own words, since it serves stated interests and not 
 
 import zlib
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -27,7 +28,8 @@ class KeywordIndex:
     @staticmethod
     def build(items: Sequence[Item], analyzer: Analyzer) -> State:
         stamps = np.array([_stamp(item) for item in items], np.int64)
-        state = {"stamps": stamps, **TermIndex.build(_bags(items, analyzer))}
+        bags = _bags(items, analyzer) if stamps.any() else Bags.of(repeat({}, len(items)))
+        state = {"stamps": stamps, **TermIndex.build(bags)}
         return {_PREFIX + name: value for name, value in state.items()}
 
     def put(self, items: Sequence[Item]) -> bool:

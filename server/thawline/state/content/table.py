@@ -12,6 +12,7 @@ from thawline.state.growing import spilled, with_room
 Codes = NDArray[np.int8]
 """Directions, at a byte for each coordinate."""
 
+_QUANTISED_AT_ONCE = 2_000  # or a large catalogue would be in memory twice
 _SCANNED = 30_000  # of the overlay's newest rows, which bounds a search until the next fit
 
 
@@ -69,9 +70,12 @@ class VectorTable:
 
 def _quantise(vectors: Vectors) -> Codes:
     """Symmetric scalar quantisation of each row. Cosines need no scale, so none is kept."""
-    peaks = np.maximum(-vectors.min(axis=1, initial=0), vectors.max(axis=1, initial=1e-30))
-    scaled: Vectors = vectors / (peaks[:, None] / np.float32(127))
-    return np.rint(scaled, out=scaled).astype(np.int8)
+    codes = np.empty(vectors.shape, np.int8)
+    for first in range(0, len(vectors), _QUANTISED_AT_ONCE):
+        rows = vectors[first : first + _QUANTISED_AT_ONCE]
+        peaks = np.abs(rows).max(axis=1, keepdims=True, initial=1e-30)
+        codes[first : first + len(rows)] = np.rint(rows / (peaks / np.float32(127)))
+    return codes
 
 
 @compiled

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, exists, or_, select
 
+from thawline.domain.clock import SECOND
 from thawline.domain.log import Participation
 from thawline.domain.records import IMPRESSION
 from thawline.store import codec
@@ -51,6 +52,7 @@ class ServedList(NamedTuple):
 _EVENTS = select(*events.c[EnrolledEvent._fields]).where(
     events.c.position > bindparam("after"),
     events.c.position <= bindparam("through"),
+    or_(events.c.time >= bindparam("since"), events.c.request_id != ""),
     type_is_not(IMPRESSION),
     exists().where(enrolments.c.user_id == events.c.user_id, among(enrolments.c.experiment)),
 )
@@ -64,8 +66,10 @@ _SOME_LISTS = _ALL_LISTS.where(
 def events_of(
     store: Store, experiments: Collection[str], after: int, through: int
 ) -> list[EnrolledEvent]:
+    """Less those that name no list and are older than any, as an imported history is."""
+    since = (store.exposures.oldest_time() or NEVER) - SECOND  # a time may be in whole seconds
     with store.database.snapshot(no_timeout=True) as session:
-        found = session.rows(_EVENTS, after=after, through=through, ids=experiments)
+        found = session.rows(_EVENTS, after=after, through=through, since=since, ids=experiments)
     return list(map(EnrolledEvent._make, found))
 
 
