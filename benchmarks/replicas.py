@@ -6,6 +6,7 @@ The database must run on this machine, since its CPU time is read from its proce
 """
 
 import itertools
+import random
 import subprocess
 import sys
 import tempfile
@@ -19,12 +20,17 @@ import generated
 import psutil
 import psycopg
 
-from thawline.client import Client, Event
+from thawline.client import Client, Event, RecommendRequest
 from thawline.runtime.child import THAWLINE, ChildServer, environment
 
-USERS, EVENTS_A_CALL = 2_000, 10
-LISTS_A_SECOND, EVENTS_A_SECOND = 100, 200
-IDLE_SECONDS = 10
+USERS, SECONDS, CALLS_A_SECOND = 2_000, 10, 20
+PAUSE = 5
+"""Seconds for exposures to be written, read by the others and rolled up."""
+LIGHT, HEAVY = 5, 55
+"""Lists or events in each call."""
+CONFIG = (
+    '[training]\nauto = false\n[placements.default]\nroutes = [{ name = "all", use = "item_cf" }]'
+)
 
 
 def main(url: str) -> None:
@@ -35,14 +41,21 @@ def main(url: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, env = Path(name), {"THAWLINE_DATABASE_URL": url}
         items, events = generated.write(folder, 4_000, 20_000, 400_000)
-        (folder / "thawline.toml").write_text("[training]\nauto = false\n")
+        (folder / "thawline.toml").write_text(CONFIG)
         for words in ("import", "items", items), ("import", "events", events), ("train",):
             command = [*THAWLINE, *words, *(["--budget", "20"] if "train" in words else [])]
             subprocess.run(command, cwd=folder, env=environment(env), stdout=sys.stderr, check=True)
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")  # or autovacuum would do it during the first row
-        print("| Replicas | Idle, ms a second | A list, µs | Its user's first | An event | First |")
-        print("|---:|---:|---:|---:|---:|---:|")
+        print(
+            "| Replicas | Idle, ms a second | Polling, under lists | A list, µs | Its user's read ",
+            end="",
+        )
+        print(
+            "| Polling, under events | An event, µs | Its user's read |",
+            "|---:" * 8 + "|",
+            sep="\n",
+        )
         for row, replicas in enumerate((1, 2, 4)):
             with ExitStack() as stack:
                 servers = [ChildServer(folder, "--workers=1", env=env) for _ in range(replicas)]
@@ -53,36 +66,42 @@ def main(url: str) -> None:
 
 
 def _costs(clients: Sequence[Client], postmaster: psutil.Process, row: int) -> Iterator[float]:
-    """Each is less the idle cost. A user's first call finds them in no replica's memory."""
+    """The slope between a light and a heavy load is what a list or an event costs.
+
+    The intercept is what polls and commits cost, however much they carry.
+    """
     readers, writers = ([f"u{6 * n + 2 * row + odd}" for n in range(USERS)] for odd in (0, 1))
+    calls = SECONDS * CALLS_A_SECOND
 
-    def ask(client: Client, number: int) -> None:
-        assert len(client.recommend(readers[number]).items) == 10
+    def ask(client: Client, user_ids: Sequence[str]) -> None:
+        answers = client.batch_recommend([RecommendRequest(user_id=each) for each in user_ids])
+        assert all(len(each.items) == 10 for each in answers.responses)
 
-    def record(client: Client, number: int) -> None:
-        some = writers[number * EVENTS_A_CALL : (number + 1) * EVENTS_A_CALL]
-        events = [Event(user_id=user_id, item_id=f"i{number}") for user_id in some]
-        assert client.record_events(events).accepted == EVENTS_A_CALL
+    def record(client: Client, user_ids: Sequence[str]) -> None:
+        events = [Event(user_id=each, item_id=f"i{random.randrange(4_000)}") for each in user_ids]
+        assert client.record_events(events).accepted == len(events)
 
-    def spent(call: Callable[[Client, int], None], calls: int, rate: float) -> float:
+    def spent(call: Callable[[Client, Sequence[str]], None], users: list[str], size: int) -> float:
+        """Each replica has a share of the users, whom its first calls read into memory."""
+        shares = [itertools.cycle(users[at :: len(clients)]) for at in range(len(clients))]
         started, cpu = time.monotonic(), _cpu_seconds(postmaster)
-        for number, client in zip(range(calls), itertools.cycle(clients)):
-            time.sleep(max(0, started + number / rate - time.monotonic()))
-            call(client, number)
-        time.sleep(2)  # for the exposures, and the other replicas' reads
-        return _cpu_seconds(postmaster) - cpu - idle * (time.monotonic() - started)
+        for number in range(calls):
+            time.sleep(max(0, started + number / CALLS_A_SECOND - time.monotonic()))
+            at = number % len(clients)
+            call(clients[at], list(itertools.islice(shares[at], size)))
+        time.sleep(PAUSE)
+        return _cpu_seconds(postmaster) - cpu - idle * (time.monotonic() - started - SECONDS)
 
-    time.sleep(IDLE_SECONDS)  # the last row's lists are rolled up meanwhile
+    time.sleep(SECONDS)  # the last row's events are rolled up meanwhile
     before = _cpu_seconds(postmaster)
-    time.sleep(IDLE_SECONDS)
-    idle = (_cpu_seconds(postmaster) - before) / IDLE_SECONDS
+    time.sleep(SECONDS)
+    idle = (_cpu_seconds(postmaster) - before) / SECONDS
     yield 1e3 * idle
-    for load in (
-        (ask, USERS, LISTS_A_SECOND),
-        (record, USERS // EVENTS_A_CALL, EVENTS_A_SECOND / EVENTS_A_CALL),
-    ):
-        first, again = spent(*load), spent(*load)
-        yield from (1e6 * again / USERS, 1e6 * first / USERS)
+    for load in (ask, readers), (record, writers):
+        first, heavy, light = (spent(*load, size) for size in (HEAVY, HEAVY, LIGHT))
+        each = (heavy - light) / (calls * (HEAVY - LIGHT))
+        yield 1e3 * (light - each * calls * LIGHT) / SECONDS
+        yield from (1e6 * each, 1e6 * (first - heavy) / USERS)
 
 
 def _cpu_seconds(postmaster: psutil.Process) -> float:

@@ -5,7 +5,6 @@
 DATA holds interactions.csv (user, item, in order) and items.csv, such as MovieLens 1M's.
 """
 
-import itertools
 import os
 import random
 import shutil
@@ -19,18 +18,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from uuid import uuid4
 
 import cyclopts
 import duckdb
 from load import Result, Workload, measure
-from sqlalchemy import func, select
 
 from thawline.client import Client, Event, RecommendRequest
-from thawline.config.storage import StorageSettings
-from thawline.domain import clock
 from thawline.runtime.child import THAWLINE, ChildServer, environment
-from thawline.store import Store, schema
 
 CONFIG = """
 [training]
@@ -73,8 +67,7 @@ def main(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         prepare(trained := trained or scratch / "trained", data, CONFIG)
         ours, web = stack.enter_context(serving(shutil.copytree(trained, scratch / "served")))
-        bare = shutil.copytree(trained, scratch / "bare")
-        _introduce(ours[0], [] if http else newcomers, users, items)
+        introduce(ours[0], [] if http else newcomers, users, items)
         os.sync()  # or writing the copies out would hold up the first commits
         _compare_ports(ours, web, {"read-only": reads, "mixed": mixed}, seconds, rounds)
         if http:
@@ -104,13 +97,7 @@ def main(
                 if workload.mixed:
                     calls = full["peer, mixed"][-1].per_second * 6 / 5
                     half[name].append(measure(*target, replace(workload, rate=calls / 2), seconds))
-        writes: Results = defaultdict(list)
-        for _ in range(rounds):  # last, because these events change every history
-            writes["RecordEvents of 100"].append(
-                measure(*ours, replace(reads, events=100), seconds)
-            )
-            writes["bare inserts of 100"].append(_insert(bare, users, seconds))
-    _report(full, half, threaded, writes)
+    _report(full, half, threaded)
 
 
 def _compare_ports(
@@ -133,7 +120,7 @@ def _compare_ports(
     print()
 
 
-def _report(full: Results, half: Results, threaded: Results, writes: Results) -> None:
+def _report(full: Results, half: Results, threaded: Results) -> None:
     speed = {name: median(each.per_cpu_second for each in runs) for name, runs in full.items()}
     print("| Server | Lists a second | Per CPU second | Its range | × peer | Of the limit | Bad |")
     print("|---|---:|---:|---:|---:|---:|---:|")
@@ -159,12 +146,11 @@ def _report(full: Results, half: Results, threaded: Results, writes: Results) ->
             f"| {name} | {median(each.per_second for each in runs):,.0f} | {1e6 / speed[name]:.0f} "
             f"| {speed[name] / speed['limit']:.0%} | {sum(each.bad for each in runs)} |"
         )
-    print("\n| Writes | Events a second |\n|---|---:|")
-    for name, runs in writes.items():
-        print(f"| {name} | {median(each.per_second for each in runs):,.0f} |")
 
 
-def prepare(folder: Path, data: Path, config: str, budget: int = 60) -> None:
+def prepare(
+    folder: Path, data: Path, config: str, budget: int = 60, env: dict[str, str] | None = None
+) -> None:
     if folder.exists():
         return
     folder.mkdir(parents=True)
@@ -175,7 +161,7 @@ def prepare(folder: Path, data: Path, config: str, budget: int = 60) -> None:
         ("train", "--budget", str(budget)),
     ):
         subprocess.run(
-            [*THAWLINE, *words], cwd=folder, env=environment(), stdout=sys.stderr, check=True
+            [*THAWLINE, *words], cwd=folder, env=environment(env), stdout=sys.stderr, check=True
         )
 
 
@@ -208,28 +194,7 @@ def _on_the_server_core() -> Iterator[None]:
     os.sched_setaffinity(0, {LOAD_CORE})
 
 
-def _insert(folder: Path, users: list[str], seconds: float) -> Result:
-    """Durable commits of ready rows into the table of events, with nothing checked or learnt."""
-    result = Result()
-    with Store.open(StorageSettings().at(f"sqlite:///{folder}/.thawline/thawline.db")) as store:
-        with store.database.reading() as session:
-            positions = itertools.count(
-                session.value(select(func.max(schema.events.c.position))) + 1
-            )
-        while result.seconds < seconds:
-            rows = [
-                (next(positions), user_id, 0, "click", clock.now(), None, "", "", uuid4().hex, "")
-                for user_id in random.choices(users, k=100)
-            ]
-            started = time.perf_counter()
-            with store.database.writing() as session:
-                session.insert(schema.events, rows)
-            result.seconds += time.perf_counter() - started
-            result.good += len(rows)
-    return result
-
-
-def _introduce(address: str, newcomers: list[str], users: list[str], items: list[str]) -> None:
+def introduce(address: str, newcomers: list[str], users: list[str], items: list[str]) -> None:
     """Give newcomers 0 to 5 clicks, and ask once for everyone, as on a server that has been up."""
     with Client(address, timeout=120) as client:
         for first in range(0, len(newcomers), 2_000):
@@ -241,6 +206,8 @@ def _introduce(address: str, newcomers: list[str], users: list[str], items: list
         everyone = [
             RecommendRequest(user_id=each, placement="item_cf") for each in users + newcomers
         ]
+        while client.status().lag:  # users are not kept in memory until learning has caught up
+            time.sleep(0.1)
         for first in range(0, len(everyone), 500):
             client.batch_recommend(everyone[first : first + 500])
 

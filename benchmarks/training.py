@@ -49,9 +49,8 @@ def main(folder: Path, budget: float = 300) -> None:
     ) as training:
         meter = Meter(psutil.Process(training.pid))
         threading.Thread(target=meter.watch, daemon=True).start()
-        print(
-            "| Step | Seconds | CPU seconds | Own MB | With mapped files |\n|---|---:|---:|---:|---:|"
-        )
+        print("| Step | Seconds | CPU seconds | Own MB | With mapped files |")
+        print("|---|---:|---:|---:|---:|")
         step, started, cpu = "Starting", time.monotonic(), 0.0
         for line in training.stdout:
             seconds = f"{time.monotonic() - started:.1f} | {meter.cpu - cpu:.1f}"

@@ -85,7 +85,8 @@ def test_a_memory_limit_or_a_cpu_quota_shrinks_the_sample(site, monkeypatch):
 
 def test_an_overdue_training_cuts_its_replays_short_and_fits_a_blend_once(site, monkeypatch):
     site.configure("top", top='plugin = "blend", sources = ["next", "latest"]')
-    monkeypatch.setattr(fitting, "_SLACK", -1e6)
+    for name in "_SLACK", "_SLACK_SHARE":
+        monkeypatch.setattr(fitting, name, -1e6)
     monkeypatch.setattr(replay, "_ENOUGH", 50)
     kept, keep = [], fitting.Fitter._keep
     monkeypatch.setattr(

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from thawline.domain.event_types import action, normalised, spellings
 from thawline.domain.log import Served
 from thawline.domain.model import State
 from thawline.domain.records import Attribute
-from thawline.plugin.arrays import Flags, Floats, Ints, read_only
+from thawline.plugin.arrays import Flags, Floats, Ints, compiled, read_only
 from thawline.plugin.history import judge
 from thawline.plugin.query import Query
 
@@ -92,9 +93,7 @@ class Events:
     @cached_property
     def is_first(self) -> Flags:
         """Which events are their user's first on their item."""
-        first = np.zeros(len(self), np.bool_)
-        first[np.unique(self._pairs, return_index=True)[1]] = True
-        return read_only(first)
+        return read_only(_firsts(*self.by_user, read_only(np.ascontiguousarray(self.items))))
 
     @property
     def _pairs(self) -> Ints:
@@ -103,12 +102,28 @@ class Events:
     @cached_property
     def by_user(self) -> tuple[Ints, Ints]:
         """`(rows, starts)`: user `u`'s events, oldest first, are `rows[starts[u]:starts[u+1]]`."""
-        counts = np.bincount(self.users, minlength=len(self.user_ids))
-        return np.argsort(self.users, kind="stable"), np.concatenate(([0], counts.cumsum()))
+        return _grouped(self.users, len(self.user_ids))
 
 
 _COLUMNS = {column.name for column in fields(Events) if column.type in (Ints, Floats, Flags)}
 _LABELS = {column.name for column in fields(Events)} - _COLUMNS
+
+
+def _grouped(keys: Ints, size: int) -> tuple[Ints, Ints]:
+    """A counting sort, which SciPy does as it builds a CSR matrix."""
+    cells = np.ones(len(keys), np.bool_), keys, np.arange(len(keys) + 1)
+    matrix = csc_array(cells, shape=(max(size, keys.max(initial=-1) + 1), len(keys))).tocsr()
+    return matrix.indices.astype(np.int64, copy=False), matrix.indptr.astype(np.int64, copy=False)
+
+
+@compiled
+def _firsts(rows: Ints, starts: Ints, items: Ints) -> Flags:
+    first = np.empty(len(rows), np.bool_)
+    last_user = np.full(items.max() + 1 if len(items) else 0, -1)
+    for user in range(len(starts) - 1):
+        for row in rows[starts[user] : starts[user + 1]]:
+            first[row], last_user[items[row]] = last_user[items[row]] != user, user
+    return first
 
 
 def _numbers(rows: Any, size: int) -> Ints:

@@ -61,7 +61,8 @@ _DATED_ITEMS = select(items.c.number, items.c.first_event_time).where(
 )
 _EVENTS = select(events, items.c.item_id).join(items, items.c.number == events.c.item)
 _STORED_IDS = select(events.c.event_id).where(among(events.c.event_id))
-_COUNT_EVENTS = select(func.count()).where(events.c.position > bindparam("after"))
+_LATER_EVENTS = select(events.c.position).where(events.c.position > bindparam("after"))
+_COUNT_EVENTS = select(func.count()).select_from(_LATER_EVENTS.limit(bindparam("most")).subquery())
 _LATEST_USERS = select(events.c.user_id).order_by(events.c.position.desc()).limit(500)
 _FINGERPRINT = select(fingerprints.c.token).where(fingerprints.c.position == bindparam("position"))
 
@@ -221,9 +222,10 @@ class Store:
         with self.database.reading() as session:
             return int(session.value(_ITEM_COUNT))
 
-    def count_events(self, after: int = 0) -> int:
+    def count_events(self, after: int = 0, most: int = 2**31 - 1) -> int:
+        """It stops at `most`, since counting a long log takes long."""
         with self.database.snapshot(no_timeout=True) as session:
-            return int(session.value(_COUNT_EVENTS, after=after))
+            return int(session.value(_COUNT_EVENTS, after=after, most=most))
 
     def newest_event_time(self) -> int:
         """0 before the first event. It never goes back, not even for an erasure."""

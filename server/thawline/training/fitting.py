@@ -36,8 +36,8 @@ _OVERRUN = 1.5
 _GRACE_PER_EVENT, _GRACE_PER_ITEM = 1e-5, 1e-4
 """A fit must get through the log and the catalogue, however small its share of the budget."""
 _NEGLIGIBLE_SHARE = 0.02
-_SLACK = 3.0
-"""Seconds past the budget after which even a first fit cuts corners."""
+_SLACK, _SLACK_SHARE = 3.0, 0.1
+"""How far past the budget first fits go on in full: blends come last, and matter most."""
 
 
 class BrokenPlugins(ThawlineError):
@@ -70,6 +70,7 @@ class Fitter:
         useful = _MIN_SECONDS + _SECONDS_PER_EVENT * len(log)
         self._seconds = max(min(seconds, useful), 0.0)
         self._deadline = self._clock() + seconds
+        self._slack = max(_SLACK, _SLACK_SHARE * seconds)
         self._left = self._seconds
         """What the slow fits may still be given."""
         self._overrun = 0.0
@@ -239,11 +240,11 @@ class Fitter:
     def _is_overdue(self, job: Job) -> bool:
         """A second fit must end in time, and takes about as long as the first."""
         left, first = self._deadline - self._clock(), self.fitted.seconds.get(job.name)
-        return left < -_SLACK or (first is not None and left < first)
+        return left < -self._slack or (first is not None and left < first)
 
     def _patience(self) -> float:
         """Short of time, a replay gives up requests for the fits that have yet to come."""
-        return (max(self._deadline - self._clock(), 0.0) + _SLACK) / 4
+        return (max(self._deadline - self._clock(), 0.0) + self._slack) / 4
 
     def _limit(self, job: Job) -> float:
         replays = self._plan is not None and depth(self._config, job.name) > 0

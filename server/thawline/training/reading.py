@@ -20,7 +20,7 @@ from thawline.training import resources
 from thawline.training.sharing import shared
 
 # What the default strategies take, as measured by benchmarks/training.py.
-_EVENTS_PER_SECOND, _ITEM_SECONDS = 40_000, 0.00022
+_EVENTS_PER_SECOND, _ITEM_SECONDS = 50_000, 0.00018
 _BASE_BYTES, _ITEM_BYTES, _EVENT_BYTES = 700 << 20, 1_200, 150
 _ALWAYS_IN_TIME, _ALWAYS_IN_MEMORY = 2_000_000, 200_000
 

@@ -87,4 +87,4 @@ def _reason(config: Config, store: Store, models: ModelStore, now: int) -> str |
 
 
 def _has_events(store: Store, after: int, count: int) -> bool:
-    return store.head() - after >= count and store.count_events(after) >= count
+    return store.head() - after >= count and store.count_events(after, count) >= count

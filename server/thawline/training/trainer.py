@@ -43,7 +43,7 @@ def train(
             raise Busy("another training is running on this database")
         training = _Training(config, store, models, progress)
         # A catalogue alone is enough to index its content, or to read another model's files.
-        if not store.count_events() and all(item.bare for item in store.iter_items()):
+        if not store.count_events(most=1) and all(item.bare for item in store.iter_items()):
             forgetting.retire(models, training.expired)  # its last user may have been erased
             raise InvalidInput(
                 "there are no events to learn from: run `thawline import events FILE`, "
