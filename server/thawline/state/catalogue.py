@@ -32,7 +32,7 @@ _MAX_BARE = 0.1
 
 
 class Catalogue:
-    snapshot_version: ClassVar[str] = "2"
+    snapshot_version: ClassVar[str] = "3"
     """A snapshot of another is passed over."""
 
     def __init__(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thawline.plugin import Ints, compiled_in_place
+from thawline.plugin import Ints, compiled, compiled_in_place
 from thawline.plugin.arrays import inlined
 
 Slots = tuple[Ints, NDArray[np.int32]]
@@ -14,7 +14,7 @@ class IntMap:
     """Keys are hashes already, and values are not 0. Kernels fill it, by `slot`."""
 
     def __init__(self) -> None:
-        self.slots = _empty(1)
+        self.slots = slots_for(0)
         self.size = 0
         """How many slots are taken, which those who fill it keep right."""
 
@@ -24,7 +24,7 @@ class IntMap:
 
     def reserve(self, more: int) -> Slots:
         if 5 * (self.size + more) >= 4 * len(self.slots[0]):
-            grown = _empty((self.size + more) * 7 // 4 + 2)
+            grown = slots_for(self.size + more)
             _rehash(self.slots, grown)
             self.slots = grown
         return self.slots
@@ -40,8 +40,10 @@ def slot(slots: Slots, key: int) -> int:
     return at
 
 
-def _empty(size: int) -> Slots:
-    return np.zeros(size, np.int64), np.zeros(size, np.int32)
+@compiled
+def slots_for(keys: int) -> Slots:
+    """An empty table with room for so many."""
+    return np.zeros(keys * 7 // 4 + 2, np.int64), np.zeros(keys * 7 // 4 + 2, np.int32)
 
 
 @compiled_in_place

@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 from thawline.plugin import Ints, State, compiled_in_place, read_only
 from thawline.plugin.arrays import inlined
+from thawline.state.int_map import Slots, slot, slots_for
 
 _Text = NDArray[np.uint8]
 """Ids in UTF-8, each followed by a NUL, which no id holds."""
-_Slots = NDArray[np.int32]
-"""A hash table with linear probing. A slot holds a number plus 1, or 0."""
+_ARRAYS = "id_text", "id_starts", "id_keys", "id_values"
 
 
 class ItemIds(Sequence[str]):
     def __init__(self, snapshot: State) -> None:
-        text, starts, slots = (read_only(snapshot[f"id_{n}"]) for n in ("text", "starts", "slots"))
-        self._table = text, starts, slots
+        text, starts, keys, values = (read_only(snapshot[name]) for name in _ARRAYS)
+        self._table = text, starts, (keys, values)
         self._text, self._starts, self._mapped = text.data, starts.data, len(starts) - 1
         self._added: list[str] = []
         self._numbers: dict[str, int] = {}
@@ -27,10 +27,8 @@ class ItemIds(Sequence[str]):
     def build(item_ids: Sequence[str]) -> State:
         text = np.frombuffer(_joined(item_ids), np.uint8)
         starts = np.append(0, np.flatnonzero(text == 0) + 1)
-        slots = np.zeros(2 * len(item_ids) + 1, np.int32)
-        if item_ids:
-            _fill(text, starts, slots)
-        return {"id_text": text, "id_starts": starts, "id_slots": slots}
+        _fill(text, starts, slots := slots_for(len(item_ids)))
+        return dict(zip(_ARRAYS, (text, starts, *slots), strict=True))
 
     def __len__(self) -> int:
         return self._mapped + len(self._added)
@@ -86,28 +84,31 @@ def _hash(text: _Text, start: int) -> tuple[int, int]:
 
 
 @compiled_in_place
-def _fill(text: _Text, starts: Ints, slots: _Slots) -> None:
+def _fill(text: _Text, starts: Ints, slots: Slots) -> None:
+    """A value is a number plus 1. An id whose hash is taken gets the next key that is free."""
     for number in range(len(starts) - 1):
-        at = _hash(text, starts[number])[0] % len(slots)
-        while slots[at]:
-            at = (at + 1) % len(slots)
-        slots[at] = number + 1
+        key = _hash(text, starts[number])[0]
+        while slots[1][slot(slots, key)]:
+            key += 1
+        at = slot(slots, key)
+        slots[0][at], slots[1][at] = key, number + 1
 
 
 @compiled_in_place
-def _find(text: _Text, starts: Ints, slots: _Slots, wanted: _Text, into: Ints) -> int:
+def _find(text: _Text, starts: Ints, slots: Slots, wanted: _Text, into: Ints) -> int:
     """Write each wanted id's number, or -1, and count the latter."""
     start = missed = 0
     for row in range(len(into)):
-        code, end = _hash(wanted, start)
-        at = code % len(slots)
-        while slots[at]:
-            own, same = starts[slots[at] - 1], 0
+        key, end = _hash(wanted, start)
+        number = slots[1][slot(slots, key)] - 1
+        while number >= 0:
+            own, same = starts[number], 0
             while start + same < end and text[own + same] == wanted[start + same]:
                 same += 1
             if start + same == end:
                 break
-            at = (at + 1) % len(slots)
-        into[row], start = slots[at] - 1, end
-        missed += into[row] < 0
+            key += 1
+            number = slots[1][slot(slots, key)] - 1
+        into[row], start = number, end
+        missed += number < 0
     return missed

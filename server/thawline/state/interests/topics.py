@@ -6,9 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans
 
-from thawline.plugin import Catalogue, Flags, Ints, Vectors, compiled, contains, read_only
-from thawline.plugin.arrays import compiled_in_place
+from thawline.plugin import (
+    Catalogue,
+    Flags,
+    Ints,
+    Vectors,
+    compiled,
+    compiled_in_place,
+    contains,
+    read_only,
+)
 from thawline.state.growing import with_room
+from thawline.state.int_map import slot, slots_for
 
 PER_ITEM = 8
 """An item's further categories are ignored."""
@@ -186,11 +195,8 @@ def _have_all(
 def _multi_hot(
     rows: NDArray[np.int32], table: NDArray[np.int32], items: Ints
 ) -> tuple[Vectors, Ints, Ints]:
-    """Columns come in order of first appearance, by linear probing: Numba's dict is slower."""
-    buckets = 64
-    while buckets < 2 * PER_ITEM * len(items):
-        buckets *= 2
-    columns, topics = np.full(buckets, -1, np.int32), np.empty(PER_ITEM * len(items), np.int64)
+    """Columns come in order of first appearance."""
+    columns, topics = slots_for(PER_ITEM * len(items)), np.empty(PER_ITEM * len(items), np.int64)
     cells, sizes = np.empty((len(items), PER_ITEM), np.int32), np.zeros(len(items), np.int64)
     unread, missing, width = np.empty_like(items), 0, 0
     for row, item in enumerate(items):
@@ -202,16 +208,14 @@ def _multi_hot(
         for topic in table[rows[item]]:
             if topic <= 0:
                 break
-            bucket = topic & (buckets - 1)
-            while columns[bucket] >= 0 and topics[columns[bucket]] != topic:
-                bucket = (bucket + 1) & (buckets - 1)
-            if columns[bucket] < 0:
-                columns[bucket], topics[width] = width, topic
+            at = slot(columns, topic)
+            if not columns[1][at]:
+                columns[0][at], columns[1][at], topics[width] = topic, width + 1, topic
                 width += 1
-            cells[row, sizes[row]] = columns[bucket]
+            cells[row, sizes[row]] = columns[1][at] - 1
             sizes[row] += 1
     matrix = np.zeros((len(items), width), np.float32)
     for row in range(len(items)):
-        for slot in range(sizes[row]):
-            matrix[row, cells[row, slot]] = 1 / np.sqrt(sizes[row])
+        for column in cells[row, : sizes[row]]:
+            matrix[row, column] = 1 / np.sqrt(sizes[row])
     return matrix, topics[:width], unread[:missing]
