@@ -14,18 +14,21 @@ from pathlib import Path
 
 import cyclopts
 import generated
+import grpc
 import numpy as np
 import psutil
 from load import Workload, measure
 from serving import CONFIG, column, prepare, serving
 
 from thawline import config
+from thawline.client import Client
 from thawline.domain import clock
 from thawline.pipeline import Request, RequestContext
 from thawline.service import Service
 
 _RATE = 100
 _RECALL_USERS = 100
+_ADDED_PLACEMENT = '[placements.added]\nroutes = [{ name = "all", use = "popular" }]\n'
 
 
 def main(
@@ -79,7 +82,23 @@ def _measure(folder: Path, users: list[str], filters: dict[str, list[str]]) -> N
         memory = psutil.Process(pid).memory_info()
         own, mapped = (memory.rss - memory.shared) / 2**20, memory.shared / 2**20
         size = f"{own:,.0f} MB own, {mapped:,.0f} MB mapped"
-        print(f"| {folder.name} | ready in {ready:.1f} s; {size} |")
+        swap = f"{_peak_in_a_swap(folder, address, pid):,.0f} MB own in a swap"
+        print(f"| {folder.name} | ready in {ready:.1f} s; {size}; {swap} |")
+
+
+def _peak_in_a_swap(folder: Path, address: str, pid: int) -> float:
+    """A config edit swaps engines, as a new model does."""
+    file, peak = folder / "thawline.toml", 0.0
+    with Client(address) as client, contextlib.ExitStack() as stack:
+        stack.callback(file.write_text, original := file.read_text())
+        file.write_text(original + _ADDED_PLACEMENT)
+        while True:
+            memory = psutil.Process(pid).memory_info()
+            peak = max(peak, (memory.rss - memory.shared) / 2**20)
+            with contextlib.suppress(grpc.RpcError):
+                client.recommend(placement="added")
+                return peak
+            time.sleep(0.02)
 
 
 if __name__ == "__main__":
