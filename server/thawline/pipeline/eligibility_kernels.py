@@ -41,20 +41,28 @@ def top(
     size, threshold, wanted = 0, math.inf, len(kept) + len(kept) // 4
     is_screened = False
     while size < len(kept) and threshold > LOWEST:
-        rows, threshold = top_below(scores, threshold, wanted)
-        size = _keep(rows, items, scores, kept, kept_scores, size, groups, keys, len(shown), rules)
-        if is_screened or size > len(kept) // 2 or threshold == LOWEST:
-            wanted *= 2
-        else:  # few are eligible, so it is quicker to judge them all than to sort ever more
+        if threshold < math.inf and not is_screened:  # quicker than sorting ever more
             scores, is_screened = _screened(items, scores, rules), True
+        elif is_screened:
+            wanted *= 2
+        rows, threshold = top_below(scores, threshold, max(wanted - size, _BLOCK))
+        size = _keep(rows, items, scores, kept, kept_scores, size, groups, keys, len(shown), rules)
     return size
 
 
 @compiled
 def _screened(items: Ints, scores: Floats, rules: Rules) -> Floats:
-    eligible = np.empty(len(scores))
+    """With NaN for the items that are rejected. For so many, a bitmap of the blocked ones pays."""
+    windows, mask, listed, restricted, blocked, now, oldest, bare_allowed = rules
+    others = windows, mask, listed, restricted, blocked[:0], now, oldest, bare_allowed
+    bitmap, eligible = np.zeros(len(windows) // 8 + 1, np.uint8), np.empty(len(scores))
+    for item in blocked:
+        if 0 <= item < len(windows):
+            bitmap[item >> 3] |= 1 << (item & 7)
     for row in range(len(scores)):
-        eligible[row] = scores[row] if _rejection(items[row], rules) == OK else np.nan
+        item = items[row]
+        passes = _rejection(item, others) == OK and not bitmap[item >> 3] >> (item & 7) & 1
+        eligible[row] = scores[row] if passes else np.nan
     return eligible
 
 
