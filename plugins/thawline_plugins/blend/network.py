@@ -65,7 +65,7 @@ def train(lists: Lists, prior: Vectors, read: Flags, seed: int) -> Network:
     """`prior` is a linear first guess, and stands for the features that are not `read`."""
     mean, std = _moments(lists.features)
     varies = read & (std > 1e-4)
-    scale: Vectors = varies / np.maximum(std, 1 / _MAX_SCALE)
+    scale = (varies / np.maximum(std, 1 / _MAX_SCALE)).astype(np.float32)
     standard = lists.features - mean
     standard *= scale
     start = (prior / np.where(varies, scale, 1)).astype(np.float32)
