@@ -6,6 +6,7 @@ DATA is as for serving.py. Without a URL it uses SQLite.
 """
 
 import itertools
+import os
 import random
 import tempfile
 import time
@@ -37,6 +38,7 @@ def main(data: Path, url: str | None = None, seconds: float = 4, rounds: int = 3
             Client(server.address) as client,
         ):
             introduce(server.address, [], users, items)
+            os.sync()  # or writing the import out would hold up the first commits
             target = server.address, client.status().process_id
             workload = Workload(users, items, events=BATCH)
             runs = [measure(*target, workload, seconds) for _ in range(rounds)]

@@ -24,13 +24,16 @@ from thawline.client import Client, Event, RecommendRequest
 from thawline.runtime.child import THAWLINE, ChildServer, environment
 
 USERS, SECONDS, CALLS_A_SECOND = 2_000, 10, 20
-PAUSE = 5
-"""Seconds for exposures to be written, read by the others and rolled up."""
-LIGHT, HEAVY = 5, 55
+LIGHT = 5
 """Lists or events in each call."""
+HEAVY_LISTS, HEAVY_EVENTS = 255, 105
+ROLLED_UP_AFTER = 6
+"""Seconds, for lists. Events are rolled up later, and only part of that is counted."""
 CONFIG = (
     '[training]\nauto = false\n[placements.default]\nroutes = [{ name = "all", use = "item_cf" }]'
 )
+
+Call = Callable[[Client, Sequence[str]], None]
 
 
 def main(url: str) -> None:
@@ -47,15 +50,8 @@ def main(url: str) -> None:
             subprocess.run(command, cwd=folder, env=environment(env), stdout=sys.stderr, check=True)
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")  # or autovacuum would do it during the first row
-        print(
-            "| Replicas | Idle, ms a second | Polling, under lists | A list, µs | Its user's read ",
-            end="",
-        )
-        print(
-            "| Polling, under events | An event, µs | Its user's read |",
-            "|---:" * 8 + "|",
-            sep="\n",
-        )
+        print("| Replicas | Idle, ms a second | With lists | A list, µs | With events | An event |")
+        print("|---:" * 6 + "|")
         for row, replicas in enumerate((1, 2, 4)):
             with ExitStack() as stack:
                 servers = [ChildServer(folder, "--workers=1", env=env) for _ in range(replicas)]
@@ -81,27 +77,27 @@ def _costs(clients: Sequence[Client], postmaster: psutil.Process, row: int) -> I
         events = [Event(user_id=each, item_id=f"i{random.randrange(4_000)}") for each in user_ids]
         assert client.record_events(events).accepted == len(events)
 
-    def spent(call: Callable[[Client, Sequence[str]], None], users: list[str], size: int) -> float:
-        """Each replica has a share of the users, whom its first calls read into memory."""
+    def spent(call: Call, users: list[str], size: int, calls: int = calls) -> float:
+        """Each replica has a share of the users."""
         shares = [itertools.cycle(users[at :: len(clients)]) for at in range(len(clients))]
         started, cpu = time.monotonic(), _cpu_seconds(postmaster)
         for number in range(calls):
             time.sleep(max(0, started + number / CALLS_A_SECOND - time.monotonic()))
             at = number % len(clients)
             call(clients[at], list(itertools.islice(shares[at], size)))
-        time.sleep(PAUSE)
+        time.sleep(ROLLED_UP_AFTER)
         return _cpu_seconds(postmaster) - cpu - idle * (time.monotonic() - started - SECONDS)
 
-    time.sleep(SECONDS)  # the last row's events are rolled up meanwhile
-    before = _cpu_seconds(postmaster)
     time.sleep(SECONDS)
-    idle = (_cpu_seconds(postmaster) - before) / SECONDS
+    before = _cpu_seconds(postmaster)
+    time.sleep(SECONDS / 2)
+    idle = (_cpu_seconds(postmaster) - before) / (SECONDS / 2)
     yield 1e3 * idle
-    for load in (ask, readers), (record, writers):
-        first, heavy, light = (spent(*load, size) for size in (HEAVY, HEAVY, LIGHT))
-        each = (heavy - light) / (calls * (HEAVY - LIGHT))
-        yield 1e3 * (light - each * calls * LIGHT) / SECONDS
-        yield from (1e6 * each, 1e6 * (first - heavy) / USERS)
+    for call, users, size in (ask, readers, HEAVY_LISTS), (record, writers, HEAVY_EVENTS):
+        spent(call, users, USERS // 8, 8)  # which reads the users into memory
+        light, heavy = spent(call, users, LIGHT), spent(call, users, size)
+        each = (heavy - light) / (calls * (size - LIGHT))
+        yield from (1e3 * (light - each * calls * LIGHT) / SECONDS, 1e6 * each)
 
 
 def _cpu_seconds(postmaster: psutil.Process) -> float:

@@ -1,7 +1,6 @@
 """`thawline import` and `thawline export`."""
 
 import csv
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -104,7 +103,6 @@ def export(
 def _import(
     run: Callable[[Store, Watcher], Report], rejects: Path | None, config: Path | None
 ) -> None:
-    gc.set_threshold(200_000)  # or a quarter of the time goes to searching batches for cycles
     settings = load_config(config)
     with Store.open(settings.storage) as store, _watching(rejects) as watcher:
         report = run(store, watcher)
