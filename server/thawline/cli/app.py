@@ -1,10 +1,10 @@
 """The commands, each loaded only when it is used."""
 
-import gc
 import sys
 
 from cyclopts import App
 
+from thawline.domain import memory
 from thawline.domain.errors import ThawlineError
 
 COMMANDS = {
@@ -43,7 +43,7 @@ for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # or up to a quarter of the time goes to searching batches for cycles
+    memory.collect_seldom()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()

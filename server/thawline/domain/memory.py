@@ -5,13 +5,22 @@ import gc
 
 
 def collect_seldom() -> None:
-    """A batch's own objects must not start a collection, and few may walk every item and user."""
+    """For bulk work, or up to a quarter of its time goes to searching batches for cycles."""
     gc.freeze()  # what has been imported stays, so collections need not walk it
-    gc.set_threshold(20_000, 2, 10_000)
+    gc.set_threshold(100_000)
+
+
+def collect_in_short_pauses() -> None:
+    """For serving. grpcio leaves a cycle behind each call, and a pile of them would set the p99.
+
+    Full collections stay rare, since they walk every user.
+    """
+    gc.freeze()
+    gc.set_threshold(1_000, 10, 50_000)
 
 
 def release() -> None:
-    """An engine holds cycles, and a worker seldom collects them, so old ones would pile up."""
+    """An engine holds cycles, and full collections are rare, so old engines would pile up."""
     gc.collect()
     trim()
 

@@ -24,7 +24,7 @@ _HEARTBEAT = 0.25
 
 def work(launch: Launch, worker: int, metrics: MetricsWriter, ready: Callable[[], None]) -> None:
     threadpool_limits(1, "blas")  # workers scale by process, and BLAS threads spin
-    memory.collect_seldom()
+    memory.collect_in_short_pauses()
     uvloop.run(_serve(launch, worker, metrics, ready))
 
 
