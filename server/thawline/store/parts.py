@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from errno import EDQUOT, ENOSPC
@@ -15,6 +14,7 @@ from urllib.parse import quote
 
 import numpy as np
 from scipy import sparse
+from zlib_ng.zlib_ng import crc32  # zlib's own values, about three times as fast
 
 from thawline.domain.errors import ThawlineError
 from thawline.domain.model import State
@@ -52,7 +52,7 @@ def load_part(staging: Path, name: str) -> dict[str, Any]:
 
 def part_folder(version: Path, name: str) -> Path:
     # The checksum keeps apart names that differ only in case, or after the cut.
-    return version / f"{quote(name, safe='')[:80]}-{zlib.crc32(name.encode()):08x}"
+    return version / f"{quote(name, safe='')[:80]}-{crc32(name.encode()):08x}"
 
 
 @contextmanager
@@ -72,12 +72,12 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 def write_json(file: Path, content: object) -> None:
     body = json.dumps(content, default=_plain).encode()
-    file.write_bytes(b'{"crc32":"%08x","content":%b}' % (zlib.crc32(body), body))
+    file.write_bytes(b'{"crc32":"%08x","content":%b}' % (crc32(body), body))
 
 
 def parse_json(text: bytes, source: object) -> Any:
     head, _, body = text.removesuffix(b"}").partition(b',"content":')
-    if head != b'{"crc32":"%08x"' % zlib.crc32(body):
+    if head != b'{"crc32":"%08x"' % crc32(body):
         raise UnusableModel(f"the model file {source} is damaged")
     return json.loads(body)
 
@@ -140,6 +140,6 @@ def _load(folder: Path, entry: Mapping[str, Any]) -> Any:
 def _checksum(file: Path) -> int:
     checksum = 0
     with file.open("rb") as source:
-        while block := source.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
+        while block := source.read(1 << 18):  # small enough to stay in the CPU's cache
+            checksum = crc32(block, checksum)
     return checksum
