@@ -8,6 +8,7 @@ FOLDER keeps the imported and trained state of both, so a second run only measur
 import asyncio
 import contextlib
 import random
+import socket
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -83,7 +84,24 @@ def _measure(folder: Path, users: list[str], filters: dict[str, list[str]]) -> N
         own, mapped = (memory.rss - memory.shared) / 2**20, memory.shared / 2**20
         size = f"{own:,.0f} MB own, {mapped:,.0f} MB mapped"
         swap = f"{_peak_in_a_swap(folder, address, pid):,.0f} MB own in a swap"
-        print(f"| {folder.name} | ready in {ready:.1f} s; {size}; {swap} |")
+        further = f"a further worker in {_seconds_to_replace(address, pid):.1f} s"
+        print(f"| {folder.name} | ready in {ready:.1f} s, {further}; {size}; {swap} |")
+
+
+def _seconds_to_replace(address: str, pid: int) -> float:
+    """From a worker's death to its successor's first list, so without the supervisor's start."""
+    started, worker = time.perf_counter(), psutil.Process(pid)
+    worker.kill()
+    worker.wait()
+    host, _, port = address.rpartition(":")
+    while time.perf_counter() - started < 120:
+        # A gRPC channel would back off for seconds between its tries.
+        with contextlib.suppress(ConnectionError), socket.create_connection((host, int(port))):
+            break
+        time.sleep(0.02)
+    with Client(address) as client:
+        client.recommend()
+        return time.perf_counter() - started
 
 
 def _peak_in_a_swap(folder: Path, address: str, pid: int) -> float:
