@@ -205,6 +205,17 @@ async def test_many_callers_share_the_reading_and_take_one_step_a_turn(tagged):
     assert items.reads == 20_000
 
 
+async def test_a_scan_of_columns_that_are_already_read_pauses_between_blocks(tagged, monkeypatch):
+    monkeypatch.setattr(selections, "BLOCK_ROWS", 1_000)
+    filters = Filters(tagged)
+    select(filters, "tags = 't1'")
+    caller, turns = asyncio.create_task(filters.prepare(filters.bind("", "tags = 't2'"))), 0
+    while not caller.done():
+        await asyncio.sleep(0)
+        turns += 1
+    assert turns >= len(tagged) // 1_000
+
+
 async def test_a_trickle_of_changes_or_a_cancelled_caller_stalls_no_filter(tagged):
     filters = Filters(tagged)
     new = filters.bind("tags = 'new'")

@@ -169,6 +169,7 @@ class Filters:
                     columns = partial(self._column, start)
                     passes = yield from evaluate(selection.condition, columns, block.stop - start)
                     selection.mask[block] = passes
+                    yield
             selection.items = np.flatnonzero(selection.mask)
         selection.version = version
 
