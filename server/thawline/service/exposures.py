@@ -19,7 +19,7 @@ from thawline.service import metrics
 from thawline.store import Store
 
 _BUFFER = 100_000
-_READ_AT_ONCE = 5_000
+_READ_AT_ONCE = 250  # a new worker has an hour of lists to read while it serves
 _NICENESS = 5
 
 _Result = TypeVar("_Result")
@@ -67,12 +67,15 @@ class ExposureLog:
 
     async def share(self, engine: Engine) -> None:
         """Learn what other workers have shown, so that it is demoted here too."""
-        since = clock.now() - LATELY
-        self._read_through, theirs = await asyncio.to_thread(
-            self._store.exposures.recent, self._read_through, since, self._writer, _READ_AT_ONCE
-        )
-        for exposure in theirs:
-            engine.recently_shown.add(exposure)
+        read, since = self._store.exposures.recent, clock.now() - LATELY
+        while True:
+            self._read_through, theirs = await self._in_background(
+                read, self._read_through, since, self._writer, _READ_AT_ONCE
+            )
+            for exposure in theirs:
+                engine.recently_shown.add(exposure)
+            if len(theirs) < _READ_AT_ONCE:
+                return
 
     def _in_background(
         self, call: Callable[..., _Result], *arguments: Any

@@ -82,6 +82,7 @@ class Service:
             asyncio.create_task(repeat(0.05, self._tail)),
             asyncio.create_task(repeat(0.05, self._index)),
             asyncio.create_task(repeat(0.5, self.flush)),
+            asyncio.create_task(repeat(0.5, lambda: self._exposures.share(self.engine))),
             asyncio.create_task(repeat(5.0, self._count_served)),
             asyncio.create_task(repeat(0.5, self.reloader.refresh)),
             asyncio.create_task(repeat(0.5, self.reloader.snapshot)),
@@ -121,9 +122,8 @@ class Service:
         )
 
     async def flush(self) -> None:
-        """Write this worker's exposures, and read the other workers'."""
+        """Write this worker's exposures."""
         await self._exposures.flush()
-        await self._exposures.share(self.engine)
 
     async def roll_up_experiments(self, patience: float) -> bool:
         return await self._roll_up_within(patience, experiments.roll_up)
