@@ -84,15 +84,6 @@ def joined(needs_all: bool, conditions: Iterable[Condition]) -> Junction:
     return Junction(needs_all, tuple(merged.values()))
 
 
-def simplified(condition: Condition) -> Condition:
-    """Without empty filters and junctions of one part, each of which would cost a pass."""
-    if not isinstance(condition, Junction):
-        return condition
-    neutral = ALWAYS if condition.needs_all else NEVER
-    parts = tuple(part for part in map(simplified, condition.parts) if part != neutral)
-    return parts[0] if len(parts) == 1 else condition._replace(parts=parts)
-
-
 def negated(condition: Condition) -> Condition:
     """NOT moves down to the comparisons, where a missing value fails either way, as in SQL."""
     if isinstance(condition, Junction):

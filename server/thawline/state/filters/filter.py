@@ -7,13 +7,13 @@ import numpy as np
 from thawline.plugin import Flags, Ints
 from thawline.state.filters.binding import Binder
 from thawline.state.filters.columns import Steps
-from thawline.state.filters.conditions import Comparison, Condition, comparisons, simplified
+from thawline.state.filters.conditions import Comparison, Condition, comparisons
 from thawline.state.filters.expression import Expression
 
 
 class Selection:
     def __init__(self, condition: Condition) -> None:
-        self.condition = simplified(condition)
+        self.condition = condition
         self.mask: Flags = np.empty(0, np.bool_)
         """By item; it may be longer than the catalogue."""
         self.items: Ints = np.empty(0, np.int64)

@@ -90,7 +90,9 @@ class Filters:
         if (selection := self._selections.get(key)) is None:
             selection = self._probation.pop(key, None)
             is_repeated = selection is not None or hash(key) in self._asked
-            self._asked[hash(key)], selection = None, selection or Selection(condition)
+            self._asked[hash(key)] = None
+            # Binding also drops empty filters, each of which would cost a pass.
+            selection = selection or Selection(binder.bind(condition))
             self._keep(self._selections if is_repeated else self._probation, key, selection)
         return Filter(expressions, binder, selection, key)
 
